@@ -17,6 +17,9 @@ pub mod proto {
     tonic::include_proto!("pols.guest");
 }
 
+/// Rises when pols-guest starts to enforce a field that an older one would silently ignore.
+pub const GUEST_REVISION: u32 = 1;
+
 /// The most that either side puts in one `bytes` field of a stream.
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// The exception is what the VNC server sends, where each piece costs a wake-up in three processes.

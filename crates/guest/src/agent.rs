@@ -20,7 +20,7 @@ use crate::machine::Machine;
 use crate::process::Cgroups;
 use crate::ssh::Ssh;
 use crate::terminal::Terminals;
-use crate::{dial, exec, files, identity, watch};
+use crate::{dial, exec, files, identity, privacy, watch};
 
 type Reply<T> = Result<Response<T>>;
 
@@ -66,9 +66,10 @@ fn done((): ()) -> Response<Empty> {
 #[tonic::async_trait]
 impl Guest for Agent {
     async fn configure(&self, request: Request<Configuration>) -> Reply<Empty> {
+        let private_entry = request.get_ref().private_entry;
         identity::configure(&self.machine, request.into_inner())?;
         log_failure(computer::link_commands(&self.machine));
-        Ok(done(()))
+        privacy::set(&self.machine, private_entry).await.map(done)
     }
 
     async fn watch(&self, _: Request<Empty>) -> Reply<BoxStream<GuestState>> {

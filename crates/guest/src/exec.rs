@@ -17,10 +17,10 @@ use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
 use crate::account::{self, Account};
-use crate::environment;
 use crate::error::Result;
 use crate::machine::Machine;
 use crate::process::{ExitTime, Launch, Output, Pipe, Process, Size, Streams};
+use crate::{environment, privacy};
 
 const TIMED_OUT: ExecExit = ExecExit { code: 124, timed_out: true };
 const END_OF_FILE_KEY: u8 = 4;
@@ -80,6 +80,7 @@ fn launch(machine: &Machine, start: ExecStart) -> Result<(Process, Streams)> {
     if start.command.iter().any(|word| word.contains('\0')) {
         return Err(Status::invalid_argument("the command holds a NUL byte"));
     }
+    privacy::refuse_during_entry(machine)?;
     let account = Account::user_or_root(machine, start.root)?;
     let home = account::working_directory(machine);
     let cwd = match start.cwd.as_str() {
@@ -90,8 +91,7 @@ fn launch(machine: &Machine, start: ExecStart) -> Result<(Process, Streams)> {
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(start.tty.map(|_| ("TERM", "xterm-256color")));
     command.envs(environment::for_account(machine, &account)).envs(environment::checked(start.env)?);
-    let cgroup = machine.cgroups.as_ref().and_then(|cgroups| cgroups.create().ok());
-    let launch = Launch { command, account, cwd, cgroup };
+    let launch = Launch { command, account, cwd, cgroup: machine.new_cgroup() };
     match start.tty {
         Some(size) => launch.on_pty(size.into()),
         None => launch.on_pipes(),

@@ -16,7 +16,8 @@ const MACHINE_ID_FILE: &str = "/etc/machine-id";
 const OWN_ADDRESS: &str = "127.0.1.1";
 
 pub fn configure(machine: &Machine, configuration: Configuration) -> Result<()> {
-    let Configuration { sandbox_id, hostname, nameserver, trusted_cas, env, files, no_root } = configuration;
+    let Configuration { sandbox_id, hostname, nameserver, trusted_cas, env, files, no_root, .. } =
+        configuration;
     if no_root {
         machine.forbid_root();
     }

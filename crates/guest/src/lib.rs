@@ -17,6 +17,7 @@ mod identity;
 mod init;
 mod listeners;
 mod machine;
+mod privacy;
 mod process;
 mod secrets;
 mod ssh;

@@ -1,9 +1,9 @@
 //! The TCP ports that can be reached on loopback, and who listens there.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pols_channel::proto::Listener;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
@@ -45,16 +45,29 @@ impl Listeners {
     }
 
     fn find_processes(&mut self) {
-        let entries =
-            |path: &Path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
         for process in entries(Path::new("/proc")) {
-            for inode in entries(&process.join("fd")).filter_map(|fd| socket_inode(&fd)) {
+            for (_, inode) in sockets_of(&process) {
                 if let Some(name) = self.process_names.get_mut(&inode).filter(|name| name.is_empty()) {
                     *name = process_name(&process).unwrap_or_default();
                 }
             }
         }
     }
+}
+
+/// Of every listening TCP socket, whatever its address.
+pub fn listening_inodes() -> HashSet<u32> {
+    from_netlink().unwrap_or_else(from_proc).iter().map(|socket| socket.inode).collect()
+}
+
+/// The descriptor and the inode of each socket of the process with this folder in /proc.
+pub fn sockets_of(process: &Path) -> impl Iterator<Item = (i32, u32)> + use<> {
+    entries(&process.join("fd"))
+        .filter_map(|fd| Some((fd.file_name()?.to_str()?.parse().ok()?, socket_inode(&fd)?)))
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn socket_inode(fd: &Path) -> Option<u32> {

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use crate::environment::Variables;
 use crate::error::{Context, Result};
-use crate::process::Cgroups;
+use crate::process::{Cgroup, Cgroups};
 
 pub const X_SOCKET: &str = "/tmp/.X11-unix/X1";
 pub const VNC_SOCKET: &str = "/run/pols-desktop/vnc.sock";
@@ -32,6 +32,8 @@ pub struct Machine {
     pub variables: Mutex<Variables>,
     /// Terminals and running commands. Each watcher adds the rest, which must be polled.
     pub activity: watch::Sender<GuestState>,
+    /// Held while a private entry begins or ends.
+    pub privacy_change: tokio::sync::Mutex<()>,
     no_root: AtomicBool,
 }
 
@@ -42,8 +44,14 @@ impl Machine {
             cgroups,
             variables: Mutex::default(),
             activity: watch::Sender::default(),
+            privacy_change: tokio::sync::Mutex::default(),
             no_root: false.into(),
         }
+    }
+
+    /// For something that an agent starts, which can then be killed or frozen whole.
+    pub fn new_cgroup(&self) -> Option<Cgroup> {
+        self.cgroups.as_ref()?.create().ok()
     }
 
     /// For the rest of this process's life.

@@ -12,9 +12,9 @@ use tokio::sync::Mutex;
 use tonic::Status;
 
 use crate::account::Account;
-use crate::environment;
 use crate::error::{Context, Result};
 use crate::machine::{Machine, Owner};
+use crate::{environment, privacy};
 
 const SSHD: &str = "/usr/sbin/sshd";
 const HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key";
@@ -87,6 +87,7 @@ impl Ssh {
             Status::invalid_argument("the public key must be one line, such as the content of id_ed25519.pub")
         })?;
         self.host_key(machine).await?;
+        privacy::refuse_during_entry(machine)?;
         let number = self.connections.fetch_add(1, Ordering::Relaxed);
         let directory = format!("/run/pols-guest/ssh/{}-{number}", std::process::id());
         let server = Server(machine.path(&directory));
@@ -120,7 +121,12 @@ impl Ssh {
             // It ends by itself when the stream does, hanging up on its sessions.
             let mut sshd =
                 sshd.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).spawn()?;
-            tokio::spawn(async move { sshd.wait().await });
+            // It starts no session before the client has spoken, which is after this returns.
+            let cgroup = machine.new_cgroup();
+            if let Some((cgroup, process)) = cgroup.as_ref().zip(sshd.id()) {
+                cgroup.adopt(process)?;
+            }
+            tokio::spawn(async move { (sshd.wait().await, cgroup) });
             ours.set_nonblocking(true)?;
             UnixStream::from_std(ours)
         };

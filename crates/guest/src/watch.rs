@@ -26,6 +26,7 @@ pub fn watch(machine: Arc<Machine>) -> mpsc::Receiver<Result<GuestState>> {
         let mut sent = None;
         loop {
             let state = GuestState {
+                revision: pols_channel::GUEST_REVISION,
                 listeners: listeners.clone(),
                 desktop_running: machine.path(VNC_SOCKET).exists(),
                 ..activity.borrow_and_update().clone()

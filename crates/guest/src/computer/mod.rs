@@ -3,6 +3,7 @@
 mod browser;
 mod changes;
 mod commands;
+pub mod desktop;
 mod display;
 mod focus;
 mod keyboard;

@@ -1,5 +1,6 @@
 use std::collections::BinaryHeap;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
@@ -65,9 +66,20 @@ fn page(scope: &Scope, after: &[u8], limit: usize) -> io::Result<FilePage> {
             // Removed since it was read.
             Err(Errno::NOENT) => {}
             opened => {
-                let info = scope.describe(&opened?.into(), &scope.path.join(OsStr::from_bytes(&name)))?;
-                text_bytes += info.path.len() + info.name.len() + info.link_target.len();
-                page.entries.push(info);
+                let (entry, name) = (File::from(opened?), OsStr::from_bytes(&name));
+                let is_shown = match &scope.confinement {
+                    Some(confinement) => {
+                        confinement.shows(&directory.metadata()?, name, &entry.metadata()?)?
+                    }
+                    None => true,
+                };
+                if is_shown {
+                    let info = scope.describe(&entry, &scope.path.join(name))?;
+                    text_bytes += info.path.len() + info.name.len() + info.link_target.len();
+                    page.entries.push(info);
+                } else {
+                    page.withheld_entries += 1;
+                }
             }
         }
         remaining -= 1;

@@ -9,6 +9,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use tonic::Status;
 
+use super::removal::{count_removable, in_part, remove_tree};
 use super::scope::{Scope, checked_mode};
 use super::upload::Draft;
 use crate::account;
@@ -54,22 +55,30 @@ pub async fn rename(machine: &Machine, FileMove { file, to, overwrite }: FileMov
         let (from, to) = (&scope.path, account::resolve(&scope.home, &to));
         refuse_anchors(scope, "move")?;
         let flags = if overwrite { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
-        let moved = match renameat_with(CWD, from, CWD, &to, flags) {
-            Err(Errno::XDEV) => move_by_copying(from, &to, overwrite),
-            renamed => renamed.map_err(Into::into),
-        };
         let action = format!("move {} to {}", quoted(from.display()), quoted(to.display()));
-        moved.and_then(|()| scope.stat(&to, false)).cannot(action)
+        match renameat_with(CWD, from, CWD, &to, flags) {
+            Err(Errno::XDEV) => {
+                check_can_copy(from, &to, overwrite).cannot(&action)?;
+                move_by_copying(from, &to).cannot(&action).map_err(|failure| {
+                    if to.symlink_metadata().is_ok() { in_part(&failure) } else { failure }
+                })?;
+            }
+            renamed => renamed.cannot(&action)?,
+        }
+        scope.stat(&to, false).cannot(action)
     };
     Scope::for_writing(machine, file)?.run(work).await
 }
 
-/// For another file system, or a directory of the base image. `mv` inherits this thread's ids.
-fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
-    from.symlink_metadata()?;
+fn check_can_copy(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
     if !overwrite && to.symlink_metadata().is_ok() {
         return Err(Errno::EXIST.into());
     }
+    count_removable(from).map(drop)
+}
+
+/// For another file system, or a directory of the base image. `mv` inherits this thread's ids.
+fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
     let moved = Command::new("/bin/mv").args(["-f", "-T"]).args([from, to]).stdin(Stdio::null()).output()?;
     let complaint = String::from_utf8_lossy(&moved.stderr);
     let cause = complaint.lines().next().and_then(|line| line.rsplit(": ").next()).unwrap_or("mv failed");
@@ -79,12 +88,12 @@ fn move_by_copying(from: &Path, to: &Path, overwrite: bool) -> io::Result<()> {
 pub async fn remove(machine: &Machine, FileRemoval { file, recursive }: FileRemoval) -> Result<()> {
     let work = move |scope: &Scope| {
         refuse_anchors(scope, "remove")?;
-        let removed = scope.path.symlink_metadata().and_then(|metadata| match metadata.is_dir() {
-            true if recursive => fs::remove_dir_all(&scope.path),
-            true => fs::remove_dir(&scope.path),
-            false => fs::remove_file(&scope.path),
-        });
-        removed.cannot_on("remove", &scope.path)
+        let path = &scope.path;
+        match path.symlink_metadata().cannot_on("remove", path)?.is_dir() {
+            true if recursive => remove_tree(path),
+            true => fs::remove_dir(path).cannot_on("remove", path),
+            false => fs::remove_file(path).cannot_on("remove", path),
+        }
     };
     Scope::for_writing(machine, file)?.run(work).await
 }

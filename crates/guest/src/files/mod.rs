@@ -3,7 +3,9 @@
 
 mod browse;
 mod change;
+mod confined;
 mod download;
+mod removal;
 mod scope;
 mod upload;
 

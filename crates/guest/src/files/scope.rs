@@ -7,24 +7,21 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use pols_channel::proto::{FileAccess, FileInfo, FileKind, FileRef};
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2, readlinkat};
-use rustix::io::Errno;
+use rustix::fs::{Mode, OFlags, readlinkat};
 use tokio::sync::oneshot;
 use tonic::Status;
 
+use super::confined::Confinement;
 use crate::account::{self, Account};
 use crate::error::{Context, Result};
 use crate::machine::Machine;
-
-/// openat2 gives up when a rename anywhere races with a `..` in the path.
-const OPEN_ATTEMPTS: usize = 16;
 
 pub struct Scope {
     /// The file that the call is about.
     pub path: PathBuf,
     pub home: PathBuf,
     account: Account,
-    confined: bool,
+    pub confinement: Option<Confinement>,
     owner_names: HashMap<u32, String>,
 }
 
@@ -37,15 +34,16 @@ impl Scope {
         let home = account::working_directory(machine);
         Ok(Self {
             path: account::resolve(&home, &file.path),
-            home,
             account: Account::user_or_root(machine, file.access() == FileAccess::Root)?,
-            confined: file.access() == FileAccess::Confined,
+            confinement: (file.access() == FileAccess::Confined)
+                .then(|| Confinement::new(&home, &file.withheld_names, &file.withheld_home_names)),
+            home,
             owner_names: account::names_by_uid(machine),
         })
     }
 
     pub fn for_writing(machine: &Machine, file: Option<FileRef>) -> Result<Self> {
-        let scope = Some(Self::for_reading(machine, file)?).filter(|scope| !scope.confined);
+        let scope = Some(Self::for_reading(machine, file)?).filter(|scope| scope.confinement.is_none());
         scope.ok_or_else(|| Status::permission_denied("watchers cannot change files"))
     }
 
@@ -63,34 +61,9 @@ impl Scope {
     }
 
     pub fn open(&self, path: &Path, flags: OFlags) -> io::Result<File> {
-        let flags = flags | OFlags::CLOEXEC;
-        if !self.confined {
-            return Ok(rustix::fs::open(path, flags, Mode::empty())?.into());
-        }
-        let outside = || {
-            io::Error::new(
-                io::ErrorKind::PermissionDenied,
-                format!("watchers see only what is in {}", self.home.display()),
-            )
-        };
-        let beneath = Path::new(".").join(path.strip_prefix(&self.home).map_err(|_| outside())?);
-        let home = rustix::fs::open(&self.home, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let open = || {
-            openat2(
-                &home,
-                &beneath,
-                flags,
-                Mode::empty(),
-                ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS,
-            )
-        };
-        match std::iter::repeat_with(open)
-            .take(OPEN_ATTEMPTS)
-            .find(|opened| !matches!(opened, Err(Errno::AGAIN)))
-        {
-            Some(Err(Errno::XDEV)) => Err(outside()),
-            Some(opened) => Ok(opened?.into()),
-            None => Err(Errno::AGAIN.into()),
+        match &self.confinement {
+            Some(confinement) => confinement.open(path, flags),
+            None => Ok(rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty())?.into()),
         }
     }
 

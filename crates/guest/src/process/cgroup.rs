@@ -31,11 +31,13 @@ impl Cgroups {
         let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
         let own = memberships.lines().find_map(|line| line.strip_prefix("0::/"))?;
         let parent = Path::new("/sys/fs/cgroup").join(own);
-        let from_earlier_runs = (fs::read_dir(&parent).ok()?.flatten())
-            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-            .map(|entry| entry.path());
-        let leftovers = Arc::new(Mutex::new(from_earlier_runs.collect()));
+        let leftovers = Arc::new(Mutex::new(groups_in(&parent)));
         parent.join("cgroup.events").exists().then_some(Self { parent, next_number: 0.into(), leftovers })
+    }
+
+    /// Also those whose command has ended and left something running.
+    pub fn all(&self) -> Vec<PathBuf> {
+        groups_in(&self.parent)
     }
 
     pub fn create(&self) -> io::Result<Cgroup> {
@@ -51,12 +53,27 @@ impl Cgroups {
     }
 }
 
+fn groups_in(parent: &Path) -> Vec<PathBuf> {
+    (fs::read_dir(parent).into_iter().flatten().flatten())
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+        .map(|entry| entry.path())
+        .collect()
+}
+
 pub struct Cgroup {
     path: PathBuf,
     leftovers: Leftovers,
 }
 
 impl Cgroup {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn adopt(&self, process: u32) -> io::Result<()> {
+        fs::write(self.path.join("cgroup.procs"), process.to_string())
+    }
+
     /// A process joins by writing "0" to this.
     pub fn entrance(&self) -> io::Result<File> {
         OpenOptions::new().write(true).open(self.path.join("cgroup.procs"))

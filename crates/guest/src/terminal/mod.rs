@@ -32,10 +32,10 @@ use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
 use crate::account::Account;
-use crate::error::{Result, quoted};
+use crate::error::{Result, log_failure, quoted};
 use crate::machine::Machine;
 use crate::process::{Launch, Size};
-use crate::{environment, lock};
+use crate::{environment, lock, privacy};
 
 const MAX_TERMINALS: usize = 32;
 const MAX_LABEL_BYTES: usize = 512;
@@ -52,7 +52,10 @@ impl Terminals {
         Self { machine, sessions: Mutex::default(), tap: Arc::default() }
     }
 
-    pub fn open(self: &Arc<Self>, NewTerminal { id, name, size }: NewTerminal) -> Result<Terminal> {
+    pub fn open(self: &Arc<Self>, NewTerminal { id, name, size, by_agent }: NewTerminal) -> Result<Terminal> {
+        if by_agent {
+            privacy::refuse_during_entry(&self.machine)?;
+        }
         let terminal = checked(Terminal { id, name })?;
         let mut sessions = lock(&self.sessions);
         if sessions.contains_key(&terminal.id) {
@@ -67,8 +70,20 @@ impl Terminals {
             )));
         }
         let size = Size::from(size.unwrap_or_default());
-        let (shell, streams) = self.login_shell()?.on_pty(size)?;
-        let (session, running) = Session::start(shell, streams.output, size, self.tap.feed(&terminal.id));
+        let cgroup = by_agent.then(|| self.machine.new_cgroup()).flatten();
+        let group = cgroup.as_ref().map(|cgroup| cgroup.path().to_owned());
+        let (shell, streams) = Launch { cgroup, ..self.login_shell()? }.on_pty(size)?;
+        let machine = self.machine.clone();
+        let before_keys = move || {
+            let (machine, group) = (machine.clone(), group.clone());
+            async move {
+                if let Some(group) = group {
+                    log_failure(privacy::thaw_early(&machine, &group).await);
+                }
+            }
+        };
+        let (session, running) =
+            Session::start(shell, streams.output, size, self.tap.feed(&terminal.id), before_keys);
         sessions.insert(terminal.id.clone(), session.clone());
         self.machine.activity.send_modify(|state| state.terminals.push(terminal.clone()));
         let (terminals, id) = (self.clone(), terminal.id.clone());

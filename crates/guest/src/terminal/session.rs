@@ -34,12 +34,19 @@ pub struct Session {
     state: Mutex<State>,
     /// Closes when the shell is gone, even while viewers linger.
     pty: Weak<Pipe>,
-    keyboard: mpsc::UnboundedSender<(Bytes, OwnedSemaphorePermit)>,
+    keyboard: mpsc::UnboundedSender<(Bytes, Sender, OwnedSemaphorePermit)>,
     /// Bounds `keyboard`, in bytes.
     keyboard_room: Arc<Semaphore>,
     viewer_advanced: Notify,
     hang_up: Notify,
     recorded: Feed,
+}
+
+#[derive(PartialEq)]
+enum Sender {
+    Viewer,
+    /// The screen model, which answers a program's queries.
+    Screen,
 }
 
 struct State {
@@ -50,14 +57,16 @@ struct State {
 }
 
 impl Session {
-    /// The future drives the terminal, and gives the shell's exit code.
-    pub fn start(
+    /// The future drives the terminal, and gives the shell's exit code. `before_keys` runs whenever
+    /// a viewer types.
+    pub fn start<F: Future<Output = ()>>(
         mut shell: Process,
         pty: Arc<Pipe>,
         size: Size,
         recorded: Feed,
+        before_keys: impl Fn() -> F,
     ) -> (Arc<Self>, impl Future<Output = i32>) {
-        let (keyboard, mut typed) = mpsc::unbounded_channel::<(Bytes, _)>();
+        let (keyboard, mut typed) = mpsc::unbounded_channel::<(Bytes, _, _)>();
         let state =
             State { screen: Screen::new(size), viewers: HashMap::new(), viewers_so_far: 0, exit_code: None };
         let session = Arc::new(Self {
@@ -78,7 +87,10 @@ impl Session {
                 code
             };
             let typing = async {
-                while let Some((data, _room)) = typed.recv().await {
+                while let Some((data, sender, _room)) = typed.recv().await {
+                    if sender == Sender::Viewer {
+                        before_keys().await;
+                    }
                     let _ = pty.write_all(&data).await;
                 }
                 pending().await
@@ -156,7 +168,7 @@ impl Session {
             && let Ok(room) =
                 self.keyboard_room.clone().try_acquire_many_owned(cost(drawn.answers.as_bytes()))
         {
-            let _ = self.keyboard.send((drawn.answers.into(), room));
+            let _ = self.keyboard.send((drawn.answers.into(), Sender::Screen, room));
         }
     }
 
@@ -209,7 +221,7 @@ impl Session {
             match message.input {
                 Some(Input::Data(data)) => {
                     if let Ok(room) = self.keyboard_room.clone().acquire_many_owned(cost(&data)).await {
-                        let _ = self.keyboard.send((data, room));
+                        let _ = self.keyboard.send((data, Sender::Viewer, room));
                     }
                 }
                 Some(Input::Resize(size)) => self.resize(size.into()),

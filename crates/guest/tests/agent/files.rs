@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 use crate::support::*;
 
 fn at(access: FileAccess, path: &str) -> Option<FileRef> {
-    Some(FileRef { path: path.into(), access: access.into() })
+    Some(FileRef { path: path.into(), access: access.into(), ..FileRef::default() })
 }
 
 fn to(access: FileAccess, path: &str) -> FileWrite {

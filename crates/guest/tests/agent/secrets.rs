@@ -39,7 +39,8 @@ async fn a_secret_is_for_user_alone_and_stays_off_the_disk() {
     let holders =
         guest.run(ExecStart { root: true, ..shell("cd ../..; grep -rl hunter2 | cut -d/ -f1 | uniq") }).await;
     assert_eq!(holders.text(), "run");
-    let watched = FileRef { path: ".ssh/id".into(), access: FileAccess::Confined.into() };
+    let watched =
+        FileRef { path: ".ssh/id".into(), access: FileAccess::Confined.into(), ..FileRef::default() };
     let read = guest.client().read_file(FileRead { file: Some(watched), ..FileRead::default() }).await;
     assert_refused(read, Code::PermissionDenied, "watchers");
 }

@@ -26,7 +26,7 @@ pub struct Viewer {
 
 impl Guest {
     pub async fn open(&self, id: &str) -> Result<Terminal, Status> {
-        let new = NewTerminal { id: id.into(), name: "shell".into(), size: Some(SIZE) };
+        let new = NewTerminal { id: id.into(), name: "shell".into(), size: Some(SIZE), by_agent: false };
         Ok(self.client().open_terminal(new).await?.into_inner())
     }
 
