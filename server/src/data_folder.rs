@@ -5,7 +5,7 @@ use std::{fs, io, io::Write, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 
 /// Rises with every change that an older pols could not read, a new migration included.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 const FILE: &str = "format";
 const PREFIX: &str = "pols data ";
 const RESTORING: &str = "restoring";

@@ -14,6 +14,8 @@ words! {
         Denied = "denied",
         /// Nobody answered in time, which denies it.
         Expired = "expired",
+        /// Its key has ended, or its sandbox was deleted.
+        Withdrawn = "withdrawn",
     }
 }
 
@@ -42,6 +44,9 @@ wire! {
         pub status: ApprovalStatus,
         /// Such as `sandbox.delete`.
         pub operation: String,
+        /// What it would do, in words, such as "Delete the volume data".
+        #[serde(default)]
+        pub summary: String,
         pub sandbox_id: Option<SandboxId>,
         pub sandbox_name: Option<String>,
         pub asked_by: String,

@@ -1,7 +1,20 @@
 //! Reads `.env` files. Where the common readers of the format would disagree about a line, it refuses
-//! the whole file rather than pick one meaning. `$` is always a plain character.
+//! the whole file rather than pick one meaning.
+
+mod references;
 
 use std::{collections::BTreeMap, fmt};
+
+use references::Value;
+
+/// What to do with `${NAME}` outside single quotes, which some readers expand and others keep.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum References {
+    Refuse,
+    /// From earlier lines of the file, never from the environment.
+    Expand,
+    Keep,
+}
 
 /// It never quotes a value, which may be a secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -10,6 +23,14 @@ pub struct Error {
     pub line: usize,
     /// The fault and its fix.
     pub reason: String,
+    /// Choosing to expand or keep references is the fix.
+    pub is_reference: bool,
+}
+
+impl Error {
+    fn new(line: usize, reason: String) -> Self {
+        Self { line, reason, is_reference: false }
+    }
 }
 
 impl fmt::Display for Error {
@@ -20,25 +41,27 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-pub fn parse(file: &[u8]) -> Result<BTreeMap<String, String>, Error> {
+pub fn parse(file: &[u8], references: References) -> Result<BTreeMap<String, String>, Error> {
     let text = decode(file)?;
-    let mut found = BTreeMap::<&str, (usize, String)>::new();
+    let mut entries = Vec::new();
+    let mut seen = BTreeMap::<&str, (usize, String)>::new();
     let (mut rest, mut line) = (text.as_str(), 1);
     while !rest.is_empty() {
-        let (entry, after) = entry(rest).map_err(|reason| Error { line, reason })?;
+        let (entry, after) = entry(rest).map_err(|reason| Error::new(line, reason))?;
         if let Some((name, value)) = entry {
-            let (first_line, first_value) = found.entry(name).or_insert((line, value.clone()));
-            if *first_value != value {
-                return Err(Error {
+            let (first_line, first_value) = seen.entry(name).or_insert((line, value.text.clone()));
+            if *first_value != value.text {
+                return Err(Error::new(
                     line,
-                    reason: format!("{name} has another value on line {first_line}. Keep one."),
-                });
+                    format!("{name} has another value on line {first_line}. Keep one."),
+                ));
             }
+            entries.push((line, name, value));
         }
         line += rest[..rest.len() - after.len()].matches('\n').count();
         rest = after;
     }
-    Ok(found.into_iter().map(|(name, (_, value))| (name.to_owned(), value)).collect())
+    references::resolve(entries, references)
 }
 
 /// UTF-8 or UTF-16, with any kind of line end, as text whose lines end in `\n`.
@@ -61,10 +84,10 @@ fn decode(file: &[u8]) -> Result<String, Error> {
     };
     let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     match text.split_once('\0') {
-        Some((before, _)) => Err(Error {
-            line: before.matches('\n').count() + 1,
-            reason: "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.".into(),
-        }),
+        Some((before, _)) => Err(Error::new(
+            before.matches('\n').count() + 1,
+            "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.".into(),
+        )),
         None => Ok(text),
     }
 }
@@ -78,7 +101,7 @@ fn split_line(text: &str) -> (&str, &str) {
     text.split_once('\n').unwrap_or((text, ""))
 }
 
-type Entry<'a> = (&'a str, String);
+type Entry<'a> = (&'a str, Value);
 
 /// The variable that starts on the first line of `text`, if one does, and the text after it.
 fn entry(text: &str) -> Result<(Option<Entry<'_>>, &str), String> {
@@ -108,7 +131,7 @@ fn entry(text: &str) -> Result<(Option<Entry<'_>>, &str), String> {
     let (value, after) = match value.chars().next() {
         Some('\'') => single_quoted(&value[1..]).and_then(close),
         Some('"') => double_quoted(&value[1..]).and_then(close),
-        _ => unquoted(&line[equals + 1..]).map(|value| (value.to_owned(), next_line)),
+        _ => unquoted(&line[equals + 1..]).map(|value| (Value::unquoted(value), next_line)),
     }
     .map_err(|fault| format!("The value of {name} {fault}"))?;
     Ok((Some((name, value)), after))
@@ -129,12 +152,13 @@ fn unquoted(text: &str) -> Result<&str, &'static str> {
     }
 }
 
-fn single_quoted(text: &str) -> Result<(String, &str), &'static str> {
-    text.split_once('\'').map(|(value, after)| (value.to_owned(), after)).ok_or(UNCLOSED)
+fn single_quoted(text: &str) -> Result<(Value, &str), &'static str> {
+    let (value, after) = text.split_once('\'').ok_or(UNCLOSED)?;
+    Ok((Value { text: value.to_owned(), dollars: Vec::new() }, after))
 }
 
-fn double_quoted(text: &str) -> Result<(String, &str), &'static str> {
-    let mut value = String::new();
+fn double_quoted(text: &str) -> Result<(Value, &str), &'static str> {
+    let (mut value, mut dollars) = (String::new(), Vec::new());
     let mut has_control_escape = false;
     // As in "C:\new", where \n can hardly be meant as a line end.
     let mut has_plain_backslash = matches!(text.as_bytes(), [_, b':', b'\\', next, ..] if *next != b'\\');
@@ -160,7 +184,10 @@ fn double_quoted(text: &str) -> Result<(String, &str), &'static str> {
                     value.extend(['\\', other]);
                 }
             },
-            c => value.push(c),
+            c => {
+                dollars.extend((c == '$').then_some(value.len()));
+                value.push(c);
+            }
         }
     }
     if has_control_escape && has_plain_backslash {
@@ -168,11 +195,11 @@ fn double_quoted(text: &str) -> Result<(String, &str), &'static str> {
             "has backslashes that may or may not be escapes. Use single quotes, or double each plain one.",
         );
     }
-    Ok((value, chars.as_str()))
+    Ok((Value { text: value, dollars }, chars.as_str()))
 }
 
 /// Only a comment may follow a closing quote.
-fn close((value, after): (String, &str)) -> Result<(String, &str), &'static str> {
+fn close((value, after): (Value, &str)) -> Result<(Value, &str), &'static str> {
     let (rest, next_line) = split_line(after.trim_start_matches(is_blank));
     if rest.is_empty() || rest.starts_with('#') {
         Ok((value, next_line))
@@ -184,6 +211,10 @@ fn close((value, after): (String, &str)) -> Result<(String, &str), &'static str>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(file: &[u8]) -> Result<BTreeMap<String, String>, Error> {
+        super::parse(file, References::Keep)
+    }
 
     fn pairs(file: &[u8]) -> Vec<(String, String)> {
         parse(file).unwrap().into_iter().collect()

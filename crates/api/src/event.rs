@@ -46,10 +46,20 @@ wire! {
         pub actor: String,
         /// Whether the actor was an API key.
         pub by_agent: bool,
+        /// Exact, with credentials masked. A command is whole, quoted as bash would take it.
         pub detail: String,
+        /// Of a command: the folder that it ran in.
+        pub cwd: Option<String>,
+        /// Of a command: how much input it was given. Streamed input is counted on its `command.exit`.
+        pub stdin_bytes: Option<u64>,
+        /// The first 4 KiB of that input, masked. Null for a caller who may only watch.
+        pub stdin: Option<String>,
+        /// An admin has erased its text.
+        #[serde(default)]
+        pub redacted: bool,
         /// Of a `command.exit`, unless the command was cut off.
         pub exit_code: Option<i32>,
-        /// Of a `command.exit`: the last 4 KiB of both streams, with vault values masked.
+        /// Of a `command.exit`: the last 4 KiB of both streams, with credentials masked.
         pub output: Option<String>,
         /// Where on the desktop a `computer.input` happened.
         pub point: Option<Point>,
@@ -102,7 +112,7 @@ wire! {
         /// Of its `command.run` or `command.start`.
         pub event_id: u64,
         pub line: String,
-        /// The last 4 KiB so far, with vault values masked.
+        /// The last 4 KiB so far, with credentials masked.
         pub output: String,
     }
 }

@@ -82,6 +82,9 @@ wire! {
         pub items: Vec<FileInfo>,
         pub next_cursor: Option<String>,
         pub total_items: u64,
+        /// How many entries are left out of this page because the caller may only watch.
+        #[serde(default)]
+        pub withheld_items: u32,
     }
 
     #[derive(Default)]

@@ -20,6 +20,8 @@ pub const FILE_PAGE_MAX_ITEMS: u32 = 1000;
 pub const TYPED_CHARS: usize = 10_000;
 /// The end of a command's output that the timeline keeps.
 pub const TIMELINE_OUTPUT_BYTES: usize = 4 << 10;
+/// The start of a command's input that the timeline keeps.
+pub const TIMELINE_STDIN_BYTES: usize = 4 << 10;
 pub const POLICY_BYTES: usize = 16 << 10;
 pub const APPROVAL_MAX_SECONDS: u32 = 24 * 3600;
 pub const APPROVALS_PER_KEY: usize = 10;

@@ -6,7 +6,7 @@ words! {
         Desktop = "desktop",
         Terminal = "terminal",
         Files = "files",
-        /// Those that are already published.
+        /// Those that the link's maker picked.
         Ports = "ports",
         Stats = "stats",
         Timeline = "timeline",
@@ -24,11 +24,18 @@ words! {
     }
 }
 
+/// What to tell whoever makes a link that shows the desktop or a terminal.
+pub const SCREENS_ARE_UNFILTERED: &str =
+    "What the desktop or a terminal shows cannot be filtered: its holders see any secret that appears there.";
+
 wire! {
     #[derive(Default)]
     #[serde(deny_unknown_fields)]
     pub struct CreateLink {
+        /// What the desktop or a terminal shows cannot be filtered, so holders see any secret that appears there.
         pub scopes: Vec<LinkScope>,
+        /// With the `ports` scope: the ports whose apps its holders may use. By default those published now.
+        pub ports: Option<Vec<u16>>,
         /// Whether its holders may send input. That is as good as a shell, and exposes the sandbox's secrets.
         #[serde(default)]
         pub control: bool,
@@ -40,10 +47,19 @@ wire! {
         pub password: Option<Hidden>,
     }
 
+    #[serde(deny_unknown_fields)]
+    pub struct UpdateLink {
+        /// Replaces the ports that it opens.
+        pub ports: Vec<u16>,
+    }
+
     pub struct Link {
         pub id: LinkId,
         pub sandbox_id: SandboxId,
         pub scopes: Vec<LinkScope>,
+        /// The ports that it opens, while they are published.
+        #[serde(default)]
+        pub ports: Vec<u16>,
         pub control: bool,
         pub audience: Audience,
         pub has_password: bool,

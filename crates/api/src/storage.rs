@@ -18,7 +18,10 @@ wire! {
         pub source_name: String,
         pub owner: Person,
         pub created_at: Timestamp,
-        /// Whether the caller may delete it.
+        /// Whether the whole org may use it, rather than its maker and the admins.
+        #[serde(default)]
+        pub org: bool,
+        /// Whether the caller may share and delete it.
         pub can_control: bool,
     }
 
@@ -27,6 +30,15 @@ wire! {
         /// A running or stopped sandbox, by id or name.
         pub sandbox: String,
         pub name: String,
+        /// Let every member start from it, and so read all that is on its disk.
+        #[serde(default)]
+        pub org: bool,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct UpdateTemplate {
+        /// Whether every member may start from it.
+        pub org: bool,
     }
 
     /// A folder with a size limit, which several containers can have at once.

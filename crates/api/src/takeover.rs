@@ -44,6 +44,18 @@ wire! {
         pub private: bool,
     }
 
+    /// It lasts until its holder or an admin ends it.
+    pub struct PrivateEntry {
+        pub sandbox_id: SandboxId,
+        pub sandbox_name: String,
+        pub holder: String,
+        pub started_at: Timestamp,
+        /// Its holder no longer has the desktop open.
+        pub abandoned: bool,
+        /// Whether the caller may end it.
+        pub can_end: bool,
+    }
+
     pub struct Contender {
         pub id: String,
         pub name: String,

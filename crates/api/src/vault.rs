@@ -17,6 +17,20 @@ impl fmt::Debug for Hidden {
     }
 }
 
+/// A variable's value as it was pasted or piped, without the byte order mark and the last line end that tools add.
+pub fn pasted_value(text: &str) -> &str {
+    let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+    text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text)
+}
+
+words! {
+    /// What an import does with `NAME=` where the vault has a value for that name.
+    pub enum EmptyValues {
+        Skip = "skip",
+        Overwrite = "overwrite",
+    }
+}
+
 words! {
     #[derive(Default)]
     pub enum SecretKind {
@@ -84,6 +98,18 @@ wire! {
     #[serde(deny_unknown_fields)]
     pub struct ImportSecrets {
         pub values: BTreeMap<String, Hidden>,
+        /// By default an entry keeps its access, and a new one is personal.
         pub access: Option<SecretAccess>,
+        /// Needed if an empty value would replace a stored one.
+        pub empty: Option<EmptyValues>,
+    }
+}
+
+impl VaultEntry {
+    /// Whether setting its name at this access would change this entry. Without an access, whoever cannot
+    /// manage the org's entry gets one of their own.
+    pub fn is_set_at(&self, access: Option<SecretAccess>) -> bool {
+        let is_personal = |access| access == SecretAccess::Personal;
+        access.map_or(self.can_manage, |access| is_personal(access) == is_personal(self.access))
     }
 }

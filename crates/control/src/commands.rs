@@ -33,11 +33,15 @@ impl Control {
         let (id, start) = (CommandId::from_entropy(secrets::random()?), checked_start(request, &sandbox)?);
         let mut guest = self.client(&permit, &sandbox).await?;
         let follower =
-            self.follow_command(&permit, &format!("{} ({id})", self.describe(&sandbox.id, &start))).await?;
+            self.follow_command(&permit, &sandbox, &start, Some(stdin.as_bytes()), Some(&id)).await?;
         let new = proto::NewCommand { id: id.to_string(), start: Some(start), stdin: stdin.into() };
-        let started = guest::reply(guest.start_command(new)).await?;
-        tokio::spawn(follow(guest, id, follower));
-        command(started)
+        // The command runs whether or not the caller waits, so it is followed in any case.
+        self.detached(actor, async move |_, _| {
+            let started = guest::reply(guest.start_command(new)).await?;
+            tokio::spawn(follow(guest, id, follower));
+            command(started)
+        })
+        .await
     }
 
     /// Oldest first.
@@ -77,13 +81,13 @@ impl Control {
 
     /// Kills it and all that it started.
     pub async fn kill_command(&self, actor: &Actor, sandbox: &str, id: &CommandId) -> Result<Command> {
+        let line = self.background_line(&self.find_for(actor, sandbox).await?.id, id);
+        let actor = &actor.about(line.unwrap_or_else(|| id.to_string()));
         let (permit, sandbox) = self.permit_on(actor, Operation::KillCommand, sandbox).await?;
-        let killed = guest::reply(
-            self.client(&permit, &sandbox).await?.kill_command(proto::CommandRef { id: id.to_string() }),
-        )
-        .await?;
-        permit.record(id.as_str()).await?;
-        command(killed)
+        let (mut guest, which) =
+            (self.client(&permit, &sandbox).await?, proto::CommandRef { id: id.to_string() });
+        let killing = async move { guest::reply(guest.kill_command(which)).await };
+        command(permit.perform(killing, guest::if_done(id.to_string())).await?)
     }
 }
 

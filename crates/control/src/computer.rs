@@ -43,7 +43,7 @@ impl Control {
         };
         let picture = picture(self.client(&permit, &sandbox).await?, request).await?;
         // A private entry may have begun while it was taken.
-        self.check_unrestrained(actor, Some(Restraint::Privacy), &sandbox.id)?;
+        self.check_unrestrained(actor, Some(Restraint::Privacy), &sandbox)?;
         permit.record("").await?;
         Ok(picture)
     }

@@ -29,7 +29,8 @@ impl Control {
             let detail = "The desktop did not start. `systemctl --failed` in the sandbox may show why.";
             Error::new(ErrorCode::GuestFailed, detail)
         })?;
-        permit.record("").await?;
+        // Control is recorded when it is used.
+        permit.record_as(Operation::WatchDesktop, "").await?;
         Ok(DesktopSession {
             tunnel,
             seat: (permit.operation == Operation::ControlDesktop).then(|| desk.seat(actor)),

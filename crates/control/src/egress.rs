@@ -14,7 +14,7 @@ use crate::{
     access::Operation,
     live::Live,
     sandboxes::{self, SandboxRow},
-    store::run_each,
+    store::{check_unchanged, run_each},
     vault::Secret,
 };
 
@@ -33,8 +33,10 @@ impl Control {
         actor: &Actor,
         sandbox: &str,
         policy: EgressPolicy,
+        seen: Option<&EgressPolicy>,
     ) -> Result<SandboxEgress> {
-        self.change_egress(actor, sandbox, |_| Ok(policy)).await
+        let replace = |stored| check_unchanged(seen, &stored, ToString::to_string).map(|()| policy);
+        self.change_egress(actor, sandbox, replace).await
     }
 
     /// Adds one entry, such as a host that was denied.
@@ -49,7 +51,12 @@ impl Control {
     /// Newest first.
     pub async fn list_connections(&self, actor: &Actor, sandbox: &str) -> Result<Vec<EgressConnection>> {
         let (_, sandbox) = self.permit_on(actor, Operation::ReadConnections, sandbox).await?;
-        Ok(self.gateway.connections(&sandbox.id))
+        let (mut connections, masks) = (self.gateway.connections(&sandbox.id), self.known_masks(&sandbox.id));
+        for connection in &mut connections {
+            connection.host = masks.apply(&connection.host);
+            connection.reason = connection.reason.as_deref().map(|reason| masks.apply(reason));
+        }
+        Ok(connections)
     }
 
     pub async fn org_egress(&self, actor: &Actor) -> Result<OrgEgress> {
@@ -64,18 +71,21 @@ impl Control {
     }
 
     /// The ceiling binds running sandboxes at once, whatever their own policies say.
-    pub async fn set_org_egress(&self, actor: &Actor, egress: OrgEgress) -> Result<()> {
+    pub async fn set_org_egress(
+        &self,
+        actor: &Actor,
+        egress: OrgEgress,
+        seen: Option<&OrgEgress>,
+    ) -> Result<()> {
         let permit = self.permit(actor, Operation::SetOrgEgress)?;
         egress.default.iter().try_for_each(|default| check_within(default, egress.ceiling.as_ref()))?;
         let [default, ceiling] =
             [&egress.default, &egress.ceiling].map(|policy| policy.as_ref().map(ToString::to_string));
         let mut transaction = self.store.begin().await?;
+        check_unchanged(seen, &of_org(&mut *transaction, &actor.org).await?, in_words)?;
         let update = sqlx::query("UPDATE orgs SET egress_default = $1, egress_ceiling = $2 WHERE id = $3");
         update.bind(&default).bind(&ceiling).bind(actor.org.as_str()).execute(&mut *transaction).await?;
-        let [default, ceiling] =
-            [default, ceiling].map(|policy| policy.unwrap_or_else(|| "not set".to_owned()));
-        permit.commit(transaction, &format!("default {default}; ceiling {ceiling}")).await?;
-        self.reconfigure_org(&actor.org).await
+        permit.commit(transaction, &in_words(&egress)).await
     }
 
     pub(crate) async fn policy_for_new_sandbox(
@@ -149,7 +159,6 @@ impl Control {
         )
         .await?;
         permit.commit(transaction, &text).await?;
-        tokio::spawn(self.clone().reconfigure(sandbox.id)).await.map_err(Error::internal)?;
         Ok(SandboxEgress { policy, ceiling })
     }
 }
@@ -160,6 +169,12 @@ async fn of_org(database: impl SqliteExecutor<'_>, org: &OrgId) -> Result<OrgEgr
     let (default, ceiling): (Option<String>, Option<String>) = query.fetch_one(database).await?;
     let parse = |text: Option<String>| text.map(|text| text.parse().map_err(Error::internal)).transpose();
     Ok(OrgEgress { default: parse(default)?, ceiling: parse(ceiling)? })
+}
+
+fn in_words(OrgEgress { default, ceiling }: &OrgEgress) -> String {
+    let [default, ceiling] = [default, ceiling]
+        .map(|policy| policy.as_ref().map_or_else(|| "not set".to_owned(), ToString::to_string));
+    format!("default {default}; ceiling {ceiling}")
 }
 
 fn check_within(policy: &EgressPolicy, ceiling: Option<&EgressPolicy>) -> Result<()> {

@@ -4,13 +4,25 @@ use pols_api::{ErrorCode, Problem};
 
 /// A [`Problem`] that is safe to show to whoever asked.
 #[derive(Debug, Clone)]
-pub struct Error(Problem);
+pub struct Error {
+    problem: Problem,
+    /// Some of the work was done before it failed.
+    is_partial: bool,
+}
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn new(code: ErrorCode, detail: impl Into<String>) -> Self {
-        Self(Problem::new(code, detail))
+        Problem::new(code, detail).into()
+    }
+
+    pub(crate) fn partial(self) -> Self {
+        Self { is_partial: true, ..self }
+    }
+
+    pub(crate) fn is_partial(&self) -> bool {
+        self.is_partial
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
@@ -40,19 +52,19 @@ impl Deref for Error {
     type Target = Problem;
 
     fn deref(&self) -> &Problem {
-        &self.0
+        &self.problem
     }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        error.0
+        error.problem
     }
 }
 
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
-        Self(problem)
+        Self { problem, is_partial: false }
     }
 }
 
@@ -86,7 +98,7 @@ impl From<pols_runtime::Error> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.problem.fmt(f)
     }
 }
 

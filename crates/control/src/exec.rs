@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::StreamExt;
-use pols_api::{ExecRequest, ExecResult, SandboxId, WindowSize, limits};
+use pols_api::{ExecRequest, ExecResult, WindowSize, limits};
 use pols_channel::proto::{self, exec_input::Input, exec_output::Output};
 
 use crate::{
@@ -67,14 +67,6 @@ impl Control {
         }
     }
 
-    /// The command as a shell would take it. Secrets are masked first, since quoting would disguise them.
-    pub(crate) fn describe(&self, sandbox: &SandboxId, start: &proto::ExecStart) -> String {
-        let arguments: Vec<String> =
-            start.command.iter().map(|argument| self.masked(sandbox, argument)).collect();
-        let line = shlex::try_join(arguments.iter().map(String::as_str)).unwrap_or_default();
-        if start.root { format!("(root) {line}") } else { line }
-    }
-
     /// Starts a command. It is killed, with all that it started, if its output is dropped early.
     pub async fn exec_stream(
         &self,
@@ -88,18 +80,23 @@ impl Control {
         let start = checked_start(request, &sandbox)?;
         let guest = self.guest(&sandbox).await?;
         let ended = self.tether(&permit)?;
-        let mut follower = self.follow_command(&permit, &self.describe(&sandbox.id, &start)).await?;
+        let mut follower = self.follow_command(&permit, &sandbox, &start, stdin.as_deref(), None).await?;
         // A terminal echoes what a person types.
         let keeps_output = start.tty.is_none();
 
-        let (input, requests) = guest::requests(Input::Start(start), |input| match input {
-            ExecInput::Stdin(data) => pieces(data).map(Input::Stdin).collect(),
-            ExecInput::CloseStdin => vec![Input::CloseStdin(proto::Empty {})],
-            ExecInput::Resize(size) => vec![Input::Resize(validate::window(size))],
-        });
-        if let Some(stdin) = stdin {
-            let _ = input.send(ExecInput::Stdin(stdin)).await;
-        }
+        let running = follower.running();
+        let given = stdin.into_iter().flat_map(pieces).map(Input::Stdin);
+        let (input, requests) = guest::requests(
+            [Input::Start(start)].into_iter().chain(given).collect(),
+            move |input| match input {
+                ExecInput::Stdin(data) => {
+                    running.was_given(&data);
+                    pieces(data).map(Input::Stdin).collect()
+                }
+                ExecInput::CloseStdin => vec![Input::CloseStdin(proto::Empty {})],
+                ExecInput::Resize(size) => vec![Input::Resize(validate::window(size))],
+            },
+        );
         let requests = requests.map(|input| proto::ExecInput { input: Some(input) });
         let replies = guest::reply(guest.client().exec(requests)).await?;
         let mut convert = move |output| match output {

@@ -18,7 +18,7 @@ use crate::{
 const RECONNECT_WAIT: Duration = Duration::from_secs(10);
 pub(crate) const REPLY_WAIT: Duration = Duration::from_secs(30);
 const REPORT_WAIT: Duration = Duration::from_secs(2);
-const ERROR_CHARS: usize = 400;
+const ERROR_CHARS: usize = 1200;
 const QUEUED_INPUTS: usize = 4;
 
 /// A two-way stream with something in a sandbox. Dropping `output` ends it.
@@ -48,6 +48,13 @@ impl Control {
     ) -> Result<pols_channel::Client> {
         drop(self.in_use_by(permit));
         Ok(self.guest(sandbox).await?.client())
+    }
+
+    /// Refuses a guest that was started by an earlier version, and would ignore a safeguard that it does not know.
+    pub(crate) async fn require_current_guest(&self, sandbox: &SandboxRow) -> Result<()> {
+        self.guest(sandbox).await?;
+        let revision = self.live.read(&sandbox.id, |observed| observed.guest.revision);
+        if revision < pols_channel::GUEST_REVISION { Err(outdated()) } else { Ok(()) }
     }
 
     /// Reads the guest's latest report, which is empty unless the sandbox runs.
@@ -85,6 +92,10 @@ pub(crate) fn not_running(sandbox: &SandboxRow) -> Error {
     Error::new(ErrorCode::NotRunning, format!("The sandbox {name} {state} {}. {next}", sandbox.status))
 }
 
+fn outdated() -> Error {
+    Error::conflict("This sandbox has run since before the server's upgrade. Stop and resume it.")
+}
+
 pub(crate) fn silent() -> Error {
     Error::new(ErrorCode::GuestFailed, "The sandbox is not answering. Try again, or stop and resume it.")
 }
@@ -114,6 +125,18 @@ pub(crate) async fn reply_within<T>(
     Ok(tokio::time::timeout(wait, call).await.map_err(|_| silent())??.into_inner())
 }
 
+/// For `Permit::perform`: `detail` if the guest did the work, and with a remark if it may have.
+pub(crate) fn if_done<T>(detail: String) -> impl FnOnce(&Result<T>) -> Option<String> + Send + 'static {
+    move |outcome| match outcome {
+        Ok(_) => Some(detail),
+        Err(error) if error.code == ErrorCode::GuestFailed => {
+            Some(format!("{detail} (the sandbox did not confirm it)"))
+        }
+        Err(error) if error.is_partial() => Some(format!("{detail} (done in part)")),
+        Err(_) => None,
+    }
+}
+
 /// The tunnel, or `None` when nothing listens at the target.
 pub(crate) async fn dial(
     guest: &Connection,
@@ -128,12 +151,12 @@ pub(crate) async fn dial(
 
 /// A request stream that opens with `first` and goes on with what `convert` makes of each input.
 pub(crate) fn requests<I: Send + 'static, M: Send + 'static>(
-    first: M,
+    first: Vec<M>,
     convert: impl Fn(I) -> Vec<M> + Send + 'static,
 ) -> (mpsc::Sender<I>, impl Stream<Item = M> + Send + 'static) {
     let (sender, receiver) = mpsc::channel(QUEUED_INPUTS);
     let rest = ReceiverStream::new(receiver).flat_map(move |input| futures::stream::iter(convert(input)));
-    (sender, futures::stream::iter([first]).chain(rest))
+    (sender, futures::stream::iter(first).chain(rest))
 }
 
 /// `data` in pieces that the channel takes.
@@ -148,18 +171,15 @@ impl From<tonic::Status> for Error {
         let code = match status.code() {
             Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => ErrorCode::InvalidRequest,
             Code::NotFound => ErrorCode::NotFound,
-            Code::AlreadyExists | Code::Aborted => ErrorCode::Conflict,
+            Code::AlreadyExists | Code::Aborted | Code::DataLoss => ErrorCode::Conflict,
             Code::PermissionDenied => ErrorCode::Forbidden,
             Code::ResourceExhausted => ErrorCode::LimitExceeded,
-            Code::Unimplemented => {
-                return Self::conflict(
-                    "This sandbox has run since before the server's upgrade. Stop and resume it.",
-                );
-            }
+            Code::Unimplemented => return outdated(),
             // A status with a source was made on this side, from a broken connection.
             _ if std::error::Error::source(&status).is_some() => return lost(),
             _ => ErrorCode::GuestFailed,
         };
-        Self::new(code, shortened(status.message(), ERROR_CHARS))
+        let error = Self::new(code, shortened(status.message(), ERROR_CHARS));
+        if status.code() == Code::DataLoss { error.partial() } else { error }
     }
 }

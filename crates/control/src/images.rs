@@ -146,6 +146,7 @@ impl Control {
     }
 
     pub async fn remove_image(&self, actor: &Actor, name: &str) -> Result<()> {
+        let actor = &actor.about(name);
         let permit = self.permit(actor, Operation::RemoveImage)?;
         let default = self.default_image().await?;
         let stored = self.runtimes.host.images().await?;

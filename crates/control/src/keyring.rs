@@ -1,4 +1,5 @@
-//! Seals what the database must hold but never show: vault values, and the secrets of TOTP, SSO and webhooks.
+//! Seals what the database must hold but never show: vault values, variables, commands' input, and the
+//! secrets of TOTP, SSO and webhooks.
 //!
 //! The keys lie in `state/vault.keys`, one to a line with the newest last. A sealed value is
 //! `KEY_ID.BASE64`: a random nonce and XChaCha20-Poly1305, bound to the row that it belongs to.
@@ -14,14 +15,18 @@ use parking_lot::RwLock;
 use pols_api::ErrorCode;
 use sqlx::AssertSqlSafe;
 
-use crate::{Actor, Control, Error, Result, access::Operation, secrets};
+use crate::{Actor, Control, Error, Result, access::Operation, secrets, store::Transaction};
 
 pub(crate) const SSO_SECRET_SETTING: &str = "sso_client_secret";
 pub(crate) const FILE: &str = "vault.keys";
 const NONCE_BYTES: usize = 24;
+const ROWS_PER_BATCH: u32 = 500;
 
 /// Every place that holds sealed values: table, the column that is their context, theirs, and which rows.
-const SEALED: [[&str; 4]; 4] = [
+const SEALED: [[&str; 4]; 7] = [
+    ["sandboxes", "id", "sealed_env", "sealed_env IS NOT NULL"],
+    ["masked_values", "digest", "sealed_value", "TRUE"],
+    ["restricted_texts", "event_id", "sealed_text", "TRUE"],
     ["vault_entries", "id", "sealed_value", "TRUE"],
     ["users", "id", "totp_secret", "totp_secret IS NOT NULL"],
     ["orgs", "id", "webhook_secret", "webhook_secret IS NOT NULL"],
@@ -112,27 +117,41 @@ impl Control {
     /// Seals everything under a new key and retires the old. At every step the file has each key
     /// that the database needs, so a crash loses nothing.
     pub async fn rotate_vault_key(&self, actor: &Actor) -> Result<()> {
-        let permit = self.permit(actor, Operation::RotateVaultKey)?;
-        let _alone = self.keyring.rotating.lock().await;
-        let mut transaction = self.store.begin().await?;
-        self.keyring.add_key()?;
-        for [table, context, column, rows] in SEALED {
+        self.detached(actor, async |control, actor| {
+            let permit = control.permit(&actor, Operation::RotateVaultKey)?;
+            let _alone = control.keyring.rotating.lock().await;
+            let mut transaction = control.store.begin().await?;
+            control.keyring.add_key()?;
+            for place in SEALED {
+                control.reseal(&mut transaction, place).await?;
+            }
+            permit.commit(transaction, "").await?;
+            control.keyring.store(&[control.keyring.newest()?])?;
+            control.store.erase_old_pages().await
+        })
+        .await
+    }
+
+    async fn reseal(&self, transaction: &mut Transaction, place: [&str; 4]) -> Result<()> {
+        let [table, context, column, rows] = place;
+        let mut after = 0;
+        loop {
             let select = sqlx::query_as(AssertSqlSafe(format!(
-                "SELECT {context}, {column} FROM {table} WHERE {rows}"
+                "SELECT rowid, CAST({context} AS TEXT), {column} FROM {table} WHERE {rows} AND rowid > $1
+                 ORDER BY rowid LIMIT {ROWS_PER_BATCH}"
             )));
-            let rows: Vec<(String, String)> = select.fetch_all(&mut *transaction).await?;
-            for (id, sealed) in rows {
-                let resealed = self.keyring.seal(&id, &self.keyring.unseal(&id, &sealed)?)?;
-                let update = sqlx::query(AssertSqlSafe(format!(
-                    "UPDATE {table} SET {column} = $1 WHERE {context} = $2"
-                )));
-                update.bind(resealed).bind(id).execute(&mut *transaction).await?;
+            let batch: Vec<(i64, String, String)> = select.bind(after).fetch_all(&mut **transaction).await?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            for (row, context, sealed) in batch {
+                let resealed = self.keyring.seal(&context, &self.keyring.unseal(&context, &sealed)?)?;
+                let update =
+                    sqlx::query(AssertSqlSafe(format!("UPDATE {table} SET {column} = $1 WHERE rowid = $2")));
+                update.bind(resealed).bind(row).execute(&mut **transaction).await?;
+                after = row;
             }
         }
-        permit.commit(transaction, "").await?;
-        self.keyring.store(&[self.keyring.newest()?])?;
-        sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(self.store.write()).await?;
-        Ok(())
     }
 }
 

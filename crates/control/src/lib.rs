@@ -25,6 +25,7 @@ mod images;
 mod keyring;
 mod links;
 mod live;
+mod masking;
 mod mcp_clients;
 mod metering;
 mod ports;
@@ -46,6 +47,7 @@ mod team;
 mod terminals;
 mod timeline;
 mod tunnels;
+mod upgrade;
 mod validate;
 mod vault;
 mod warm_pool;
@@ -129,7 +131,7 @@ pub struct Shared {
     approvals: access::Approvals,
     mcp_clients: mcp_clients::McpClients,
     recordings: recording::Recordings,
-    notes: tokio::sync::mpsc::Sender<timeline::Entry>,
+    notes: timeline::Notes,
 }
 
 impl Deref for Control {
@@ -149,7 +151,7 @@ impl Control {
         gateway: Gateway,
     ) -> Result<Self> {
         let Options { site, prices, registries, default_egress, warm_pool, allowance } = options;
-        let (notes, unwritten) = tokio::sync::mpsc::channel(timeline::QUEUED_NOTES);
+        let (notes, unwritten) = timeline::Notes::new();
         let control = Self(Arc::new(Shared {
             site,
             prices,
@@ -178,6 +180,7 @@ impl Control {
             recordings: recording::Recordings::new(state_dir),
             notes,
         }));
+        tokio::task::spawn_blocking(masking::compile_patterns);
         control.prepare_default_image().await?;
         // Asking starts the trial of KVM, so that it is over by the time the set-up page is opened.
         control.runtimes_for_setup().await?;
@@ -195,5 +198,17 @@ impl Control {
 
     pub fn site(&self) -> &Site {
         &self.site
+    }
+
+    /// Runs `work` to its end even if the caller hangs up, so that it leaves nothing half done.
+    pub(crate) async fn detached<T: Send + 'static, F>(
+        &self,
+        actor: &Actor,
+        work: impl FnOnce(Control, Actor) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        tokio::spawn(work(self.clone(), actor.clone())).await.map_err(Error::internal)?
     }
 }

@@ -33,10 +33,13 @@ pub(crate) struct Live {
     pub nudge: watch::Sender<()>,
     /// Set while the guest is configured and answering.
     pub connection: watch::Sender<Option<Connection>>,
-    /// Held while the guest is given its configuration, so that an older one never arrives last.
-    pub configuring: tokio::sync::Mutex<()>,
-    /// The same for the gateway's rules.
+    /// What the guest was last given. Held while it is given another, so that an older one never arrives last.
+    pub configuring: tokio::sync::Mutex<Option<pols_channel::proto::Configuration>>,
+    /// Held in the same way for the gateway's rules.
     pub ruling: tokio::sync::Mutex<()>,
+    /// And for the masks.
+    pub masking: tokio::sync::Mutex<()>,
+    pub generations: crate::configure::Generations,
     /// The latest, and when it was taken.
     pub thumbnail: tokio::sync::Mutex<Option<(std::time::Instant, bytes::Bytes)>>,
     pub observed: Mutex<Observed>,
@@ -50,9 +53,8 @@ pub(crate) struct Observed {
     pub guest: GuestReport,
     /// Oldest first.
     pub recent: VecDeque<Sample>,
-    /// What its guest was last given.
-    pub secrets: Vec<crate::vault::Secret>,
-    pub masks: crate::vault::Masks,
+    /// `None` until they are read.
+    pub masks: Option<crate::masking::Masks>,
     /// Oldest first.
     pub commands: Vec<Arc<crate::timeline::Running>>,
     pub uses: crate::activity::Uses,
@@ -74,4 +76,5 @@ pub(crate) struct GuestReport {
     pub terminals: Vec<Terminal>,
     pub desktop_running: bool,
     pub running_commands: bool,
+    pub revision: u32,
 }

@@ -42,9 +42,10 @@ impl Control {
     /// Closes a link holder's connections and keeps their browser out, or their account if the
     /// link is for the org. Someone who still has an open link can use another browser.
     pub async fn remove_viewer(&self, actor: &Actor, sandbox: &str, viewer: &ViewerId) -> Result<()> {
-        let (permit, sandbox) = self.permit_on(actor, Operation::RemoveViewer, sandbox).await?;
-        let found =
-            self.actors_at(&sandbox.id).into_iter().find(|present| present.identity() == viewer.as_str());
+        let present = self.actors_at(&self.find_for(actor, sandbox).await?.id);
+        let found = present.into_iter().find(|present| present.identity() == viewer.as_str());
+        let actor = &actor.about(found.as_ref().map_or_else(|| viewer.to_string(), |found| found.name()));
+        let (permit, _) = self.permit_on(actor, Operation::RemoveViewer, sandbox).await?;
         let Some((holder, name)) = found.as_ref().and_then(|found| Some((found.holder()?, found.name())))
         else {
             return Err(Error::not_found("That viewer has left. To keep them out, revoke their link."));

@@ -43,6 +43,7 @@ pub(crate) enum Purpose {
     SecondFactor,
     DevTools,
     Workspace,
+    MaskedValue,
 }
 
 pub(crate) struct Signer(Hmac<Sha256>);
@@ -88,6 +89,7 @@ impl Signer {
             Purpose::PortCookie => "port-cookie",
             Purpose::DevTools => "devtools",
             Purpose::Workspace => "workspace",
+            Purpose::MaskedValue => "masked-value",
             Purpose::Viewer => "viewer",
             Purpose::Invitation => "invitation",
             Purpose::SecondFactor => "second-factor",

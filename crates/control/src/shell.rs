@@ -91,7 +91,7 @@ impl Level {
     }
 }
 
-fn split(script: &str) -> Vec<Words> {
+pub(crate) fn split(script: &str) -> Vec<Words> {
     let (mut found, mut outer, mut level) = (Vec::new(), Vec::new(), Level::default());
     let (mut chars, mut document_ends) = (script.chars().peekable(), Vec::new());
     while let Some(next) = chars.next() {

@@ -9,7 +9,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, upgrade};
 
 pub(crate) type Transaction = sqlx::Transaction<'static, Sqlite>;
 
@@ -34,11 +34,33 @@ impl Store {
             .busy_timeout(Duration::from_secs(10));
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
         let writer = pool(1).connect_with(options.clone()).await.map_err(|error| unopened(&error))?;
-        sqlx::migrate!().run(&writer).await.map_err(|error| match error {
+        let store = Self { readers: pool(READERS).connect_lazy_with(options.read_only(true)), writer };
+        store.migrate(state_dir).await?;
+        Ok(store)
+    }
+
+    async fn migrate(&self, state_dir: &Path) -> Result<()> {
+        let failed = |error| match error {
             MigrateError::VersionMissing(_) => unopened(&"a newer pols has written it. Upgrade pols-server"),
             error => unopened(&error),
-        })?;
-        Ok(Self { readers: pool(READERS).connect_lazy_with(options.read_only(true)), writer })
+        };
+        let migrator = sqlx::migrate!();
+        migrator.run_to(upgrade::AFTER_MIGRATION, &self.writer).await.map_err(failed)?;
+        let mut transaction = self.begin().await?;
+        let latest = sqlx::query_scalar::<_, i64>("SELECT MAX(version) FROM _sqlx_migrations");
+        let is_due = latest.fetch_one(&mut *transaction).await? == upgrade::AFTER_MIGRATION;
+        if is_due {
+            upgrade::seal_and_mask(&mut transaction, state_dir).await?;
+        }
+        transaction.commit().await?;
+        migrator.run(&self.writer).await.map_err(failed)?;
+        if is_due { self.erase_old_pages().await } else { Ok(()) }
+    }
+
+    /// Empties the write-ahead log, which still holds what was overwritten or deleted.
+    pub async fn erase_old_pages(&self) -> Result<()> {
+        sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.writer).await?;
+        Ok(())
     }
 
     pub fn read(&self) -> &SqlitePool {
@@ -88,6 +110,22 @@ impl PageSize {
 pub(crate) fn parse_cursor<T: std::str::FromStr>(cursor: Option<&str>) -> Result<Option<T>> {
     let parsed = cursor.filter(|cursor| !cursor.is_empty()).map(str::parse).transpose();
     parsed.map_err(|_| Error::invalid("That cursor is not valid. Pass the next_cursor of the page before."))
+}
+
+/// Refuses a save whose form was filled in from settings that have changed since. `describe` gives them as they are.
+pub(crate) fn check_unchanged<T: PartialEq>(
+    seen: Option<&T>,
+    stored: &T,
+    describe: impl FnOnce(&T) -> String,
+) -> Result<()> {
+    if seen.is_none_or(|seen| seen == stored) {
+        return Ok(());
+    }
+    Err(Error::conflict(format!(
+        "Someone else changed this while you were editing, so nothing was saved. It is now: {}. Load their \
+         version, then make your change again.",
+        crate::validate::shortened(&describe(stored), 500)
+    )))
 }
 
 /// SQLite has no unsigned integers.

@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 use futures::StreamExt;
-use pols_api::{OpenTerminal, Terminal, TerminalControl, TerminalEvent, TerminalId, WindowSize, limits};
+use pols_api::{
+    OpenTerminal, Terminal, TerminalControl, TerminalEvent, TerminalId, Timestamp, WindowSize, limits,
+};
 use pols_channel::proto::{self, terminal_input::Input, terminal_output::Output};
 
 use crate::{
@@ -10,7 +12,9 @@ use crate::{
     access::Operation,
     guest::{self, pieces},
     sandboxes::SandboxRow,
-    secrets, validate,
+    secrets,
+    timeline::Entry,
+    validate,
 };
 
 const FIRST_SIZE: WindowSize = WindowSize { cols: 80, rows: 24 };
@@ -46,10 +50,12 @@ impl Control {
         let guest = self.guest(&sandbox).await?;
         let terminal = Terminal { id: TerminalId::from_entropy(secrets::random()?), name };
         let size = Some(validate::window(request.size.unwrap_or(FIRST_SIZE)));
-        let new = proto::NewTerminal { id: terminal.id.to_string(), name: terminal.name.clone(), size };
-        guest::reply(guest.client().open_terminal(new)).await?;
+        let by_agent = actor.key_id().is_some();
+        let new =
+            proto::NewTerminal { id: terminal.id.to_string(), name: terminal.name.clone(), size, by_agent };
+        let opening = async move { guest::reply(guest.client().open_terminal(new)).await };
+        permit.perform(opening, guest::if_done(terminal.name.clone())).await?;
         self.until_reported(&sandbox, |report| report.terminals.contains(&terminal)).await;
-        permit.record(&terminal.name).await?;
         Ok(terminal)
     }
 
@@ -64,20 +70,24 @@ impl Control {
         let terminal =
             Terminal { id: id.clone(), name: validate::label("The terminal's name", name)?.to_owned() };
         let renamed = proto::Terminal { id: id.to_string(), name: terminal.name.clone() };
-        guest::reply(self.guest(&sandbox).await?.client().rename_terminal(renamed)).await?;
+        let mut guest = self.guest(&sandbox).await?.client();
+        let renaming = async move { guest::reply(guest.rename_terminal(renamed)).await };
+        permit.perform(renaming, guest::if_done(terminal.name.clone())).await?;
         self.until_reported(&sandbox, |report| report.terminals.contains(&terminal)).await;
-        permit.record(&terminal.name).await?;
         Ok(terminal)
     }
 
     pub async fn close_terminal(&self, actor: &Actor, sandbox: &str, id: &TerminalId) -> Result<()> {
+        let name = self.terminal_name(&self.find_for(actor, sandbox).await?, id);
+        let actor = &actor.about(&name);
         let (permit, sandbox) = self.permit_on(actor, Operation::CloseTerminal, sandbox).await?;
-        let name = self.terminal_name(&sandbox, id);
         let closed = proto::TerminalRef { id: id.to_string() };
-        guest::reply(self.guest(&sandbox).await?.client().close_terminal(closed)).await?;
+        let mut guest = self.guest(&sandbox).await?.client();
+        let closing = async move { guest::reply(guest.close_terminal(closed)).await };
+        permit.perform(closing, guest::if_done(name)).await?;
         self.until_reported(&sandbox, |report| report.terminals.iter().all(|terminal| terminal.id != *id))
             .await;
-        permit.record(&name).await
+        Ok(())
     }
 
     /// Keys and resizes from an actor who may only watch are dropped.
@@ -93,18 +103,25 @@ impl Control {
         let controls = permit.operation == Operation::ControlTerminal;
         let guest = self.guest(&sandbox).await?;
 
+        let name = self.terminal_name(&sandbox, id);
+        let (control, first_keys) = (self.clone(), parking_lot::Mutex::new(Some(permit.entry(&name))));
         let attach = Input::Attach(proto::TerminalRef { id: id.to_string() });
-        let (input, requests) = guest::requests(attach, move |input| match input {
+        let (input, requests) = guest::requests(vec![attach], move |input| match input {
             TerminalInput::Control(TerminalControl::Ack { bytes }) => vec![Input::AckBytes(bytes)],
             _ if !controls => vec![],
             TerminalInput::Control(TerminalControl::Resize(size)) => {
                 vec![Input::Resize(validate::window(size))]
             }
-            TerminalInput::Keys(data) => pieces(data).map(Input::Data).collect(),
+            TerminalInput::Keys(data) => {
+                if let Some(entry) = first_keys.lock().take() {
+                    control.note(Entry { at: Timestamp::now(), ..entry });
+                }
+                pieces(data).map(Input::Data).collect()
+            }
         });
         let requests = requests.map(|input| proto::TerminalInput { input: Some(input) });
         let replies = guest::reply(guest.client().attach_terminal(requests)).await?;
-        permit.record(&self.terminal_name(&sandbox, id)).await?;
+        permit.record_as(Operation::WatchTerminal, &name).await?;
 
         let presence = self.presence(actor, &sandbox.id);
         let output = replies.filter_map(move |reply| {

@@ -29,10 +29,20 @@ impl Control {
     }
 
     /// Returns the new signing secret, which is not shown again.
-    pub async fn set_webhook(&self, actor: &Actor, url: Option<&str>) -> Result<Option<String>> {
+    pub async fn set_webhook(
+        &self,
+        actor: &Actor,
+        url: Option<&str>,
+        seen: Option<&Option<String>>,
+    ) -> Result<Option<String>> {
         let permit = self.permit(actor, Operation::SetWebhook)?;
         let (url, secret) = (url.map(checked_url).transpose()?, secrets::random::<32>()?);
         let mut transaction = self.store.begin().await?;
+        let stored =
+            sqlx::query_scalar("SELECT webhook_url FROM orgs WHERE id = $1").bind(actor.org.as_str());
+        crate::store::check_unchanged(seen, &stored.fetch_one(&mut *transaction).await?, |url| {
+            url.clone().unwrap_or_else(|| "no webhook".to_owned())
+        })?;
         let sealed = url.as_ref().map(|_| self.keyring.seal(actor.org.as_str(), &secret)).transpose()?;
         let update = sqlx::query("UPDATE orgs SET webhook_url = $1, webhook_secret = $2 WHERE id = $3");
         update

@@ -4,7 +4,7 @@ use axum::{
     body::Body,
     extract::{FromRequestParts, Request, State},
     middleware::Next,
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
@@ -12,18 +12,29 @@ use http::header;
 use pols_api::{ErrorCode, limits::JSON_BODY_BYTES};
 use pols_control::Control;
 
-use super::extract::Caller;
+use super::{
+    extract::Caller,
+    unknown_input::{Described, check_no_body},
+};
+use crate::problem::Result;
 
 /// A request without a good key passes untouched: its route refuses it, or needs none.
-pub async fn identify(State(control): State<Control>, request: Request, next: Next) -> Response {
+pub async fn identify(State(control): State<Control>, request: Request, next: Next) -> Result<Response> {
     let (mut head, mut body) = request.into_parts();
     match Caller::from_request_parts(&mut head, &control).await {
         Err(refusal) if refusal.0.code == ErrorCode::Unauthenticated => {}
-        Err(refusal) => return refusal.into_response(),
+        Err(refusal) => return Err(refusal),
         Ok(Caller(_, actor)) => {
-            let mut whole = None;
-            if actor.can_be_asked() {
+            let route = Described::of(&head);
+            if let Some((route, query)) = route.as_ref().zip(head.uri.query()) {
+                route.check_query(query)?;
+            }
+            let (mut whole, refuses_a_body) = (None, route.is_some_and(|route| route.refuses_a_body()));
+            if actor.can_be_asked() || refuses_a_body {
                 (body, whole) = read_ahead(body).await;
+            }
+            if refuses_a_body {
+                check_no_body(whole.as_deref())?;
             }
             let target = head.uri.path_and_query().map_or("", |target| target.as_str()).replace("%2F", "/");
             let stream = head
@@ -35,7 +46,7 @@ pub async fn identify(State(control): State<Control>, request: Request, next: Ne
             head.extensions.insert(actor.asking(request, whole));
         }
     }
-    next.run(Request::from_parts(head, body)).await
+    Ok(next.run(Request::from_parts(head, body)).await)
 }
 
 /// The same body, and its bytes if there are few enough.

@@ -29,7 +29,7 @@ async fn set_egress(
     Path(sb): Path<String>,
     Json(request): Json<SetEgress>,
 ) -> Result<Json<SandboxEgress>> {
-    Ok(Json(control.set_egress(&actor, &sb, request.policy).await?))
+    Ok(Json(control.set_egress(&actor, &sb, request.policy, None).await?))
 }
 
 /// List a sandbox's open and recent outgoing connections

@@ -38,7 +38,8 @@ impl IntoResponse for FileContent {
 
 /// List a folder
 ///
-/// A relative path starts at /home/user. A caller who may only watch sees nothing outside it.
+/// A relative path starts at /home/user. A caller who may only watch sees nothing outside it, and nothing
+/// there that may hold a credential.
 #[utoipa::path(get, path = "/sandboxes/{sb}/files", tag = "files", params(ListFiles),
     responses((status = 200, description = "One page", body = FilePage)))]
 async fn list_files(
@@ -50,6 +51,8 @@ async fn list_files(
 }
 
 /// Remove a file, a link or a folder
+///
+/// A folder that is or holds a mount, such as a volume, is refused whole.
 #[utoipa::path(delete, path = "/sandboxes/{sb}/files", tag = "files", params(RemoveFile),
     responses((status = 204, description = "Removed")))]
 async fn remove_file(

@@ -1,5 +1,5 @@
 use http::StatusCode;
-use pols_api::{CreateLink, Link, LinkId, Page, Viewer, ViewerId};
+use pols_api::{CreateLink, Link, LinkId, Page, UpdateLink, Viewer, ViewerId};
 use utoipa_axum::routes;
 
 use super::{
@@ -11,7 +11,7 @@ use crate::problem::Result;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_links, create_link))
-        .routes(routes!(revoke_link))
+        .routes(routes!(update_link, revoke_link))
         .routes(routes!(list_viewers))
         .routes(routes!(remove_viewer))
 }
@@ -32,6 +32,17 @@ async fn create_link(
     Json(request): Json<CreateLink>,
 ) -> Result<(StatusCode, Json<Link>)> {
     Ok((StatusCode::CREATED, Json(control.create_link(&actor, &sb, request).await?)))
+}
+
+/// Choose the ports that a link opens
+#[utoipa::path(patch, path = "/links/{link}", tag = "links", request_body = UpdateLink,
+    responses((status = 200, description = "The link", body = Link)))]
+async fn update_link(
+    Caller(control, actor): Caller,
+    Path(link): Path<LinkId>,
+    Json(request): Json<UpdateLink>,
+) -> Result<Json<Link>> {
+    Ok(Json(control.update_link(&actor, &link, request).await?))
 }
 
 /// Revoke a link and close its connections

@@ -23,6 +23,7 @@ mod takeover;
 mod team;
 mod terminals;
 mod tunnels;
+mod unknown_input;
 mod vault;
 mod workspaces;
 

@@ -46,6 +46,7 @@ pub fn complete(routes: OpenApi) -> OpenApi {
             let (kind, description) = match name {
                 "sb" => (Type::String, "A sandbox's id or name".to_owned()),
                 "port" => (Type::Integer, "The port in the sandbox".to_owned()),
+                "event" => (Type::Integer, "The event's id".to_owned()),
                 "template" | "volume" | "secret" => (Type::String, format!("The {name}'s id or name")),
                 "image" => (Type::String, "An image's name or digest".to_owned()),
                 _ => (Type::String, format!("The {name}'s id")),

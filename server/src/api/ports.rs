@@ -22,7 +22,7 @@ async fn list_ports(Caller(control, actor): Caller, Path(sb): Path<String>) -> R
     Ok(Json(Page::whole(control.list_ports(&actor, &sb).await?)))
 }
 
-/// Publish a port on an origin of its own, or change whether it is public
+/// Publish a port on an origin of its own, or change who may use it
 #[utoipa::path(post, path = "/sandboxes/{sb}/ports", tag = "ports", request_body = PublishPort,
     responses((status = 200, description = "The port", body = Port)))]
 async fn publish_port(

@@ -1,6 +1,7 @@
 //! What pols measures and remembers.
 
 use axum::response::Response;
+use http::StatusCode;
 use pols_api::{Event, EventQuery, ExportQuery, OrgStats, Page, SandboxStats, Usage, UsageQuery};
 use utoipa_axum::routes;
 
@@ -16,6 +17,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_sandbox_stats))
         .routes(routes!(list_events))
         .routes(routes!(export_events))
+        .routes(routes!(redact_event))
         .routes(routes!(get_usage))
         .routes(routes!(export_usage))
 }
@@ -55,6 +57,15 @@ async fn export_events(
     Query(export): Query<ExportQuery>,
 ) -> Result<Response> {
     download::events(&control, &actor, query, export).await
+}
+
+/// Erase an event's text (admins only)
+///
+/// Who did what and when stays. A command's start and end are erased together, and the redaction is recorded.
+#[utoipa::path(post, path = "/events/{event}/redact", tag = "records", responses((status = 204, description = "Erased")))]
+async fn redact_event(Caller(control, actor): Caller, Path(event): Path<u64>) -> Result<StatusCode> {
+    control.redact_event(&actor, event).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// A month's running time and its cost

@@ -75,7 +75,7 @@ async fn update_sandbox(
     Path(sb): Path<String>,
     Json(request): Json<UpdateSandbox>,
 ) -> Result<Json<Sandbox>> {
-    Ok(Json(control.update_sandbox(&actor, &sb, request).await?))
+    Ok(Json(control.update_sandbox(&actor, &sb, request, None).await?))
 }
 
 /// Delete a sandbox and its disk

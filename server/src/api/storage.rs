@@ -1,7 +1,7 @@
 //! Templates and volumes.
 
 use http::StatusCode;
-use pols_api::{CreateVolume, Page, SaveTemplate, Template, Volume};
+use pols_api::{CreateVolume, Page, SaveTemplate, Template, UpdateTemplate, Volume};
 use utoipa_axum::routes;
 
 use super::{
@@ -13,18 +13,20 @@ use crate::problem::Result;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_templates, save_template))
-        .routes(routes!(get_template, delete_template))
+        .routes(routes!(get_template, update_template, delete_template))
         .routes(routes!(list_volumes, create_volume))
         .routes(routes!(get_volume, delete_volume))
 }
 
-/// List the org's templates
+/// List the templates that you may use
 #[utoipa::path(get, path = "/templates", tag = "templates", responses((status = 200, description = "By name", body = Page<Template>)))]
 async fn list_templates(Caller(control, actor): Caller) -> Result<Json<Page<Template>>> {
     Ok(Json(Page::whole(control.list_templates(&actor).await?)))
 }
 
 /// Save a sandbox's disk as a template
+///
+/// A disk holds credentials, so the template is its maker's and the admins' until it is shared with the org.
 #[utoipa::path(post, path = "/templates", tag = "templates", request_body = SaveTemplate, params(IdempotencyKey),
     responses((status = 201, description = "The template", body = Template)))]
 async fn save_template(
@@ -43,6 +45,17 @@ async fn get_template(
     Path(template): Path<String>,
 ) -> Result<Json<Template>> {
     Ok(Json(control.get_template(&actor, &template).await?))
+}
+
+/// Share a template with the org, or take it back
+#[utoipa::path(patch, path = "/templates/{template}", tag = "templates", request_body = UpdateTemplate,
+    responses((status = 200, description = "The template", body = Template)))]
+async fn update_template(
+    Caller(control, actor): Caller,
+    Path(template): Path<String>,
+    Json(request): Json<UpdateTemplate>,
+) -> Result<Json<Template>> {
+    Ok(Json(control.update_template(&actor, &template, request).await?))
 }
 
 /// Delete a template. Sandboxes made from it are unharmed.

@@ -1,7 +1,7 @@
 //! An agent's side of working with people.
 
 use http::StatusCode;
-use pols_api::{AskForHelp, ControlState, HelpId, HelpRequest, Page, Wait};
+use pols_api::{AskForHelp, ControlState, HelpId, HelpRequest, Page, PrivateEntry, Wait};
 use utoipa_axum::routes;
 
 use super::{
@@ -13,6 +13,7 @@ use crate::problem::Result;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(get_control))
+        .routes(routes!(list_private_entries))
         .routes(routes!(ask_for_help))
         .routes(routes!(list_help))
         .routes(routes!(get_help, cancel_help))
@@ -29,9 +30,17 @@ async fn get_control(
     Ok(Json(control.control_state(&actor, &sb, patience).await?))
 }
 
+/// List the org's private entries, each of which lasts until a person ends it in the console
+#[utoipa::path(get, path = "/private-entries", tag = "takeover",
+    responses((status = 200, description = "Oldest first", body = Page<PrivateEntry>)))]
+async fn list_private_entries(Caller(control, actor): Caller) -> Result<Json<Page<PrivateEntry>>> {
+    Ok(Json(Page::whole(control.list_private_entries(&actor).await?)))
+}
+
 /// Ask for a person
 ///
-/// A sandbox has one open request. The same reason returns it, and another replaces it.
+/// A sandbox has one open request. The same reason returns it, or its answer if this key has not read that
+/// yet. Another reason replaces it.
 #[utoipa::path(post, path = "/sandboxes/{sb}/help-requests", tag = "takeover", request_body = AskForHelp,
     responses((status = 201, description = "The request", body = HelpRequest)))]
 async fn ask_for_help(

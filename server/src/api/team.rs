@@ -79,5 +79,5 @@ async fn set_quota(
     Path(org): Path<OrgId>,
     Json(quota): Json<Quota>,
 ) -> Result<Json<QuotaStatus>> {
-    Ok(Json(control.set_quota(&actor, &org, quota).await?))
+    Ok(Json(control.set_quota(&actor, &org, quota, None).await?))
 }

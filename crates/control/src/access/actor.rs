@@ -44,6 +44,8 @@ pub(crate) struct Holder {
     pub member: Option<(Person, LoginId)>,
     pub sandbox: SandboxId,
     pub scopes: Vec<LinkScope>,
+    /// Those that its maker picked.
+    pub ports: Vec<u16>,
     pub control: bool,
 }
 

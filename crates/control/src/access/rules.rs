@@ -6,7 +6,7 @@ use super::{
     Actor, Grant, Operation,
     operations::{Class, Rule, Scope, Who},
 };
-use crate::{Error, Result, takeover::Restraint};
+use crate::{Error, Result, configure::Affected, takeover::Restraint};
 
 impl Operation {
     /// Whether `actor` may do this to something that `owner` owns, or to the org when there is none.
@@ -59,7 +59,7 @@ impl Operation {
             LinkScope::Desktop => Self::WatchDesktop,
             LinkScope::Terminal => Self::WatchTerminal,
             LinkScope::Files => Self::WatchFiles,
-            LinkScope::Ports => Self::VisitPort,
+            LinkScope::Ports => Self::VisitSharedPort,
             LinkScope::Stats => Self::ReadStats,
             LinkScope::Timeline => Self::ReadTimeline,
         }
@@ -112,6 +112,33 @@ impl Operation {
         }
     }
 
+    /// The sandboxes that must be configured again after this.
+    pub fn reconfigures(self) -> Option<Affected> {
+        match self {
+            Self::SetEgress | Self::BeginPrivacy | Self::EndOwnPrivacy | Self::EndAnyPrivacy => {
+                Some(Affected::Sandbox)
+            }
+            Self::SetOrgEgress
+            | Self::SetRecording
+            | Self::SetRole
+            | Self::RemoveMember
+            | Self::LeaveOrg
+            | Self::SetOwnSecret
+            | Self::SetOrgSecret
+            | Self::DeleteOwnSecret
+            | Self::DeleteOrgSecret => Some(Affected::Org),
+            Self::DeleteAccount | Self::DeleteAnyAccount => Some(Affected::Server),
+            _ => None,
+        }
+    }
+
+    /// Whether its timeline entry holds free text, in which a sandbox's credentials could stand.
+    pub fn records_free_text(self) -> bool {
+        let rule = self.rule();
+        rule.class != Class::Read
+            && matches!(rule.scope, Scope::Commands | Scope::Files | Scope::Terminals | Scope::Desktop)
+    }
+
     /// What pages must read again after this, besides its sandbox and the timeline.
     pub fn change(self) -> Option<Change> {
         match self.rule().scope {
@@ -120,9 +147,9 @@ impl Operation {
             Scope::Vault => Some(Change::Vault),
             // Stopping a sandbox cancels its request for help.
             Scope::Sandboxes if self.rule().class == Class::Destructive => Some(Change::Inbox),
-            _ if matches!(self, Self::AskForHelp | Self::CancelHelp | Self::AnswerHelp) => {
-                Some(Change::Inbox)
-            }
+            Scope::Desktop if self.rule().class == Class::Write => Some(Change::Inbox),
+            _ if matches!(self, Self::MoveControl | Self::BeginPrivacy) => Some(Change::Inbox),
+            _ if matches!(self, Self::ShareTemplate | Self::UnshareTemplate) => Some(Change::Templates),
             _ => None,
         }
     }
@@ -138,7 +165,7 @@ impl Operation {
         let rule = self.rule();
         (rule.class == Class::Destructive && rule.scope != Scope::Files)
             || matches!(rule.scope, Scope::Account | Scope::Credentials | Scope::Team)
-            || self == Self::PublishPort
+            || matches!(self, Self::PublishPort | Self::SetLinkPorts)
     }
 }
 
@@ -206,15 +233,25 @@ mod tests {
     fn link(scopes: &[LinkScope], control: bool) -> Grant {
         let (link, viewer, sandbox) =
             (LinkId::from_entropy(ME), ViewerId::from_entropy(ME), SandboxId::from_entropy(ME));
-        Grant::Link(Holder { link, viewer, member: None, sandbox, scopes: scopes.to_vec(), control })
+        Grant::Link(Holder {
+            link,
+            viewer,
+            member: None,
+            sandbox,
+            scopes: scopes.to_vec(),
+            ports: vec![],
+            control,
+        })
     }
 
     #[test]
-    fn a_viewer_changes_nothing_but_their_own_account() {
+    fn a_viewer_changes_nothing_but_their_own_account_and_uses_only_ports_that_are_shared() {
         for operation in allowed(Role::Viewer, login(), Some(ME)) {
             let rule = operation.rule();
             assert!(
-                rule.class == Class::Read || matches!(rule.scope, Scope::Account | Scope::Credentials),
+                rule.class == Class::Read
+                    || matches!(rule.scope, Scope::Account | Scope::Credentials)
+                    || operation == Operation::VisitSharedPort,
                 "{operation:?}"
             );
         }
@@ -222,8 +259,9 @@ mod tests {
 
     #[test]
     fn a_member_gets_no_shell_in_the_sandbox_of_another() {
-        let executes =
-            |operations: Vec<Operation>| operations.iter().any(|op| op.rule().class == Class::Execute);
+        let executes = |operations: Vec<Operation>| {
+            operations.iter().any(|op| op.rule().class == Class::Execute && *op != Operation::VisitSharedPort)
+        };
         assert!(!executes(allowed(Role::Member, login(), Some(SOMEONE_ELSE))));
         assert!(executes(allowed(Role::Member, login(), Some(ME))));
         assert!(executes(allowed(Role::Admin, login(), Some(SOMEONE_ELSE))));

@@ -125,5 +125,6 @@ pub(super) async fn revoke(transaction: &mut Transaction, actor: &Actor, id: &Ke
         .bind(id.as_str())
         .execute(&mut **transaction)
         .await?;
+    crate::takeover::cancel_help_of_revoked_keys(transaction).await?;
     Ok(name)
 }

@@ -133,7 +133,6 @@ impl Control {
         permit.commit(transaction, &user.name).await?;
         for membership in orgs {
             self.changes.publish(&membership.org.id, pols_api::Change::Everything);
-            self.reconfigure_org(&membership.org.id).await?;
         }
         Ok(())
     }

@@ -76,9 +76,8 @@ impl Control {
         let hash = passwords::hash(password).await?;
         let mut transaction = self.store.begin().await?;
         let user = by_reset_token(&mut *transaction, token).await?;
-        reset(transaction, &user, &hash).await?;
-        self.changes.access_changed();
-        Ok(())
+        reset(&mut transaction, &user, &hash).await?;
+        self.commit_and_recheck_access(transaction).await
     }
 }
 
@@ -92,7 +91,8 @@ pub async fn reset_password(state_dir: &Path, email: &str, password: &str) -> Re
     let user = user.ok_or_else(|| {
         Error::not_found(format!("There is no account for {email}. Check --email and --data-dir."))
     })?;
-    reset(transaction, &user, &hash).await
+    reset(&mut transaction, &user, &hash).await?;
+    Ok(transaction.commit().await?)
 }
 
 async fn by_reset_token(database: impl SqliteExecutor<'_>, token: &str) -> Result<UserRow> {
@@ -104,15 +104,15 @@ async fn by_reset_token(database: impl SqliteExecutor<'_>, token: &str) -> Resul
     })
 }
 
-async fn reset(mut transaction: Transaction, user: &UserRow, password_hash: &str) -> Result<()> {
+async fn reset(transaction: &mut Transaction, user: &UserRow, password_hash: &str) -> Result<()> {
     let statements = [
         "DELETE FROM logins WHERE user_id = $1",
         "UPDATE users SET password_hash = $2, reset_hash = NULL WHERE id = $1",
     ];
-    run_each(&mut transaction, &statements, &[user.id.as_str(), password_hash]).await?;
-    run_each(&mut transaction, &totp::FORGET, &[user.id.as_str()]).await?;
-    for membership in members::orgs_of(&mut *transaction, &user.id).await? {
-        Entry::new(&membership.org.id, None, "account.reset", &user.name).insert(&mut transaction).await?;
+    run_each(transaction, &statements, &[user.id.as_str(), password_hash]).await?;
+    run_each(transaction, &totp::FORGET, &[user.id.as_str()]).await?;
+    for membership in members::orgs_of(&mut **transaction, &user.id).await? {
+        Entry::new(&membership.org.id, None, "account.reset", &user.name).insert(transaction).await?;
     }
-    Ok(transaction.commit().await?)
+    Ok(())
 }

@@ -9,7 +9,7 @@ use tokio::sync::{
     watch,
 };
 
-use crate::{Actor, Control, Ended, Result, access::Operation, secrets};
+use crate::{Actor, Control, Ended, Error, Result, access::Operation, secrets, store::Transaction};
 
 /// A listener that falls further behind than this is told to read everything again.
 const BACKLOG: usize = 1024;
@@ -59,6 +59,17 @@ impl Changes {
 }
 
 impl Control {
+    /// For a write that ends rights and has no permit to commit through.
+    pub(crate) async fn commit_and_recheck_access(&self, transaction: Transaction) -> Result<()> {
+        let control = self.clone();
+        // In a task of its own, so that a caller who hangs up leaves no connection unchecked.
+        let committed =
+            tokio::spawn(
+                async move { transaction.commit().await.map(|()| control.changes.access_changed()) },
+            );
+        Ok(committed.await.map_err(Error::internal)??)
+    }
+
     /// Resolves when the actor's login or key ends.
     pub fn until_grant_ends(&self, actor: &Actor) -> Result<Ended> {
         self.tether(&self.permit(actor, Operation::ReadIdentity)?)

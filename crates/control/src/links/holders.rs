@@ -99,7 +99,8 @@ impl Control {
         login: Option<Actor>,
         unlocked: bool,
     ) -> Result<Actor> {
-        let columns = "g.id, g.sandbox_id, g.scopes, g.control, g.audience, g.password_hash, g.expires_at,
+        let columns =
+            "g.id, g.sandbox_id, g.scopes, g.ports, g.control, g.audience, g.password_hash, g.expires_at,
                        g.revoked_at IS NOT NULL AS revoked";
         let query =
             sqlx::query_as(AssertSqlSafe(format!("{} WHERE g.id = $1", Maker::select("links", columns))));
@@ -149,6 +150,7 @@ impl Control {
             member,
             sandbox: terms.sandbox_id,
             scopes: split_words(&terms.scopes),
+            ports: split_words(&terms.ports),
             control: terms.control,
         };
         Ok(maker.through(Grant::Link(holder), Some(terms.expires_at)))

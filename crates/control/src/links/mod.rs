@@ -3,7 +3,8 @@
 mod holders;
 
 use pols_api::{
-    Audience, CreateLink, ErrorCode, Link, LinkId, LinkScope, Person, SandboxId, Timestamp, UserId, limits,
+    Audience, CreateLink, ErrorCode, Link, LinkId, LinkScope, Person, SandboxId, Timestamp, UpdateLink,
+    UserId, limits,
 };
 use sqlx::{FromRow, SqliteExecutor};
 
@@ -25,6 +26,7 @@ struct Terms {
     #[sqlx(try_from = "String")]
     sandbox_id: SandboxId,
     scopes: String,
+    ports: String,
     control: bool,
     #[sqlx(try_from = "String")]
     audience: Audience,
@@ -54,6 +56,36 @@ fn check_may_share(actor: &Actor, sandbox: &SandboxRow, scopes: &[LinkScope], co
     needed.try_for_each(|operation| operation.check(actor, Some(&sandbox.owner_id)))
 }
 
+/// As they are stored.
+fn checked_ports(scopes: &[LinkScope], mut ports: Vec<u16>) -> Result<String> {
+    if !ports.is_empty() && !scopes.contains(&LinkScope::Ports) {
+        return Err(Error::invalid(
+            "Only a link with the ports scope opens ports. Make one with that scope.",
+        ));
+    }
+    ports.sort_unstable();
+    ports.dedup();
+    if ports.len() > limits::PORTS_PER_SANDBOX || ports.contains(&0) {
+        let most = limits::PORTS_PER_SANDBOX;
+        return Err(Error::invalid(format!("A link can open up to {most} ports, each from 1 to 65535.")));
+    }
+    Ok(join_words(&ports))
+}
+
+impl LinkRow {
+    fn in_words(&self) -> String {
+        let kind = if self.terms.control { "control" } else { "view-only" };
+        format!("{}'s {kind} link ({})", self.user_name, self.terms.scopes)
+    }
+}
+
+impl Terms {
+    fn for_timeline(&self) -> String {
+        let ports = if self.ports.is_empty() { String::new() } else { format!("; port {}", self.ports) };
+        format!("{} ({}{ports})", self.id, self.scopes)
+    }
+}
+
 impl Control {
     pub async fn create_link(&self, actor: &Actor, sandbox: &str, request: CreateLink) -> Result<Link> {
         let actor = &actor.sharing(&request.scopes, request.control);
@@ -64,6 +96,12 @@ impl Control {
             return Err(Error::invalid("A link must open something. Give a scope, such as desktop."));
         }
         check_may_share(actor, &sandbox, &scopes, request.control)?;
+        let ports = match request.ports {
+            None if scopes.contains(&LinkScope::Ports) => {
+                self.published_ports(&sandbox.id).await?.iter().map(|port| port.port).collect()
+            }
+            picked => picked.unwrap_or_default(),
+        };
         let seconds = request.expires_in_seconds.unwrap_or(limits::LINK_DEFAULT_SECONDS);
         let asked_end = validate::expiry("A link", seconds, limits::LINK_MAX_SECONDS)?;
         let key_end = actor.key_id().and(actor.expires_at);
@@ -77,6 +115,7 @@ impl Control {
             id: LinkId::from_entropy(secrets::random()?),
             sandbox_id: sandbox.id.clone(),
             scopes: join_words(&scopes),
+            ports: checked_ports(&scopes, ports)?,
             control: request.control,
             audience: request.audience,
             password_hash,
@@ -93,8 +132,8 @@ impl Control {
         }
         sqlx::query(
             "INSERT INTO links (id, org_id, sandbox_id, user_id, key_id, scopes, control, audience, password_hash, created_at,
-                                expires_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                                expires_at, ports)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
         )
         .bind(terms.id.as_str())
         .bind(actor.org.as_str())
@@ -107,9 +146,10 @@ impl Control {
         .bind(&terms.password_hash)
         .bind(created_at.millis())
         .bind(terms.expires_at.millis())
+        .bind(&terms.ports)
         .execute(&mut *transaction)
         .await?;
-        permit.commit(transaction, &format!("{} ({})", terms.id, terms.scopes)).await?;
+        permit.commit(transaction, &terms.for_timeline()).await?;
         let row =
             LinkRow { terms, user_id: actor.user.id.clone(), user_name: actor.user.name.clone(), created_at };
         Ok(self.link_of(row, true))
@@ -119,25 +159,35 @@ impl Control {
     pub async fn list_links(&self, actor: &Actor, sandbox: &str) -> Result<Vec<Link>> {
         let (_, sandbox) = self.permit_on(actor, Operation::ListLinks, sandbox).await?;
         let rows = live_links(self.store.read(), &sandbox.id).await?;
-        let seen = |row: LinkRow| {
-            let (scopes, control) = (split_words(&row.terms.scopes), row.terms.control);
-            let could_make_it = check_may_share(actor, &sandbox, &scopes, control).is_ok()
-                && !actor.sharing(&scopes, control).is_opposed(sharing(control));
-            self.link_of(row, could_make_it)
-        };
-        Ok(rows.into_iter().map(seen).collect())
+        Ok(rows.into_iter().map(|row| self.link_seen_by(actor, &sandbox, row)).collect())
+    }
+
+    /// Connections to the ports that it no longer opens are closed.
+    pub async fn update_link(&self, actor: &Actor, id: &LinkId, request: UpdateLink) -> Result<Link> {
+        let mut row = self.find_link(actor, id).await?;
+        let takes_away = split_words(&row.terms.ports).iter().any(|port| !request.ports.contains(port));
+        let effects =
+            [Operation::VisitSharedPort].into_iter().chain(takes_away.then_some(Operation::RevokeLink));
+        let judged = &actor.amounting_to(effects).about(row.in_words());
+        let (permit, sandbox) =
+            self.permit_on(judged, Operation::SetLinkPorts, row.terms.sandbox_id.as_str()).await?;
+        row.terms.ports = checked_ports(&split_words(&row.terms.scopes), request.ports)?;
+        let mut transaction = self.store.begin().await?;
+        let update = sqlx::query(
+            "UPDATE links SET ports = $1 WHERE id = $2 AND revoked_at IS NULL AND expires_at > $3",
+        );
+        let update = update.bind(&row.terms.ports).bind(id.as_str()).bind(Timestamp::now().millis());
+        if update.execute(&mut *transaction).await?.rows_affected() == 0 {
+            return Err(Error::conflict("That link has expired or was revoked. Make a new one."));
+        }
+        permit.commit(transaction, &row.terms.for_timeline()).await?;
+        Ok(self.link_seen_by(actor, &sandbox, row))
     }
 
     pub async fn revoke_link(&self, actor: &Actor, id: &LinkId) -> Result<()> {
-        let sandbox: Option<String> =
-            sqlx::query_scalar("SELECT sandbox_id FROM links WHERE id = $1 AND org_id = $2")
-                .bind(id.as_str())
-                .bind(actor.org.as_str())
-                .fetch_optional(self.store.read())
-                .await?;
-        let sandbox = sandbox
-            .ok_or_else(|| Error::not_found(format!("There is no link {id}. `pols share ls` lists them.")))?;
-        let (permit, _) = self.permit_on(actor, Operation::RevokeLink, &sandbox).await?;
+        let row = self.find_link(actor, id).await?;
+        let actor = &actor.about(row.in_words());
+        let (permit, _) = self.permit_on(actor, Operation::RevokeLink, row.terms.sandbox_id.as_str()).await?;
         let mut transaction = self.store.begin().await?;
         sqlx::query("UPDATE links SET revoked_at = COALESCE(revoked_at, $1) WHERE id = $2")
             .bind(Timestamp::now().millis())
@@ -147,8 +197,23 @@ impl Control {
         permit.commit(transaction, id.as_str()).await
     }
 
+    async fn find_link(&self, actor: &Actor, id: &LinkId) -> Result<LinkRow> {
+        let query = sqlx::query_as(
+            "SELECT l.*, u.name AS user_name FROM links l JOIN users u ON u.id = l.user_id WHERE l.id = $1 AND l.org_id = $2",
+        );
+        let row = query.bind(id.as_str()).bind(actor.org.as_str()).fetch_optional(self.store.read()).await?;
+        row.ok_or_else(|| Error::not_found(format!("There is no link {id}. `pols share ls` lists them.")))
+    }
+
+    fn link_seen_by(&self, actor: &Actor, sandbox: &SandboxRow, row: LinkRow) -> Link {
+        let (scopes, control) = (split_words(&row.terms.scopes), row.terms.control);
+        let could_make_it = check_may_share(actor, sandbox, &scopes, control).is_ok()
+            && !actor.sharing(&scopes, control).is_opposed(sharing(control));
+        self.link_of(row, could_make_it)
+    }
+
     fn link_of(&self, row: LinkRow, with_address: bool) -> Link {
-        let Terms { id, sandbox_id, scopes, control, audience, password_hash, expires_at } = row.terms;
+        let Terms { id, sandbox_id, scopes, ports, control, audience, password_hash, expires_at } = row.terms;
         let scopes: Vec<LinkScope> = split_words(&scopes);
         let token = with_address.then(|| self.signer.token(Purpose::Link, id.as_str()));
         let suits_stock_clients =
@@ -161,6 +226,7 @@ impl Control {
             id,
             sandbox_id,
             scopes,
+            ports: split_words(&ports),
             control,
             audience,
             has_password: password_hash.is_some(),

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use pols_api::{ErrorCode, Timestamp};
+use pols_api::{ErrorCode, PortAccess, Timestamp};
 use pols_channel::{Target, Tunnel};
 
 use crate::{
@@ -84,10 +84,7 @@ impl Control {
     }
 
     pub async fn issue_port_ticket(&self, actor: &Actor, address: &PortAddress) -> Result<String> {
-        self.permit_on(actor, Operation::VisitPort, address.sandbox.as_str())
-            .await
-            .map_err(hide_other_orgs)?;
-        self.is_public(address).await?;
+        self.permit_visit(actor, address, self.access_to(address).await?).await?;
         let (secret, now) = (secrets::new_token()?, Timestamp::now());
         let mut tickets = self.port_tickets.0.lock();
         tickets.retain(|_, ticket| ticket.expires_at > now);
@@ -125,7 +122,8 @@ impl Control {
     ) -> Result<(PortSession, Option<Timestamp>)> {
         let session =
             |sandbox, public| PortSession { control: self.clone(), sandbox, port: address.port, public };
-        if self.is_public(address).await? {
+        let access = self.access_to(address).await?;
+        if access == PortAccess::Public {
             return Ok((session(sandboxes::load(self.store.read(), &address.sandbox).await?, true), None));
         }
         let private = || {
@@ -142,17 +140,40 @@ impl Control {
                 self.actor_of_grant(signed.ok_or_else(private)?.0).await?
             }
         };
-        let (_, sandbox) = self
-            .permit_on(&actor, Operation::VisitPort, address.sandbox.as_str())
-            .await
-            .map_err(hide_other_orgs)?;
-        Ok((session(sandbox, false), actor.expires_at))
+        Ok((session(self.permit_visit(&actor, address, access).await?, false), actor.expires_at))
     }
 
-    async fn is_public(&self, address: &PortAddress) -> Result<bool> {
-        let query = sqlx::query_scalar("SELECT public FROM ports WHERE sandbox_id = $1 AND port = $2");
-        let public =
+    /// Using an app is not watching: a notebook or an admin page gives its visitors a shell.
+    async fn permit_visit(
+        &self,
+        actor: &Actor,
+        address: &PortAddress,
+        access: PortAccess,
+    ) -> Result<SandboxRow> {
+        let sandbox = self.find_for(actor, address.sandbox.as_str()).await.map_err(hide_other_orgs)?;
+        let (port, is_private) = (address.port, access == PortAccess::Private);
+        if access != PortAccess::Public && actor.holder().is_some_and(|holder| !holder.ports.contains(&port))
+        {
+            return Err(Error::forbidden(format!(
+                "This link does not open port {port}. Ask for one that does."
+            )));
+        }
+        // For a link, this asks about its maker.
+        if is_private && !actor.controls(&sandbox.owner_id) {
+            return Err(Error::forbidden(format!(
+                "Port {port} is open only to those who control its sandbox. Ask its owner to open it to the org, \
+                 or for a link to it."
+            )));
+        }
+        let is_own = is_private && actor.holder().is_none();
+        let operation = if is_own { Operation::VisitPort } else { Operation::VisitSharedPort };
+        Ok(self.permit_on(actor, operation, sandbox.id.as_str()).await?.1)
+    }
+
+    async fn access_to(&self, address: &PortAddress) -> Result<PortAccess> {
+        let query = sqlx::query_as("SELECT org, public FROM ports WHERE sandbox_id = $1 AND port = $2");
+        let row =
             query.bind(address.sandbox.as_str()).bind(address.port).fetch_optional(self.store.read()).await?;
-        public.ok_or_else(unpublished)
+        row.map(|(org, public)| PortAccess::new(org, public)).ok_or_else(unpublished)
     }
 }

@@ -1,6 +1,6 @@
 //! Which ports are published, and which could be.
 
-use pols_api::{ErrorCode, Listener, Port, PublishPort, SandboxId, limits};
+use pols_api::{ErrorCode, Listener, Port, PortAccess, PublishPort, SandboxId, limits};
 
 use crate::{Actor, Control, Error, PortAddress, Result, access::Operation, sandboxes};
 
@@ -14,14 +14,9 @@ pub(crate) fn is_reserved(port: u16) -> bool {
 impl Control {
     pub async fn list_ports(&self, actor: &Actor, sandbox: &str) -> Result<Vec<Port>> {
         let (_, sandbox) = self.permit_on(actor, Operation::ListPorts, sandbox).await?;
-        let rows: Vec<(u16, bool)> =
-            sqlx::query_as("SELECT port, public FROM ports WHERE sandbox_id = $1 ORDER BY port")
-                .bind(sandbox.id.as_str())
-                .fetch_all(self.store.read())
-                .await?;
-        let mut ports: Vec<Port> =
-            rows.into_iter().map(|(port, public)| self.port(&sandbox.id, port, public)).collect();
+        let mut ports = self.published_ports(&sandbox.id).await?;
         if let Some(holder) = actor.holder() {
+            ports.retain(|port| port.public || holder.ports.contains(&port.port));
             // A holder has no login, so goes by way of the console, where the link's cookie is.
             for port in ports.iter_mut().filter(|port| !port.public) {
                 let address = PortAddress { sandbox: sandbox.id.clone(), port: port.port };
@@ -31,15 +26,27 @@ impl Control {
         Ok(ports)
     }
 
+    /// By number.
+    pub(crate) async fn published_ports(&self, sandbox: &SandboxId) -> Result<Vec<Port>> {
+        let query = sqlx::query_as("SELECT port, org, public FROM ports WHERE sandbox_id = $1 ORDER BY port");
+        let rows: Vec<(u16, bool, bool)> = query.bind(sandbox.as_str()).fetch_all(self.store.read()).await?;
+        Ok(rows.into_iter().map(|(port, org, public)| self.port(sandbox, port, org, public)).collect())
+    }
+
     pub async fn list_listeners(&self, actor: &Actor, sandbox: &str) -> Result<Vec<Listener>> {
         let (_, sandbox) = self.permit_on(actor, Operation::ListListeners, sandbox).await?;
         self.reported(&sandbox, |report| report.listeners.clone()).await
     }
 
-    /// Publishing a port again changes whether it is public.
+    /// Publishing a port again changes who may use it.
     pub async fn publish_port(&self, actor: &Actor, sandbox: &str, request: PublishPort) -> Result<Port> {
+        let PublishPort { port, org, public } = request;
+        let access = PortAccess::new(org, public);
+        let actor = &actor.about(format!("port {port} ({access})"));
         let (permit, sandbox) = self.permit_on(actor, Operation::PublishPort, sandbox).await?;
-        let PublishPort { port, public } = request;
+        if org && public {
+            return Err(Error::invalid("A port is for the org or public, not both. Choose one."));
+        }
         if port == 0 {
             return Err(Error::invalid("The port must be from 1 to 65535."));
         }
@@ -69,19 +76,18 @@ impl Control {
             return Err(Error::new(ErrorCode::LimitExceeded, detail));
         }
         sqlx::query(
-            "INSERT INTO ports (sandbox_id, port, public) VALUES ($1, $2, $3)
-             ON CONFLICT (sandbox_id, port) DO UPDATE SET public = excluded.public",
+            "INSERT INTO ports (sandbox_id, port, org, public) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (sandbox_id, port) DO UPDATE SET org = excluded.org, public = excluded.public",
         )
         .bind(sandbox.id.as_str())
         .bind(port)
+        .bind(org)
         .bind(public)
         .execute(&mut *transaction)
         .await?;
-        permit
-            .commit(transaction, &format!("{port} ({})", if public { "public" } else { "private" }))
-            .await?;
+        permit.commit(transaction, &format!("{port} ({access})")).await?;
         self.ports_published.notify_one();
-        Ok(self.port(&sandbox.id, port, public))
+        Ok(self.port(&sandbox.id, port, org, public))
     }
 
     /// The host names of the console and of every published port.
@@ -99,6 +105,7 @@ impl Control {
     }
 
     pub async fn unpublish_port(&self, actor: &Actor, sandbox: &str, port: u16) -> Result<()> {
+        let actor = &actor.about(format!("port {port}"));
         let (permit, sandbox) = self.permit_on(actor, Operation::UnpublishPort, sandbox).await?;
         let mut transaction = self.store.begin().await?;
         let removed = sqlx::query("DELETE FROM ports WHERE sandbox_id = $1 AND port = $2")
@@ -115,7 +122,12 @@ impl Control {
         permit.commit(transaction, &port.to_string()).await
     }
 
-    pub(crate) fn port(&self, sandbox: &SandboxId, port: u16, public: bool) -> Port {
-        Port { port, url: self.site.port_origin(&PortAddress { sandbox: sandbox.clone(), port }), public }
+    pub(crate) fn port(&self, sandbox: &SandboxId, port: u16, org: bool, public: bool) -> Port {
+        Port {
+            port,
+            url: self.site.port_origin(&PortAddress { sandbox: sandbox.clone(), port }),
+            org,
+            public,
+        }
     }
 }

@@ -122,9 +122,10 @@ impl Reconciler {
             (Status::Stopping, DesiredState::Running) => (runtime.stop(&self.id).await, Status::Starting),
             (Status::Stopping, _) => (runtime.stop(&self.id).await, Status::Stopped),
             _ => {
-                let (control, live) = (self.control.clone(), self.live.clone());
-                let desk = Desk { control, org: sandbox.org_id.clone(), sandbox: self.id.clone(), live };
+                let (desk, generation) = (self.desk(&sandbox), sandbox.config_generation);
+                desk.hold_privacy(&sandbox);
                 let step = tokio::select! {
+                    never = desk.converge(generation) => match never {},
                     never = desk.keep_time() => match never {},
                     never = desk.record() => match never {},
                     never = announce_output(&desk) => match never {},
@@ -147,6 +148,11 @@ impl Reconciler {
                 Err(error.into())
             }
         }
+    }
+
+    fn desk(&self, sandbox: &SandboxRow) -> Desk {
+        let (control, live) = (self.control.clone(), self.live.clone());
+        Desk { control, org: sandbox.org_id.clone(), sandbox: self.id.clone(), live }
     }
 
     /// Stores the status that a step reached, unless a request has changed the row since it was read.

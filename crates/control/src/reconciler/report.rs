@@ -33,8 +33,8 @@ impl Reconciler {
         let connection = pols_channel::connect(stream)
             .await
             .map_err(|error| Error::new(ErrorCode::GuestFailed, error.to_string()))?;
-        let _configuring = self.live.configuring.lock().await;
-        self.control.configure(&self.id, &self.live, &connection).await?;
+        let mut given = self.live.configuring.lock().await;
+        self.desk(sandbox).configure(&connection, &mut given).await?;
         let stream = guest::reply(connection.client().watch(proto::Empty {})).await?;
         let mut reports = Reports { connection, stream };
         let first = tokio::time::timeout(FIRST_REPORT_WAIT, reports.stream.message()).await;
@@ -87,5 +87,6 @@ fn bounded(state: proto::GuestState) -> GuestReport {
         terminals: state.terminals.iter().filter_map(terminal).take(MAX_REPORTED_ITEMS).collect(),
         desktop_running: state.desktop_running,
         running_commands: state.running_commands > 0,
+        revision: state.revision,
     }
 }

@@ -19,13 +19,12 @@ pub use frames::Frame;
 use pols_api::{OrgId, Recording, RecordingKind, SandboxId, Timestamp};
 pub(crate) use retention::settings_of;
 use segment::Stored;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use crate::{Actor, Control, Error, Result, access::Operation, validate::quoted};
 
 pub(crate) struct Recordings {
     root: PathBuf,
-    settings_changed: watch::Sender<()>,
     sweep_wanted: Notify,
     /// False while the disk is short even without any recordings.
     has_room: AtomicBool,
@@ -33,12 +32,7 @@ pub(crate) struct Recordings {
 
 impl Recordings {
     pub fn new(state_dir: &Path) -> Self {
-        Self {
-            root: state_dir.join("recordings"),
-            settings_changed: watch::Sender::default(),
-            sweep_wanted: Notify::new(),
-            has_room: true.into(),
-        }
+        Self { root: state_dir.join("recordings"), sweep_wanted: Notify::new(), has_room: true.into() }
     }
 
     fn folder(&self, org: &OrgId, sandbox: &SandboxId) -> PathBuf {
@@ -99,8 +93,8 @@ impl Control {
     pub async fn erase_recordings(&self, actor: &Actor, sandbox: &str) -> Result<()> {
         let (permit, sandbox) = self.permit_on(actor, Operation::EraseRecordings, sandbox).await?;
         let folder = self.recordings.folder(&actor.org, &sandbox.id);
-        permit.record("").await?;
-        on_disk(move || segment::list(&folder).iter().try_for_each(Stored::remove)).await
+        let erasing = on_disk(move || segment::list(&folder).iter().try_for_each(Stored::remove));
+        permit.perform(erasing, |erased| Some(if erased.is_ok() { "" } else { "in part" }.to_owned())).await
     }
 
     /// A recording is for those who could also have watched it `live`.

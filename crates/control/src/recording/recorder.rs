@@ -36,12 +36,11 @@ impl Desk {
     /// Records whenever the guest is there, the org wants it and nobody is entering anything in private.
     pub async fn record(&self) -> Infallible {
         let (mut connections, mut lease) = (self.live.connection.subscribe(), self.live.lease.subscribe());
-        let mut settings = self.control.recordings.settings_changed.subscribe();
+        let mut settings = self.live.generations.stored.subscribe();
         let (mut desktop, mut tracks) = (None::<Segment>, HashMap::new());
         loop {
             settings.mark_unchanged();
-            let enabled =
-                settings_of(self.control.store.read(), &self.org).await.is_ok_and(|org| org.enabled);
+            let enabled = self.is_recorded().await;
             let is_private = lease.borrow_and_update().is_private();
             if (is_private || !enabled)
                 && let Some(mut segment) = desktop.take()
@@ -69,11 +68,19 @@ impl Desk {
             tokio::select! {
                 biased;
                 () = lease.wait_for(|lease| lease.is_private() != is_private).map(drop) => {}
-                _ = settings.changed() => {}
+                () = self.until_recorded_is(!enabled, &mut settings) => {}
                 _ = connections.changed() => {}
                 never = recording => return never,
             }
         }
+    }
+
+    async fn is_recorded(&self) -> bool {
+        settings_of(self.control.store.read(), &self.org).await.is_ok_and(|org| org.enabled)
+    }
+
+    async fn until_recorded_is(&self, wanted: bool, generations: &mut tokio::sync::watch::Receiver<u64>) {
+        while generations.changed().await.is_ok() && self.is_recorded().await != wanted {}
     }
 
     /// An agent may stop its sandbox right after a click. This waits until what the click did has been recorded.
@@ -168,9 +175,9 @@ impl Desk {
     fn masked_output(&self, held_back: &mut String, text: &str, is_last: bool) -> String {
         /// Only output that repeats a secret's start without end gets this far.
         const MAX_HELD_BYTES: usize = 64 << 10;
-        let masks = self.live.observed.lock().masks.clone();
+        let masks = self.control.known_masks(&self.sandbox);
         held_back.push_str(text);
-        let cut = masks.cut_before(held_back, held_back.len());
+        let cut = masks.safe_end(held_back);
         let cut = if is_last || held_back.len() - cut > MAX_HELD_BYTES { held_back.len() } else { cut };
         masks.apply(held_back.drain(..cut).as_str())
     }

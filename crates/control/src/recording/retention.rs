@@ -9,7 +9,11 @@ use super::{
     on_disk,
     segment::{self, Stored},
 };
-use crate::{Actor, Control, Error, Result, access::Operation, store::signed};
+use crate::{
+    Actor, Control, Error, Result,
+    access::Operation,
+    store::{check_unchanged, signed},
+};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const SWEEP_PAUSE: Duration = Duration::from_secs(2);
@@ -21,6 +25,10 @@ pub(crate) async fn settings_of(database: impl SqliteExecutor<'_>, org: &OrgId) 
     Ok(RecordingSettings { enabled, max_days, max_bytes })
 }
 
+fn in_words(RecordingSettings { enabled, max_days, max_bytes }: &RecordingSettings) -> String {
+    format!("{}, {max_days} days, {} MiB", if *enabled { "on" } else { "off" }, max_bytes >> 20)
+}
+
 impl Control {
     pub async fn recording_status(&self, actor: &Actor) -> Result<RecordingStatus> {
         self.permit(actor, Operation::ReadRecordings)?;
@@ -30,7 +38,12 @@ impl Control {
     }
 
     /// Turning it off keeps what was recorded, until that is too old.
-    pub async fn set_recording(&self, actor: &Actor, settings: RecordingSettings) -> Result<()> {
+    pub async fn set_recording(
+        &self,
+        actor: &Actor,
+        settings: RecordingSettings,
+        seen: Option<&RecordingSettings>,
+    ) -> Result<()> {
         let permit = self.permit(actor, Operation::SetRecording)?;
         let RecordingSettings { enabled, max_days, max_bytes } = settings;
         if !(1..=limits::RECORDING_MAX_DAYS).contains(&max_days) || max_bytes < limits::RECORDING_MIN_BYTES {
@@ -40,14 +53,13 @@ impl Control {
             )));
         }
         let mut transaction = self.store.begin().await?;
+        check_unchanged(seen, &settings_of(&mut *transaction, &actor.org).await?, in_words)?;
         let update = sqlx::query(
             "UPDATE orgs SET records = $1, recording_days = $2, recording_bytes = $3 WHERE id = $4",
         );
         let update = update.bind(enabled).bind(max_days).bind(signed(max_bytes)).bind(actor.org.as_str());
         update.execute(&mut *transaction).await?;
-        let state = if enabled { "on" } else { "off" };
-        permit.commit(transaction, &format!("{state}, {max_days} days, {} MiB", max_bytes >> 20)).await?;
-        self.recordings.settings_changed.send_replace(());
+        permit.commit(transaction, &in_words(&settings)).await?;
         self.recordings.sweep_wanted.notify_one();
         Ok(())
     }

@@ -7,11 +7,12 @@ use pols_api::{
     OrgId, Origin, OriginKind, RuntimeKind, Sandbox, SandboxId, Size, Status, Timestamp, VolumeAttachment,
 };
 
-use super::{copyable, find, load, names};
+use super::{Variables, copyable, find, load, names, seal_variables};
 use crate::{
     Actor, Control, Error, Result,
     access::{Operation, Permit},
     idempotency::Idempotency,
+    masking::remembered,
     secrets,
     storage::{templates, volumes},
     store::Transaction,
@@ -31,11 +32,13 @@ struct Blueprint {
     name: Option<String>,
     size: Size,
     runtime: RuntimeKind,
-    env_json: String,
+    variables: Variables,
     image: String,
     egress: EgressPolicy,
     origin: Option<Origin>,
     volumes: Vec<VolumeAttachment>,
+    /// The ids of a fork's source's.
+    inherited_secrets: Vec<String>,
     /// By name or id.
     secrets: Vec<String>,
     idle_stop_seconds: Option<u32>,
@@ -65,16 +68,18 @@ impl Control {
                  {NO_ROOT_VOLUME_FOLDER}data."
             )));
         }
+        request.volumes.iter().try_for_each(|at| volumes::check_hides_no_system(&at.path))?;
         let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
         let mut blueprint = Blueprint {
             name: request.name,
             size: request.size.unwrap_or_default(),
             runtime: self.default_runtime().await?,
-            env_json: serde_json::to_string(&request.env).map_err(Error::internal)?,
+            variables: request.env,
             image: self.obtainable_image(request.image.as_deref()).await?,
             egress: self.policy_for_new_sandbox(&actor.org, request.egress).await?,
             origin: None,
             volumes: request.volumes,
+            inherited_secrets: Vec::new(),
             secrets: request.secrets,
             idle_stop_seconds: validate::timer("idle_stop_seconds", request.idle_stop_seconds)?,
             max_life_seconds: validate::timer("max_life_seconds", request.max_life_seconds)?,
@@ -147,8 +152,9 @@ impl Control {
             size: source.size,
             runtime: source.runtime,
             volumes: source.volumes(),
-            secrets: [vault::attached_ids(&mut transaction, &source.id).await?, request.secrets].concat(),
-            env_json: source.env_json,
+            inherited_secrets: vault::attached_ids(&mut transaction, &source.id).await?,
+            secrets: request.secrets,
+            variables: source.variables(&self.keyring)?,
             image: source.image,
             egress: source.egress,
             origin: Some(Origin { kind: OriginKind::Fork, id: source.id.to_string(), name: source.name }),
@@ -175,7 +181,7 @@ impl Control {
         blueprint.name.as_deref().map(validate::name).transpose()?;
         let name = free_name(&mut transaction, &actor.org, blueprint.name).await?;
         sqlx::query(
-            "INSERT INTO sandboxes (id, org_id, owner_id, name, size, runtime, env_json, image, origin_kind,
+            "INSERT INTO sandboxes (id, org_id, owner_id, name, size, runtime, sealed_env, image, origin_kind,
                                     origin_id, origin_name, idle_stop_seconds, max_life_seconds, disk_made, status,
                                     desired_state, created_at, status_changed_at, egress, ephemeral, no_root,
                                     image_digest)
@@ -188,7 +194,7 @@ impl Control {
         .bind(&name)
         .bind(blueprint.size.as_str())
         .bind(blueprint.runtime.as_str())
-        .bind(&blueprint.env_json)
+        .bind(seal_variables(&self.keyring, &id, &blueprint.variables)?)
         .bind(&blueprint.image)
         .bind(origin.map(|origin| origin.kind.as_str()))
         .bind(origin.map(|origin| &origin.id))
@@ -205,7 +211,11 @@ impl Control {
         .execute(&mut *transaction)
         .await?;
         volumes::attach(&mut transaction, actor, &id, blueprint.runtime, &blueprint.volumes).await?;
-        self.attach_secrets(&mut transaction, actor, &id, &blueprint.secrets).await?;
+        let secrets = (&blueprint.inherited_secrets[..], &blueprint.secrets[..]);
+        self.attach_secrets(&mut transaction, actor, &id, secrets, &blueprint.variables).await?;
+        if let Some(origin) = origin {
+            remembered::copy(&mut transaction, &origin.id, id.as_str()).await?;
+        }
         quotas::check(&mut transaction, &actor.org, &self.prices, Claim::NewSandbox).await?;
         let sandbox = Sandbox::from(load(&mut *transaction, &id).await?);
         let source = origin.map_or(&blueprint.image, |origin| &origin.name);

@@ -5,12 +5,13 @@ use std::time::Duration;
 use futures::StreamExt;
 use pols_api::{Change, DesiredState, Sandbox, Status, UpdateSandbox, limits};
 
-use super::{load, undeleted};
+use super::{SandboxRow, load, undeleted};
 use crate::{
     Actor, Control, Error, Result,
     access::Operation,
     activity::in_words,
     storage::volumes,
+    store::check_unchanged,
     team::quotas::{self, Claim},
     validate,
 };
@@ -25,10 +26,14 @@ impl Control {
         actor: &Actor,
         sandbox: &str,
         request: UpdateSandbox,
+        seen: Option<&UpdateSandbox>,
     ) -> Result<Sandbox> {
-        let (permit, sandbox) = self.permit_on(actor, Operation::UpdateSandbox, sandbox).await?;
+        let before = self.find_for(actor, sandbox).await?;
+        let actor = &judged_by_effect(actor, &before, &request);
+        let (permit, _) = self.permit_on(actor, Operation::UpdateSandbox, before.id.as_str()).await?;
         let mut transaction = self.store.begin().await?;
-        let mut sandbox = undeleted(&mut transaction, &sandbox.id).await?;
+        let mut sandbox = undeleted(&mut transaction, &before.id).await?;
+        check_unchanged(seen, &limits_of(&sandbox), limits_in_words)?;
         let updated = |field, asked: Option<u64>, stored: Option<u32>| {
             validate::timer(field, asked.or(stored.map(u64::from)))
         };
@@ -42,12 +47,7 @@ impl Control {
             .bind(sandbox.id.as_str())
             .execute(&mut *transaction)
             .await?;
-        let shown = |seconds: Option<u32>| seconds.map_or_else(|| "off".to_owned(), in_words);
-        let detail = format!(
-            "idle stop {}, maximum life {}",
-            shown(sandbox.idle_stop_seconds),
-            shown(sandbox.max_life_seconds)
-        );
+        let detail = limits_in_words(&limits_of(&sandbox));
         // A new idle limit counts from now, or it could stop the sandbox as it is set.
         drop(self.in_use(&sandbox.id, format!("A change of settings, by {}", actor.label())));
         permit.commit(transaction, &detail).await?;
@@ -129,6 +129,40 @@ impl Control {
             }
         }
     }
+}
+
+fn limits_of(sandbox: &SandboxRow) -> UpdateSandbox {
+    UpdateSandbox {
+        idle_stop_seconds: sandbox.idle_stop_seconds.map(u64::from),
+        max_life_seconds: sandbox.max_life_seconds.map(u64::from),
+    }
+}
+
+fn limits_in_words(limits: &UpdateSandbox) -> String {
+    let shown = |seconds: Option<u64>| match seconds.unwrap_or(0) {
+        0 => "off".to_owned(),
+        seconds => in_words(seconds.try_into().unwrap_or(u32::MAX)),
+    };
+    format!("idle stop {}, maximum life {}", shown(limits.idle_stop_seconds), shown(limits.max_life_seconds))
+}
+
+/// A limit that ends a sandbox sooner than before amounts to stopping it, or to deleting an ephemeral one.
+fn judged_by_effect(actor: &Actor, sandbox: &SandboxRow, request: &UpdateSandbox) -> Actor {
+    let before = limits_of(sandbox);
+    let after = UpdateSandbox {
+        idle_stop_seconds: request.idle_stop_seconds.or(before.idle_stop_seconds),
+        max_life_seconds: request.max_life_seconds.or(before.max_life_seconds),
+    };
+    let end = |seconds: Option<u64>| seconds.filter(|seconds| *seconds > 0).unwrap_or(u64::MAX);
+    let is_sooner = end(after.idle_stop_seconds) < end(before.idle_stop_seconds)
+        || end(after.max_life_seconds) < end(before.max_life_seconds);
+    let (effect, outcome) = if sandbox.ephemeral {
+        (Operation::DeleteSandbox, "deleted")
+    } else {
+        (Operation::StopSandbox, "stopped")
+    };
+    let outcome = if is_sooner { format!(", after which it is {outcome}") } else { String::new() };
+    actor.amounting_to(is_sooner.then_some(effect)).about(limits_in_words(&after) + &outcome)
 }
 
 /// How long a caller will wait. Checked before the operation, so that a bad value changes nothing.

@@ -68,8 +68,8 @@ impl Control {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let mut ports = about("SELECT sandbox_id, port, public FROM ports", &rows);
-        let ports: Vec<(String, u16, bool)> =
+        let mut ports = about("SELECT sandbox_id, port, org, public FROM ports", &rows);
+        let ports: Vec<(String, u16, bool, bool)> =
             ports.push(" ORDER BY port").build_query_as().fetch_all(self.store.read()).await?;
         let mut links = about("SELECT sandbox_id, COUNT(*) FROM links", &rows);
         links.push(" AND revoked_at IS NULL AND expires_at > ").push_bind(Timestamp::now().millis());
@@ -80,7 +80,9 @@ impl Control {
             let own_ports = ports.iter().filter(|(id, ..)| id == row.id.as_str());
             SandboxSummary {
                 recent: self.recent_samples(&row),
-                ports: own_ports.map(|(_, port, public)| self.port(&row.id, *port, *public)).collect(),
+                ports: own_ports
+                    .map(|(_, port, org, public)| self.port(&row.id, *port, *org, *public))
+                    .collect(),
                 live_links: links.iter().find(|(id, _)| id == row.id.as_str()).map_or(0, |(_, count)| *count),
                 watchers: self.viewers(actor, &row.id).into_iter().map(|viewer| viewer.name).collect(),
                 desktop_running: self.live.read(&row.id, |observed| observed.guest.desktop_running),

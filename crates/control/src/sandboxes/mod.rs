@@ -8,4 +8,6 @@ mod room;
 mod row;
 
 pub use lifecycle::Patience;
-pub(crate) use row::{SandboxRow, copyable, find, is_being_copied, load, undeleted};
+pub(crate) use row::{
+    SandboxRow, Variables, copyable, find, is_being_copied, load, seal_variables, undeleted,
+};

@@ -9,16 +9,24 @@ use pols_api::{
 use sqlx::{AssertSqlSafe, FromRow, SqliteExecutor};
 
 use crate::{
-    Error, Result, metering,
+    Error, Result,
+    keyring::Keyring,
+    masking::remembered,
+    metering,
     store::{Transaction, run_each, split_words},
+    takeover::{self, StoredEntry},
 };
+
+pub(crate) type Variables = BTreeMap<String, String>;
 
 pub(super) const SELECT: &str = "
     SELECT s.*, u.name AS owner_name,
            (SELECT json_group_array(json_object('volume', v.name, 'path', a.path))
             FROM attachments a JOIN volumes v ON v.id = a.volume_id WHERE a.sandbox_id = s.id) AS volumes_json,
-           (SELECT string_agg(e.name, ',') FROM sandbox_secrets ss JOIN vault_entries e ON e.id = ss.entry_id
-            WHERE ss.sandbox_id = s.id) AS secret_names
+           (SELECT string_agg(e.name, ',') FROM held_secrets ss JOIN vault_entries e ON e.id = ss.entry_id
+            WHERE ss.sandbox_id = s.id) AS secret_names,
+           (SELECT json_object('holder_id', p.holder_id, 'holder_name', p.holder_name, 'help_id', p.help_id)
+            FROM private_entries p WHERE p.sandbox_id = s.id) AS private_entry_json
     FROM sandboxes s JOIN users u ON u.id = s.owner_id";
 
 #[derive(Clone, FromRow)]
@@ -35,7 +43,9 @@ pub(crate) struct SandboxRow {
     pub size: Size,
     #[sqlx(try_from = "String")]
     pub runtime: RuntimeKind,
-    pub env_json: String,
+    sealed_env: Option<String>,
+    pub config_generation: u64,
+    private_entry_json: Option<String>,
     pub image: String,
     #[sqlx(try_from = "String")]
     pub egress: EgressPolicy,
@@ -64,8 +74,14 @@ pub(crate) struct SandboxRow {
 }
 
 impl SandboxRow {
-    pub fn env(&self) -> Result<BTreeMap<String, String>> {
-        serde_json::from_str(&self.env_json).map_err(Error::internal)
+    pub fn variables(&self, keyring: &Keyring) -> Result<Variables> {
+        let Some(sealed) = &self.sealed_env else { return Ok(Variables::new()) };
+        serde_json::from_slice(&keyring.unseal(self.id.as_str(), sealed)?).map_err(Error::internal)
+    }
+
+    /// A row that cannot be read still counts as private.
+    pub fn private_entry(&self) -> Option<StoredEntry> {
+        self.private_entry_json.as_deref().map(|json| serde_json::from_str(json).unwrap_or_default())
     }
 
     pub fn origin(&self) -> Option<Origin> {
@@ -109,15 +125,16 @@ impl SandboxRow {
             Status::Stopping | Status::Deleting => {
                 self.life_started_at = None;
                 metering::end_run(transaction, &self.id, Some(now)).await?;
-                crate::takeover::close_help(transaction, &self.id, pols_api::HelpStatus::Cancelled, None)
-                    .await?;
+                takeover::cancel_help(transaction, &self.id).await?;
             }
             Status::Deleted => {
                 let detach = [
                     "DELETE FROM attachments WHERE sandbox_id = $1",
                     "DELETE FROM sandbox_secrets WHERE sandbox_id = $1",
+                    "DELETE FROM private_entries WHERE sandbox_id = $1",
                 ];
                 run_each(transaction, &detach, &[self.id.as_str()]).await?;
+                remembered::erase(transaction, self.id.as_str()).await?;
             }
             Status::Creating | Status::Starting | Status::Stopped | Status::Failed => {}
         }
@@ -145,10 +162,22 @@ impl SandboxRow {
             .bind(self.id.as_str())
             .execute(&mut **transaction)
             .await?;
-        let forget =
-            ["DELETE FROM ports WHERE sandbox_id = $1", "UPDATE sandboxes SET env_json = '{}' WHERE id = $1"];
+        let forget = [
+            "DELETE FROM ports WHERE sandbox_id = $1",
+            "UPDATE sandboxes SET sealed_env = NULL WHERE id = $1",
+        ];
         run_each(transaction, &forget, &[self.id.as_str()]).await
     }
+}
+
+/// Call it inside the transaction that stores the result.
+pub(crate) fn seal_variables(
+    keyring: &Keyring,
+    id: &SandboxId,
+    variables: &Variables,
+) -> Result<Option<String>> {
+    let json = serde_json::to_vec(variables).map_err(Error::internal)?;
+    (!variables.is_empty()).then(|| keyring.seal(id.as_str(), &json)).transpose()
 }
 
 impl From<SandboxRow> for Sandbox {

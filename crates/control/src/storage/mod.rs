@@ -10,7 +10,7 @@ pub(crate) mod volumes;
 use pols_api::{Change, ErrorCode, OrgId, TemplateId, VolumeId};
 use sqlx::AssertSqlSafe;
 
-use crate::{Actor, Control, Error, Result, access::Permit, store::Transaction};
+use crate::{Control, Error, Result, access::Permit, masking::remembered, store::Transaction};
 
 #[derive(Clone)]
 enum Stored {
@@ -52,18 +52,6 @@ impl Control {
             }
         }
         Ok(())
-    }
-
-    /// Runs `work` to its end even if the caller hangs up, so that it leaves nothing half made.
-    async fn detached<T: Send + 'static, F>(
-        &self,
-        actor: &Actor,
-        work: impl FnOnce(Control, Actor) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        tokio::spawn(work(self.clone(), actor.clone())).await.map_err(Error::internal)?
     }
 
     /// Marks the row ready if its disk was `made`, and removes it otherwise.
@@ -118,6 +106,7 @@ impl Control {
             .bind(id)
             .execute(&mut *transaction)
             .await?;
+        remembered::erase(&mut transaction, id).await?;
         // So that a creation that failed can be repeated under its key.
         sqlx::query("DELETE FROM idempotency_keys WHERE created_id = $1")
             .bind(id)

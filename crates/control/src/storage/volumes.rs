@@ -78,6 +78,7 @@ impl Control {
         self.detached(actor, async move |control, actor| {
             let mut transaction = control.store.begin().await?;
             let volume = find(&mut *transaction, &actor, &volume).await?;
+            let actor = actor.about(&volume.name);
             let permit = control.permit_owned(&actor, Operation::DeleteVolume, &volume.owner_id)?;
             if let Some(users) = volume.sandbox_names {
                 let (name, users) = (volume.name, validate::shortened(&users.replace(',', ", "), 200));
@@ -194,6 +195,52 @@ pub(crate) async fn attach(
             .await?;
     }
     if wanted.is_empty() { Ok(()) } else { check_free(transaction, sandbox, runtime).await }
+}
+
+/// A volume belongs to the user and starts empty, so there it would break the sandbox or hand out root.
+pub(crate) fn check_hides_no_system(path: &str) -> Result<()> {
+    /// Refused at these and beneath them.
+    const SYSTEM: [&str; 19] = [
+        "/bin",
+        "/boot",
+        "/etc",
+        "/lib",
+        "/lib32",
+        "/lib64",
+        "/sbin",
+        "/usr/bin",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/libexec",
+        "/usr/local/libexec",
+        "/usr/sbin",
+        "/var/lib/containerd",
+        "/var/lib/dpkg",
+        "/var/lib/pols",
+        "/var/lib/systemd",
+        "/var/lock",
+        "/var/run",
+    ];
+    /// Refused at these, like the folders above all of them.
+    const SHARED: [&str; 8] = [
+        "/home",
+        "/root",
+        "/tmp",
+        "/tmp/.X11-unix",
+        "/usr/local/bin",
+        "/usr/local/lib",
+        "/usr/share",
+        "/var/lib/docker",
+    ];
+    let path = std::path::Path::new(path);
+    let hides = |folder: &&str| path.is_absolute() && std::path::Path::new(folder).starts_with(path);
+    if SYSTEM.iter().any(|folder| path.starts_with(folder)) || SYSTEM.iter().chain(&SHARED).any(hides) {
+        return Err(Error::invalid(format!(
+            "A volume at {} would hide the system's own files. Give a path such as /mnt/data.",
+            validate::quoted(&path.to_string_lossy())
+        )));
+    }
+    Ok(())
 }
 
 /// Refuses to let a sandbox start while one that it cannot share a volume with has it.

@@ -6,7 +6,7 @@ use pols_api::{Change, OrgId, SandboxId};
 
 use super::{
     Restraint,
-    lease::{Lease, Party},
+    lease::{Lease, Party, Standing},
 };
 use crate::{Actor, Control, Result, guest, live::Live, sandboxes::SandboxRow, timeline::Entry};
 
@@ -50,7 +50,7 @@ impl Desk {
         refused.map_or(Ok(()), Err)
     }
 
-    /// Ends leases on time. Once it is dropped, nobody has control.
+    /// Ends leases on time. Once it is dropped, nobody has control, though a private entry's row stays.
     pub async fn keep_time(&self) -> Infallible {
         struct Clearing<'a>(&'a Desk);
         impl Drop for Clearing<'_> {
@@ -84,18 +84,20 @@ impl Desk {
             let gone = lease.expire(now).filter(|holder| !holder.is_brief);
             let result = change(lease, now);
             let is_news = *lease.standing() != before;
-            let was_private = before.holder.filter(|holder| holder.is_private && !lease.is_private());
-            outcome = Some((result, is_news, gone, was_private));
+            let entry = |standing: &Standing| {
+                standing.holder.as_ref().filter(|holder| holder.is_private).map(|holder| holder.is_away)
+            };
+            let inbox_is_stale = gone.is_some() || entry(&before) != entry(lease.standing());
+            outcome = Some((result, is_news, gone, inbox_is_stale));
             // The timer finds a later deadline by itself.
             is_news || lease.deadline().is_some_and(|next| deadline.is_none_or(|earlier| next < earlier))
         });
-        let (result, is_news, gone, was_private) = outcome.expect("the closure has run");
-        if let Some(holder) = was_private {
-            self.control.note(self.entry("control.private_end", &holder.party.name));
-        }
+        let (result, is_news, gone, inbox_is_stale) = outcome.expect("the closure has run");
         if let Some(holder) = gone {
             self.control
                 .note(self.entry("control.lapse", &format!("{} is no longer connected", holder.party.name)));
+        }
+        if inbox_is_stale {
             self.control.changes.publish(&self.org, Change::Inbox);
         }
         if is_news {

@@ -7,12 +7,15 @@ use crate::{
     Actor, Control, Error, Patience, Result,
     access::{Operation, Permit},
     secrets,
-    store::Transaction,
+    store::{Transaction, run_each},
     validate,
 };
 
 const SELECT: &str =
     "SELECT h.*, s.name AS sandbox_name FROM help_requests h JOIN sandboxes s ON s.id = h.sandbox_id";
+
+/// How long an answer waits for its asker to ask again.
+const UNREAD_SECONDS: u64 = 24 * 3600;
 
 #[derive(FromRow)]
 struct HelpRow {
@@ -41,26 +44,44 @@ pub(super) fn checked_note(what: &str, text: &str) -> Result<String> {
     Ok(validate::shortened(text.trim(), limits::NOTE_CHARS))
 }
 
-/// Ends the sandbox's open request, if it has one. `answer` is a person's name and their note.
-pub(crate) async fn close(
+/// Ends the sandbox's open request, if it has one.
+pub(crate) async fn cancel_help(transaction: &mut Transaction, sandbox: &SandboxId) -> Result<()> {
+    let cancel =
+        ["UPDATE help_requests SET status = 'cancelled' WHERE sandbox_id = $1 AND status = 'waiting'"];
+    run_each(transaction, &cancel, &[sandbox.as_str()]).await
+}
+
+pub(crate) async fn cancel_help_of_revoked_keys(transaction: &mut Transaction) -> Result<()> {
+    let cancel = ["UPDATE help_requests SET status = 'cancelled' WHERE status = 'waiting'
+                   AND EXISTS (SELECT 1 FROM api_keys k WHERE k.id = grant_id AND k.revoked_at IS NOT NULL)"];
+    run_each(transaction, &cancel, &[]).await
+}
+
+/// Does nothing to a request that is no longer open.
+pub(super) async fn answer(
     transaction: &mut Transaction,
-    sandbox: &SandboxId,
+    id: &HelpId,
     status: HelpStatus,
-    answer: Option<(&str, &str)>,
+    helper: &str,
+    note: &str,
 ) -> Result<()> {
-    let (helper, note) = answer.unzip();
-    sqlx::query("UPDATE help_requests SET status = $1, helper = $2, note = $3 WHERE sandbox_id = $4 AND status = 'waiting'")
-        .bind(status.as_str())
-        .bind(helper)
-        .bind(note.filter(|note| !note.is_empty()))
-        .bind(sandbox.as_str())
-        .execute(&mut **transaction)
-        .await?;
+    sqlx::query(
+        "UPDATE help_requests SET status = $1, helper = $2, note = $3, unread_since = $4
+         WHERE id = $5 AND status = 'waiting'",
+    )
+    .bind(status.as_str())
+    .bind(helper)
+    .bind(Some(note).filter(|note| !note.is_empty()))
+    .bind(Timestamp::now().millis())
+    .bind(id.as_str())
+    .execute(&mut **transaction)
+    .await?;
     Ok(())
 }
 
 impl Control {
-    /// Asking again for the same reason returns the open request. Another reason replaces it.
+    /// Asking again for the same reason returns the open request, or its answer if the asker has not
+    /// read that yet. Another reason replaces it.
     pub async fn ask_for_help(
         &self,
         actor: &Actor,
@@ -74,8 +95,19 @@ impl Control {
                 "Give a reason that tells the person what to do, such as \"Please log in\".",
             ));
         }
-        self.desk(&sandbox)?;
         let (mut transaction, now) = (self.store.begin().await?, Timestamp::now());
+        let unread = sqlx::query_scalar::<_, String>(
+            "UPDATE help_requests SET unread_since = NULL
+             WHERE sandbox_id = $1 AND grant_id = $2 AND reason = $3 AND unread_since > $4 RETURNING id",
+        );
+        let unread = unread.bind(sandbox.id.as_str()).bind(actor.grant.id()).bind(&reason);
+        let unread =
+            unread.bind(now.minus_seconds(UNREAD_SECONDS).millis()).fetch_all(&mut *transaction).await?;
+        if let Some(id) = unread.first() {
+            transaction.commit().await?;
+            return self.find_help(actor, &id.parse().map_err(Error::internal)?).await;
+        }
+        self.desk(&sandbox)?;
         if let Some(same) =
             self.open_help(&actor.org, Some(&sandbox.id)).await?.pop().filter(|open| open.reason == reason)
         {
@@ -92,11 +124,15 @@ impl Control {
             );
             return Err(Error::new(ErrorCode::RateLimited, detail));
         }
-        close(&mut transaction, &sandbox.id, HelpStatus::Cancelled, None).await?;
+        cancel_help(&mut transaction, &sandbox.id).await?;
+        // An answer that was passed over for another request is no longer awaited.
+        let pass_over =
+            ["UPDATE help_requests SET unread_since = NULL WHERE sandbox_id = $1 AND grant_id = $2"];
+        run_each(&mut transaction, &pass_over, &[sandbox.id.as_str(), actor.grant.id()]).await?;
         let id = HelpId::from_entropy(secrets::random()?);
         sqlx::query(
-            "INSERT INTO help_requests (id, org_id, sandbox_id, asked_by, reason, status, created_at)
-             VALUES ($1, $2, $3, $4, $5, 'waiting', $6)",
+            "INSERT INTO help_requests (id, org_id, sandbox_id, asked_by, reason, status, created_at, grant_id)
+             VALUES ($1, $2, $3, $4, $5, 'waiting', $6, $7)",
         )
         .bind(id.as_str())
         .bind(actor.org.as_str())
@@ -104,6 +140,7 @@ impl Control {
         .bind(actor.label())
         .bind(&reason)
         .bind(now.millis())
+        .bind(actor.grant.id())
         .execute(&mut *transaction)
         .await?;
         permit.commit(transaction, &reason).await?;
@@ -121,7 +158,16 @@ impl Control {
     /// With patience, it waits until the request is no longer open, and keeps its sandbox awake meanwhile.
     pub async fn get_help(&self, actor: &Actor, id: &HelpId, patience: Patience) -> Result<HelpRequest> {
         let (permit, _) = self.permit_help(actor, Operation::ReadHelp, id).await?;
-        self.wait_for(&permit, patience, || self.find_help(actor, id), |help| !help.status.is_open()).await
+        let help = self
+            .wait_for(&permit, patience, || self.find_help(actor, id), |help| !help.status.is_open())
+            .await?;
+        if !help.status.is_open() {
+            let read = sqlx::query(
+                "UPDATE help_requests SET unread_since = NULL WHERE id = $1 AND grant_id = $2 AND unread_since IS NOT NULL",
+            );
+            read.bind(id.as_str()).bind(actor.grant.id()).execute(self.store.write()).await?;
+        }
+        Ok(help)
     }
 
     pub async fn cancel_help(&self, actor: &Actor, id: &HelpId) -> Result<HelpRequest> {
@@ -168,8 +214,14 @@ impl Control {
         if !before.is_open() {
             return Err(Error::conflict(format!("That request is no longer open: it is {before}.")));
         }
-        let (name, note) = (actor.name(), note.map(|note| self.masked(&sandbox, note)));
-        close(&mut transaction, &sandbox, status, note.as_deref().map(|note| (name.as_str(), note))).await?;
+        let note = note.map(|note| self.masked(&sandbox, note));
+        match note.as_deref() {
+            Some("") if status == HelpStatus::Done => {
+                return Err(Error::invalid("The reply is empty. Write one, or decline."));
+            }
+            Some(note) => answer(&mut transaction, id, status, &actor.name(), note).await?,
+            None => cancel_help(&mut transaction, &sandbox).await?,
+        }
         let detail =
             note.map(|note| if note.is_empty() { status.to_string() } else { format!("{status}: {note}") });
         permit.commit(transaction, &detail.unwrap_or_default()).await?;
@@ -199,7 +251,7 @@ impl Control {
         let live = self.live.get(&row.sandbox_id).filter(|_| row.status.is_open());
         let holder = live
             .and_then(|live| live.lease.borrow().standing().holder.clone())
-            .filter(|holder| !holder.is_brief);
+            .filter(|holder| holder.help.as_ref() == Some(&row.id));
         HelpRequest {
             id: row.id,
             status: if holder.is_some() { HelpStatus::Helping } else { row.status },

@@ -6,13 +6,15 @@
 //!     ▲ └──────────────────────── Take control ───────────────────────────►   │  ◄─────┘
 //!     └──────── 10 s without input (brief), Hand back, or the holder is gone ◄┘
 //! ```
+//!
+//! Only `end_privacy` leads out of private. A holder who is gone keeps it, as abandoned.
 
 use std::{
     collections::HashMap,
     time::{Duration, Instant},
 };
 
-use pols_api::HandBack;
+use pols_api::{HandBack, HelpId};
 
 const BRIEF: Duration = Duration::from_secs(10);
 const AGENT_ACTIVE: Duration = Duration::from_secs(30);
@@ -39,6 +41,12 @@ pub(crate) struct Holder {
     pub is_brief: bool,
     pub holds_commands: bool,
     pub is_private: bool,
+    /// The entry has begun, but the guest has not yet frozen what agents started.
+    pub is_freezing: bool,
+    /// Of a private entry: its holder has been gone for longer than a reload takes.
+    pub is_away: bool,
+    /// The request that they are helping with, which is the only one that handing back answers.
+    pub help: Option<HelpId>,
 }
 
 /// All that people are shown.
@@ -66,6 +74,7 @@ pub(crate) enum Foul {
     HeldBy(String),
     NotHolder,
     NotWaiting,
+    StillPrivate,
 }
 
 impl Lease {
@@ -77,13 +86,21 @@ impl Lease {
         self.standing.holder.as_ref().is_some_and(|holder| holder.is_private)
     }
 
+    /// Whether someone has control and is still there.
+    pub fn is_attended(&self) -> bool {
+        self.standing.holder.as_ref().is_some_and(|holder| !holder.is_away)
+    }
+
     pub fn is_held_by(&self, id: &str) -> bool {
         self.standing.holder.as_ref().is_some_and(|holder| holder.party.id == id)
     }
 
     /// Whether this person's keys and pointer reach the desktop.
     pub fn may_drive(&self, id: &str) -> bool {
-        self.is_held_by(id) || (self.standing.holder.is_none() && !self.standing.agent_is_active)
+        match &self.standing.holder {
+            Some(holder) => holder.party.id == id && !holder.is_freezing,
+            None => !self.standing.agent_is_active,
+        }
     }
 
     /// The holder, if they keep `id` from what `restraint` covers.
@@ -113,12 +130,19 @@ impl Lease {
             self.standing.agent_is_active = false;
         }
         let is_up = [self.brief_ends, self.absence_ends].into_iter().flatten().any(|end| end <= now);
-        if is_up { self.release() } else { None }
+        match self.standing.holder.as_mut().filter(|_| is_up)? {
+            holder if holder.is_private => {
+                (holder.is_away, self.absence_ends) = (true, None);
+                None
+            }
+            _ => self.release(),
+        }
     }
 
     pub fn sit(&mut self, id: &str) {
         *self.seats.entry(id.to_owned()).or_default() += 1;
-        if self.is_held_by(id) {
+        if let Ok(holder) = self.own(id) {
+            holder.is_away = false;
             self.absence_ends = None;
         }
     }
@@ -181,14 +205,14 @@ impl Lease {
 
     /// Returns who has it now.
     pub fn pass(&mut self, id: &str, to: &str, now: Instant) -> Result<Party, Foul> {
-        self.own(id)?;
+        self.own_in_public(id)?;
         let next = self.standing.waiting.iter().find(|party| party.id == to).ok_or(Foul::NotWaiting)?.clone();
         self.give(&next, false, now);
         Ok(next)
     }
 
     pub fn hand_back(&mut self, id: &str, words: HandBack) -> Result<(), Foul> {
-        self.own(id)?;
+        self.own_in_public(id)?;
         self.release();
         self.standing.last_hand_back = Some(words);
         Ok(())
@@ -203,6 +227,40 @@ impl Lease {
         Ok(())
     }
 
+    /// Takes control from whoever else has it, since the stored entry decides.
+    pub fn begin_privacy(&mut self, party: &Party, help: Option<HelpId>, now: Instant) {
+        if !self.is_held_by(&party.id) {
+            self.give(party, false, now);
+        }
+        let _ = self.choose(&party.id, |holder| {
+            if !holder.is_private {
+                (holder.is_private, holder.is_freezing, holder.help) = (true, true, help);
+            }
+        });
+    }
+
+    pub fn confirm_privacy(&mut self) {
+        self.standing.holder.iter_mut().for_each(|holder| holder.is_freezing = false);
+    }
+
+    /// A holder who is still there keeps control.
+    pub fn end_privacy(&mut self) {
+        match &mut self.standing.holder {
+            Some(holder) if holder.is_away => drop(self.release()),
+            Some(holder) => (holder.is_private, holder.is_freezing) = (false, false),
+            None => {}
+        }
+    }
+
+    /// Forgets the last note to the agent, if it is this one.
+    pub fn forget_note(&mut self, note: &str) {
+        self.standing
+            .last_hand_back
+            .iter_mut()
+            .filter(|last| last.note == note)
+            .for_each(|last| last.note.clear());
+    }
+
     pub fn release(&mut self) -> Option<Holder> {
         (self.brief_ends, self.absence_ends) = (None, None);
         self.standing.waiting.clear();
@@ -213,10 +271,21 @@ impl Lease {
         self.standing.holder.as_mut().filter(|holder| holder.party.id == id).ok_or(Foul::NotHolder)
     }
 
+    fn own_in_public(&mut self, id: &str) -> Result<(), Foul> {
+        if self.own(id)?.is_private { Err(Foul::StillPrivate) } else { Ok(()) }
+    }
+
     fn give(&mut self, party: &Party, is_brief: bool, now: Instant) {
         self.standing.waiting.retain(|waiting| waiting.id != party.id);
-        self.standing.holder =
-            Some(Holder { party: party.clone(), is_brief, holds_commands: false, is_private: false });
+        self.standing.holder = Some(Holder {
+            party: party.clone(),
+            is_brief,
+            holds_commands: false,
+            is_private: false,
+            is_freezing: false,
+            is_away: false,
+            help: None,
+        });
         self.standing.last_hand_back = None;
         self.brief_ends = is_brief.then_some(now + BRIEF);
         self.absence_ends = (!self.seats.contains_key(&party.id)).then_some(now + ABSENCE);

@@ -80,9 +80,17 @@ proptest! {
                 Step::HandBack(who) => {
                     let words = HandBack { by: String::new(), note: String::new(), at: Timestamp::now() };
                     _ = lease.hand_back(&party(who).id, words);
-                    prop_assert!(!lease.is_held_by(&party(who).id));
+                    let keeps_it = before.as_ref().is_some_and(|(by, holder)| *by == who && holder.is_private);
+                    prop_assert_eq!(lease.is_held_by(&party(who).id), keeps_it);
                 }
-                Step::Private(who, on) => _ = lease.choose(&party(who).id, |holder| holder.is_private = on),
+                Step::Private(who, true) if lease.is_held_by(&party(who).id) => {
+                    let is_new = !lease.is_private();
+                    lease.begin_privacy(&party(who), None, now);
+                    prop_assert_eq!(lease.may_drive(&party(who).id), !is_new);
+                    lease.confirm_privacy();
+                }
+                Step::Private(_, true) => {}
+                Step::Private(_, false) => lease.end_privacy(),
                 Step::HoldCommands(who) => _ = lease.choose(&party(who).id, |holder| holder.holds_commands = true),
                 Step::Agent => {
                     prop_assert_eq!(lease.agent_acts(now), before.is_none());
@@ -96,12 +104,14 @@ proptest! {
             }
 
             let after = holder_of(&lease);
+            let was_private = before.as_ref().is_some_and(|(_, holder)| holder.is_private);
+            prop_assert!(!was_private || lease.is_private() || matches!(step, Step::Private(_, false)), "{step:?} ended privacy");
             let changed_hands = before.as_ref().map(|(who, _)| who) != after.as_ref().map(|(who, _)| who);
             if let Some((who, holder)) = before.filter(|(_, holder)| changed_hands && !holder.is_brief) {
                 let may_lose = match step {
                     Step::HandBack(by) | Step::Pass(by, _) => by == who,
                     Step::Take(_, force) => force && !holder.is_private,
-                    Step::Wait(_) => seats[who] == 0,
+                    Step::Wait(_) | Step::Private(_, false) => seats[who] == 0,
                     _ => false,
                 };
                 prop_assert!(may_lose, "{step:?} ended a standing lease");
@@ -117,7 +127,9 @@ proptest! {
                 prop_assert!(!holder.is_private && !holder.holds_commands, "a choice outlived its holder");
             }
             prop_assert_eq!(drivers, 1);
-            prop_assert!(seats[who] > 0 || now - seen_at[who] < ABSENCE, "a holder who is gone kept it");
+            let is_gone = seats[who] == 0 && now - seen_at[who] >= ABSENCE;
+            prop_assert!(!is_gone || holder.is_private, "a holder who is gone kept it");
+            prop_assert_eq!(holder.is_away, is_gone);
             prop_assert!(!holder.is_brief || (now - pressed_at[who] < BRIEF && !holder.is_private));
             prop_assert!(lease.restrains("agent", true, Restraint::Control).is_some());
             prop_assert_eq!(lease.restrains("another", false, Restraint::Privacy).is_some(), holder.is_private);

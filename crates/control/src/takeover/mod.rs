@@ -4,27 +4,37 @@ mod desk;
 mod help;
 mod lease;
 mod moves;
+mod privacy;
 
 pub(crate) use desk::Desk;
 pub use desk::Seat;
 use futures::FutureExt;
-pub(crate) use help::close as close_help;
+pub(crate) use help::{cancel_help, cancel_help_of_revoked_keys};
 use lease::Holder;
 pub(crate) use lease::{Lease, Restraint};
 pub use moves::Move;
-use pols_api::{ErrorCode, SandboxId};
+use pols_api::ErrorCode;
+pub(crate) use privacy::StoredEntry;
 
-use crate::{Actor, Control, Ended, Error, Result, access::Permit};
+use crate::{Actor, Control, Ended, Error, Result, access::Permit, sandboxes::SandboxRow};
+
+const IN_PRIVATE: &str = "is entering something in private";
 
 impl Control {
     pub(crate) fn check_unrestrained(
         &self,
         actor: &Actor,
         by: Option<Restraint>,
-        sandbox: &SandboxId,
+        sandbox: &SandboxRow,
     ) -> Result<()> {
-        let refused =
-            by.zip(self.live.get(sandbox)).and_then(|(by, live)| refusal(&live.lease.borrow(), actor, by));
+        // The row holds also while the sandbox is stopped, and before its task has read it.
+        if let Some(entry) = sandbox.private_entry().filter(|entry| by.is_some() && !entry.is_held_by(actor))
+        {
+            return Err(human_in_control(actor, &entry.holder_name, IN_PRIVATE));
+        }
+        let refused = by
+            .zip(self.live.get(&sandbox.id))
+            .and_then(|(by, live)| refusal(&live.lease.borrow(), actor, by));
         refused.map_or(Ok(()), Err)
     }
 
@@ -49,14 +59,18 @@ fn refusal(lease: &Lease, actor: &Actor, by: Restraint) -> Option<Error> {
     let is_agent = actor.key_id().is_some();
     let Holder { party, is_private, .. } = lease.restrains(actor.identity(), is_agent, by)?;
     let state = match by {
-        _ if *is_private => "is entering something in private",
+        _ if *is_private => IN_PRIVATE,
         Restraint::HeldCommands => "has control and is holding back commands",
         Restraint::Control | Restraint::Privacy => "has control of the desktop",
     };
-    let next = if is_agent {
+    Some(human_in_control(actor, &party.name, state))
+}
+
+fn human_in_control(actor: &Actor, holder: &str, state: &str) -> Error {
+    let next = if actor.key_id().is_some() {
         "Wait for them with control_wait or `pols control --wait`, look at the screen, then try again (human_in_control)."
     } else {
         "This comes back when they are done."
     };
-    Some(Error::new(ErrorCode::HumanInControl, format!("{} {state}. {next}", party.name)))
+    Error::new(ErrorCode::HumanInControl, format!("{holder} {state}. {next}"))
 }

@@ -18,9 +18,8 @@ use crate::{
 };
 
 const SELECT: &str = "
-    SELECT i.*, o.name AS org_name, u.name AS user_name, m.role AS maker_role
-    FROM invitations i JOIN orgs o ON o.id = i.org_id JOIN users u ON u.id = i.user_id
-    JOIN members m ON m.org_id = i.org_id AND m.user_id = i.user_id WHERE i.expires_at > $1";
+    SELECT i.*, o.name AS org_name, u.name AS user_name
+    FROM invitations i JOIN orgs o ON o.id = i.org_id JOIN users u ON u.id = i.user_id WHERE i.expires_at > $1";
 
 #[derive(FromRow)]
 struct InvitationRow {
@@ -33,19 +32,24 @@ struct InvitationRow {
     user_id: UserId,
     user_name: String,
     #[sqlx(try_from = "String")]
-    maker_role: Role,
-    #[sqlx(try_from = "String")]
     role: Role,
     note: String,
     #[sqlx(try_from = "i64")]
     expires_at: Timestamp,
 }
 
-impl InvitationRow {
-    /// Like a key or a link, it never exceeds what its maker may do now.
-    fn is_backed(&self) -> bool {
-        manages(self.maker_role, self.role)
+/// Ends for good those of a member's invitations that they could not make in their new role.
+pub(super) async fn end_beyond_role(
+    transaction: &mut Transaction,
+    org: &OrgId,
+    user: &UserId,
+    role: Role,
+) -> Result<()> {
+    let delete = ["DELETE FROM invitations WHERE org_id = $1 AND user_id = $2 AND role = $3"];
+    for invited in Role::ALL.iter().filter(|invited| !manages(role, **invited)) {
+        run_each(transaction, &delete, &[org.as_str(), user.as_str(), invited.as_str()]).await?;
     }
+    Ok(())
 }
 
 impl Control {
@@ -58,6 +62,11 @@ impl Control {
         let expires_at = validate::expiry("An invitation", seconds, limits::LINK_MAX_SECONDS)?;
         let id = InvitationId::from_entropy(secrets::random()?);
         let mut transaction = self.store.begin().await?;
+        // Read again under the write lock, since a change of role ends only the invitations that it finds.
+        let role = members::role_of(&mut *transaction, &actor.org, &actor.user.id).await?;
+        if !role.is_some_and(|role| manages(role, request.role)) {
+            return Err(Error::forbidden("Your role has just changed, and cannot invite for that role."));
+        }
         sqlx::query("INSERT INTO invitations (id, org_id, user_id, role, note, expires_at) VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(id.as_str())
             .bind(actor.org.as_str())
@@ -90,7 +99,7 @@ impl Control {
             created_by: Person { id: row.user_id, name: row.user_name },
             expires_at: row.expires_at,
         };
-        Ok(rows.into_iter().filter(InvitationRow::is_backed).map(invitation).collect())
+        Ok(rows.into_iter().map(invitation).collect())
     }
 
     pub async fn revoke_invitation(&self, actor: &Actor, id: &InvitationId) -> Result<()> {
@@ -122,9 +131,8 @@ impl Control {
         let mut transaction = self.store.begin().await?;
         let org = self.redeem_invitation(&mut transaction, token, &actor.user.id).await?;
         logins::move_to(&mut transaction, actor, &org).await?;
-        transaction.commit().await?;
+        self.commit_and_recheck_access(transaction).await?;
         self.changes.publish(&org, Change::Everything);
-        self.changes.access_changed();
         Ok(())
     }
 
@@ -172,7 +180,7 @@ async fn load(database: impl SqliteExecutor<'_>, id: &str) -> Result<InvitationR
     let query = sqlx::query_as(AssertSqlSafe(format!("{SELECT} AND i.id = $2")))
         .bind(Timestamp::now().millis())
         .bind(id);
-    query.fetch_optional(database).await?.filter(InvitationRow::is_backed).ok_or_else(gone)
+    query.fetch_optional(database).await?.ok_or_else(gone)
 }
 
 fn gone() -> Error {

@@ -66,6 +66,8 @@ impl Control {
 
     /// Their keys, links and open connections follow the new role at once.
     pub async fn set_role(&self, actor: &Actor, user: &UserId, role: Role) -> Result<()> {
+        let actor =
+            &actor.about(format!("{} {}", self.member_in_words(actor, user).await?, with_article(role)));
         let permit = self.permit(actor, Operation::SetRole)?;
         let mut transaction = self.store.begin().await?;
         let name = managed(&mut transaction, actor, user).await?;
@@ -73,11 +75,12 @@ impl Control {
         let update = ["UPDATE members SET role = $3 WHERE org_id = $1 AND user_id = $2"];
         run_each(&mut transaction, &update, &[actor.org.as_str(), user.as_str(), role.as_str()]).await?;
         check_has_owner(&mut transaction, &actor.org).await?;
-        permit.commit(transaction, &format!("{name}: {role}")).await?;
-        self.reconfigure_org(&actor.org).await
+        super::invitations::end_beyond_role(&mut transaction, &actor.org, user, role).await?;
+        permit.commit(transaction, &format!("{name}: {role}")).await
     }
 
     pub async fn remove_member(&self, actor: &Actor, user: &UserId) -> Result<()> {
+        let actor = &actor.about(self.member_in_words(actor, user).await?);
         let permit = self.permit(actor, Operation::RemoveMember)?;
         let mut transaction = self.store.begin().await?;
         let name = managed(&mut transaction, actor, user).await?;
@@ -108,9 +111,16 @@ impl Control {
             ));
         }
         logins::move_to(&mut transaction, actor, org).await?;
-        transaction.commit().await?;
-        self.changes.access_changed();
-        Ok(())
+        self.commit_and_recheck_access(transaction).await
+    }
+
+    /// The id itself for someone who is not in the actor's org.
+    async fn member_in_words(&self, actor: &Actor, user: &UserId) -> Result<String> {
+        if role_of(self.store.read(), &actor.org, user).await?.is_none() {
+            return Ok(user.to_string());
+        }
+        let UserRow { name, email, .. } = users::load(self.store.read(), user).await?;
+        Ok(format!("{name} ({email})"))
     }
 
     async fn finish_departure(
@@ -122,9 +132,12 @@ impl Control {
     ) -> Result<()> {
         depart(&mut transaction, &permit.actor.org, user).await?;
         check_operator_has_org(&mut transaction).await?;
-        permit.commit(transaction, detail).await?;
-        self.reconfigure_org(&permit.actor.org).await
+        permit.commit(transaction, detail).await
     }
+}
+
+fn with_article(role: Role) -> String {
+    format!("{} {role}", if role >= Role::Admin { "an" } else { "a" })
 }
 
 /// The name of a member whom the actor may manage.
@@ -193,8 +206,13 @@ pub(super) async fn end_membership(transaction: &mut Transaction, org: &OrgId, u
         "UPDATE api_keys SET revoked_at = CAST($3 AS BIGINT) WHERE org_id = $1 AND user_id = $2 AND revoked_at IS NULL",
         "UPDATE links SET revoked_at = CAST($3 AS BIGINT) WHERE org_id = $1 AND user_id = $2 AND revoked_at IS NULL",
     ];
-    run_each(transaction, &statements, &[org.as_str(), user.as_str(), &Timestamp::now().millis().to_string()])
-        .await
+    run_each(
+        transaction,
+        &statements,
+        &[org.as_str(), user.as_str(), &Timestamp::now().millis().to_string()],
+    )
+    .await?;
+    crate::takeover::cancel_help_of_revoked_keys(transaction).await
 }
 
 pub(super) async fn move_login_away(transaction: &mut Transaction, actor: &Actor) -> Result<()> {

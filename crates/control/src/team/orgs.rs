@@ -22,6 +22,7 @@ impl Control {
     }
 
     pub async fn rename_org(&self, actor: &Actor, name: &str) -> Result<Org> {
+        let actor = &actor.about(name);
         let permit = self.permit(actor, Operation::RenameOrg)?;
         let name = validate::label("The org's name", name)?;
         let mut transaction = self.store.begin().await?;

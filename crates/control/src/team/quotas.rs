@@ -7,7 +7,7 @@ use crate::{
     Actor, Control, Error, Prices, Result,
     access::Operation,
     metering, sandboxes,
-    store::{Transaction, signed},
+    store::{Transaction, check_unchanged, signed},
     timeline::Entry,
 };
 
@@ -67,10 +67,24 @@ impl Control {
     }
 
     /// What already runs goes on running, unless the budget is spent.
-    pub async fn set_quota(&self, actor: &Actor, org: &OrgId, quota: Quota) -> Result<QuotaStatus> {
+    pub async fn set_quota(
+        &self,
+        actor: &Actor,
+        org: &OrgId,
+        quota: Quota,
+        seen: Option<&Quota>,
+    ) -> Result<QuotaStatus> {
+        Operation::SetQuota.check(actor, None)?;
+        let name =
+            sqlx::query_scalar::<_, String>("SELECT name FROM orgs WHERE id = $1 AND deleted_at IS NULL");
+        let name = name.bind(org.as_str()).fetch_optional(self.store.read()).await?;
+        let name = name
+            .ok_or_else(|| Error::not_found(format!("There is no org {org}. The System page lists them.")))?;
+        let actor = &actor.about(name);
         let permit = self.permit(actor, Operation::SetQuota)?;
         let mut transaction = self.store.begin().await?;
-        let updated = sqlx::query(
+        check_unchanged(seen, &quota_of(&mut transaction, org).await?, in_words)?;
+        sqlx::query(
             "UPDATE orgs SET quota_running = $1, quota_memory_bytes = $2, quota_disk_bytes = $3, monthly_budget_micros = $4
              WHERE id = $5 AND deleted_at IS NULL",
         )
@@ -81,11 +95,8 @@ impl Control {
         .bind(org.as_str())
         .execute(&mut *transaction)
         .await?;
-        if updated.rows_affected() == 0 {
-            return Err(Error::not_found(format!("There is no org {org}. The System page lists them.")));
-        }
         let status = status(&mut transaction, org, &self.prices).await?;
-        permit.commit(transaction, org.as_str()).await?;
+        permit.commit(transaction, &format!("{org}: {}", in_words(&quota))).await?;
         self.changes.publish(org, Change::Everything);
         Ok(status)
     }
@@ -156,6 +167,19 @@ pub(crate) async fn check(
         return Ok(());
     };
     Err(Error::new(ErrorCode::QuotaExceeded, format!("{refusal}, or ask the operator for more.")))
+}
+
+fn in_words(quota: &Quota) -> String {
+    let shown = |limit: Option<u64>, unit: u32| {
+        limit.map_or_else(|| "no limit".to_owned(), |limit| (limit as f64 / f64::from(unit)).to_string())
+    };
+    format!(
+        "running sandboxes {}, GiB of memory {}, GiB of disk {}, monthly budget {}",
+        shown(quota.running_sandboxes, 1),
+        shown(quota.memory_bytes, 1 << 30),
+        shown(quota.disk_bytes, 1 << 30),
+        shown(quota.monthly_budget_micros, 1_000_000)
+    )
 }
 
 async fn quota_of(database: &mut SqliteConnection, org: &OrgId) -> Result<Quota> {

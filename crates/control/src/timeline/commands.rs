@@ -1,22 +1,46 @@
-//! The end of each command's output: for those who watch while it runs, and for the timeline after.
+//! A command's input and output: for those who watch while it runs, and for the timeline after.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use pols_api::{RunningCommand, SandboxId, Timestamp, limits::TIMELINE_OUTPUT_BYTES};
+use pols_api::{CommandId, RunningCommand, SandboxId, Timestamp};
+use pols_channel::proto::ExecStart;
 
-use super::Entry;
-use crate::{Control, Result, access::Permit, live::Live, takeover::Desk, validate::disturbs, vault::Masks};
+use super::{
+    BRIEF_CHARS, Entry, Restricted,
+    text::{KEPT_BYTES, command_line, end_of_output, spelled_out, start_of_input},
+};
+use crate::{
+    Control, Result,
+    access::Permit,
+    files,
+    live::Live,
+    masking::{Credential, Masks},
+    sandboxes::SandboxRow,
+    takeover::Desk,
+};
 
-/// More than is shown, for the escapes that are taken out and a secret that begins before it.
-pub(crate) const KEPT_BYTES: usize = 4 * TIMELINE_OUTPUT_BYTES;
 const SHOWN_COMMANDS: usize = 8;
 const ANNOUNCE_PAUSE: Duration = Duration::from_millis(250);
+const ECHOED: &str = "(The output repeats the command's input, which watchers do not see.)";
+const PRIVATE: &[u8] = b"\n(Output during a private entry is left out.)\n";
 
 pub(crate) struct Running {
     event_id: u64,
-    line: String,
-    tail: Mutex<Vec<u8>>,
+    background_id: Option<CommandId>,
+    texts: Mutex<Texts>,
+}
+
+#[derive(Default)]
+struct Texts {
+    /// Cut short. `None` once the command's event is redacted.
+    line: Option<String>,
+    /// On a terminal it is a person's keystrokes, which are only counted.
+    keeps_stdin: bool,
+    stdin_bytes: u64,
+    stdin_head: Vec<u8>,
+    stdin_tail: Vec<u8>,
+    output_tail: Vec<u8>,
 }
 
 /// Adds the command's end to the timeline when it is dropped.
@@ -28,27 +52,73 @@ pub(crate) struct Follower {
 }
 
 impl Control {
-    /// Records that the command starts.
-    pub(crate) async fn follow_command(&self, permit: &Permit<'_>, line: &str) -> Result<Follower> {
-        let start = permit.entry(line);
-        let end = Entry { operation: "command.exit".to_owned(), ..start.clone() };
+    /// Records that the command starts. `stdin` is the input that came with the request.
+    pub(crate) async fn follow_command(
+        &self,
+        permit: &Permit<'_>,
+        sandbox: &SandboxRow,
+        command: &ExecStart,
+        stdin: Option<&[u8]>,
+        background_id: Option<&CommandId>,
+    ) -> Result<Follower> {
+        self.mask_variables(sandbox, &command.env.clone().into_iter().collect()).await?;
+        let masks = self.known_masks(&sandbox.id);
+        let root = if command.root { "(root) " } else { "" };
+        let id = background_id.map(|id| format!(" ({id})")).unwrap_or_default();
+        let line = format!("{root}{}{id}", command_line(&command.command, &masks));
+        let brief = line
+            .char_indices()
+            .nth(BRIEF_CHARS)
+            .map_or_else(|| line.clone(), |(end, _)| format!("{}…", &line[..end]));
+        let mut texts = Texts { line: Some(brief), keeps_stdin: command.tty.is_none(), ..Texts::default() };
+        texts.add_stdin(stdin.unwrap_or_default());
+
+        let blank = permit.entry("");
+        let cwd = Some(spelled_out(&masks.apply(&files::absolute(&command.cwd))));
+        let start = texts.fill(Entry { detail: line, cwd, ..blank.clone() }, &masks, false);
         let event_id = permit.commit_entry(self.store.begin().await?, start).await?;
-        let running = Arc::new(Running { event_id, line: end.detail.clone(), tail: Mutex::default() });
-        let live = permit.sandbox.as_ref().and_then(|id| self.live.get(id)).unwrap_or_default();
+        let end = Entry { operation: "command.exit".to_owned(), start_id: Some(event_id), ..blank };
+        let running =
+            Arc::new(Running { event_id, background_id: background_id.cloned(), texts: texts.into() });
+        let live = self.live.get(&sandbox.id).unwrap_or_default();
         live.observed.lock().commands.push(running.clone());
         live.output_arrived.notify_one();
         Ok(Follower { control: self.clone(), live, running, end })
     }
 
     /// The latest few, newest first.
-    pub(super) fn running_commands(&self, sandbox: &SandboxId) -> Vec<RunningCommand> {
-        let (commands, masks) = self.live.read(sandbox, |seen| (seen.commands.clone(), seen.masks.clone()));
-        let shown = |running: &Arc<Running>| RunningCommand {
-            event_id: running.event_id,
-            line: running.line.clone(),
-            output: readable(&running.tail.lock(), &masks, false),
+    pub(super) fn running_commands(&self, sandbox: &SandboxId, sees_input: bool) -> Vec<RunningCommand> {
+        let masks = self.known_masks(sandbox);
+        let shown = |running: &Arc<Running>| {
+            let texts = running.texts.lock();
+            let output = match &texts.line {
+                None => String::new(),
+                Some(_) if !sees_input && texts.echoes_stdin() => ECHOED.to_owned(),
+                Some(_) => end_of_output(&texts.output_tail, &masks, false),
+            };
+            RunningCommand {
+                event_id: running.event_id,
+                line: texts.line.clone().unwrap_or_default(),
+                output,
+            }
         };
-        commands.iter().rev().take(SHOWN_COMMANDS).map(shown).collect()
+        self.commands_in(sandbox).iter().rev().take(SHOWN_COMMANDS).map(shown).collect()
+    }
+
+    pub(crate) fn background_line(&self, sandbox: &SandboxId, id: &CommandId) -> Option<String> {
+        let commands = self.commands_in(sandbox);
+        commands.iter().find(|running| running.background_id.as_ref() == Some(id))?.texts.lock().line.clone()
+    }
+
+    /// So that the end of a command that is still running does not bring its text back.
+    pub(super) fn redact_running(&self, sandbox: &SandboxId, event_id: u64) {
+        for running in self.commands_in(sandbox).iter().filter(|running| running.event_id == event_id) {
+            running.texts.lock().line = None;
+        }
+    }
+
+    fn commands_in(&self, sandbox: &SandboxId) -> Vec<Arc<Running>> {
+        self.live.read(sandbox, |observed| observed.commands.clone())
     }
 }
 
@@ -60,12 +130,66 @@ pub(crate) async fn announce_output(desk: &Desk) -> Infallible {
     }
 }
 
+fn keep_end(tail: &mut Vec<u8>, data: &[u8]) {
+    tail.extend_from_slice(&data[data.len().saturating_sub(KEPT_BYTES)..]);
+    tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
+}
+
+impl Texts {
+    fn add_stdin(&mut self, data: &[u8]) {
+        self.stdin_bytes += data.len() as u64;
+        if self.keeps_stdin {
+            let (head, rest) = data.split_at(data.len().min(KEPT_BYTES - self.stdin_head.len()));
+            self.stdin_head.extend_from_slice(head);
+            keep_end(&mut self.stdin_tail, rest);
+        }
+    }
+
+    /// As `tee` does with a token.
+    fn echoes_stdin(&self) -> bool {
+        if self.stdin_head.is_empty() || self.output_tail.is_empty() {
+            return false;
+        }
+        let value = String::from_utf8_lossy(&[&self.stdin_head[..], &self.stdin_tail].concat()).into_owned();
+        Masks::new(vec![Credential { name: String::new(), value }])
+            .occur_in(&String::from_utf8_lossy(&self.output_tail))
+    }
+
+    fn fill(&self, mut entry: Entry, masks: &Masks, is_whole: bool) -> Entry {
+        entry.stdin_bytes = Some(self.stdin_bytes).filter(|bytes| *bytes > 0);
+        if self.line.is_none() {
+            return entry;
+        }
+        entry.output =
+            Some(end_of_output(&self.output_tail, masks, is_whole)).filter(|output| !output.is_empty());
+        if !self.stdin_head.is_empty() {
+            let output = if self.echoes_stdin() { entry.output.replace(ECHOED.to_owned()) } else { None };
+            entry.restricted = Some(Restricted { stdin: start_of_input(&self.stdin_head, masks), output });
+        }
+        entry
+    }
+}
+
+impl Running {
+    pub fn was_given(&self, stdin: &[u8]) {
+        self.texts.lock().add_stdin(stdin);
+    }
+}
+
 impl Follower {
+    pub fn running(&self) -> Arc<Running> {
+        self.running.clone()
+    }
+
     pub fn printed(&self, data: &[u8]) {
-        let mut tail = self.running.tail.lock();
-        tail.extend_from_slice(&data[data.len().saturating_sub(KEPT_BYTES)..]);
-        let excess = tail.len().saturating_sub(KEPT_BYTES);
-        tail.drain(..excess);
+        // A server goes on during a private entry, and may log what is sent to it.
+        let is_private = self.live.lease.borrow().is_private();
+        let tail = &mut self.running.texts.lock().output_tail;
+        if !is_private {
+            keep_end(tail, data);
+        } else if !data.is_empty() && !tail.ends_with(PRIVATE) {
+            keep_end(tail, PRIVATE);
+        }
         self.live.output_arrived.notify_one();
     }
 
@@ -79,63 +203,9 @@ impl Drop for Follower {
         let masks = {
             let mut observed = self.live.observed.lock();
             observed.commands.retain(|other| !Arc::ptr_eq(other, &self.running));
-            observed.masks.clone()
+            observed.masks.clone().unwrap_or_default()
         };
-        let output = readable(&self.running.tail.lock(), &masks, self.end.exit_code.is_some());
-        let output = Some(output).filter(|output| !output.is_empty());
-        self.control.note(Entry { at: Timestamp::now(), output, ..self.end.clone() });
-    }
-}
-
-/// Until the output `is_whole`, an end that could be the start of a secret is left out.
-fn readable(tail: &[u8], masks: &Masks, is_whole: bool) -> String {
-    let text = without_escapes(&String::from_utf8_lossy(tail));
-    // A full tail may begin in the middle of a secret.
-    let unsure = if tail.len() == KEPT_BYTES { Masks::LONGEST_BYTES.min(text.len()) } else { 0 };
-    let start = text.ceil_char_boundary(text.len().saturating_sub(TIMELINE_OUTPUT_BYTES).max(unsure));
-    let (start, end) = (masks.cut_before(&text, start), masks.cut_before(&text, text.len()));
-    let shown = masks.apply(if is_whole { &text[start..] } else { &text[start.min(end)..end] });
-    if start > 0 { format!("…{shown}") } else { shown }
-}
-
-/// Drops colours and other controls, and keeps line ends and tabs.
-fn without_escapes(text: &str) -> String {
-    let (mut plain, mut chars) = (String::with_capacity(text.len()), text.chars().peekable());
-    while let Some(next) = chars.next() {
-        match next {
-            '\x1b' if chars.next_if_eq(&'[').is_some() => _ = chars.find(|end| !matches!(end, ' '..='?')),
-            '\r' if chars.peek() != Some(&'\n') => plain.push('\n'),
-            '\n' | '\t' => plain.push(next),
-            _ if disturbs(next) => {}
-            _ => plain.push(next),
-        }
-    }
-    plain
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SECRET: &str = "sk-0123456789abcdef";
-
-    #[test]
-    fn no_cut_shows_a_part_of_a_secret() {
-        let masks = Masks::of(&[("KEY", SECRET)]);
-        for padding in TIMELINE_OUTPUT_BYTES - SECRET.len()..=TIMELINE_OUTPUT_BYTES {
-            let output = format!("{}{SECRET}{}", "x".repeat(100), "x".repeat(padding));
-            let shown = readable(output.as_bytes(), &masks, true);
-            assert_eq!(shown.replace("[secret:KEY]", "").replace('x', ""), "…", "{padding}");
-        }
-        assert_eq!(readable(format!("key {}", &SECRET[..12]).as_bytes(), &masks, false), "key ");
-    }
-
-    #[test]
-    fn colours_neither_show_nor_hide_a_secret() {
-        let output = "\x1b[1;31msk-01\x1b[0m23456789abcdef\r\n50%\r100%\x07\n";
-        assert_eq!(
-            readable(output.as_bytes(), &Masks::of(&[("KEY", SECRET)]), true),
-            "[secret:KEY]\n50%\n100%\n"
-        );
+        let end = Entry { at: Timestamp::now(), ..self.end.clone() };
+        self.control.note(self.running.texts.lock().fill(end, &masks, self.end.exit_code.is_some()));
     }
 }

@@ -6,8 +6,22 @@ use pols_api::{Event, EventQuery, ExportFormat, Timestamp, limits};
 
 use crate::{Actor, Control, Error, Result, spreadsheet};
 
-const COLUMNS: [&str; 10] =
-    ["id", "at", "kind", "operation", "sandbox_id", "sandbox_name", "actor", "detail", "exit_code", "output"];
+const COLUMNS: [&str; 14] = [
+    "id",
+    "at",
+    "kind",
+    "operation",
+    "sandbox_id",
+    "sandbox_name",
+    "actor",
+    "detail",
+    "exit_code",
+    "output",
+    "cwd",
+    "stdin_bytes",
+    "stdin",
+    "redacted",
+];
 
 impl Control {
     /// All that matches, oldest first. The stream fails, rather than ends, if it is cut short.
@@ -60,7 +74,7 @@ fn encode(events: &[Event], format: ExportFormat, is_start: bool) -> Result<Byte
     Ok(bytes.into())
 }
 
-fn cells(event: &Event) -> [String; 10] {
+fn cells(event: &Event) -> [String; 14] {
     let text = |text: &Option<String>| spreadsheet::text_cell(text.as_deref().unwrap_or_default());
     [
         event.id.to_string(),
@@ -73,5 +87,9 @@ fn cells(event: &Event) -> [String; 10] {
         spreadsheet::text_cell(&event.detail),
         event.exit_code.map(|code| code.to_string()).unwrap_or_default(),
         text(&event.output),
+        text(&event.cwd),
+        event.stdin_bytes.map(|bytes| bytes.to_string()).unwrap_or_default(),
+        text(&event.stdin),
+        event.redacted.to_string(),
     ]
 }

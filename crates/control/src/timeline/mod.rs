@@ -1,4 +1,4 @@
-//! The timeline: who did what. It is only ever appended to, and outlives its sandboxes.
+//! The timeline: who did what. It is only appended to or redacted, and outlives its sandboxes.
 //!
 //! An operation's entry is committed with its writes, by its permit. What happens by itself, or only
 //! in memory, is noted: queued, and written in batches.
@@ -7,17 +7,34 @@ mod commands;
 mod connections;
 mod export;
 mod milestones;
+mod notes;
 mod read;
+mod redact;
+mod text;
 
-pub(crate) use commands::{Follower, KEPT_BYTES, Running, announce_output};
+pub(crate) use commands::{Follower, Running, announce_output};
+pub(crate) use notes::Notes;
 use pols_api::{Change, EventKind, OrgId, Point, SandboxId, Timestamp};
-use tokio::sync::mpsc;
+use serde::{Deserialize, Serialize};
+pub(crate) use text::{KEPT_BYTES, command_line};
 
-use crate::{Actor, Control, Result, store::Transaction, validate::shortened};
+use crate::{
+    Actor, Control, Error, Result,
+    store::{Transaction, signed},
+};
 
-pub(crate) const QUEUED_NOTES: usize = 8192;
-const NOTES_PER_BATCH: usize = 256;
-const DETAIL_CHARS: usize = 2000;
+/// Longer than any path or list of rules. Only a command that runs is kept whole beyond it.
+const DETAIL_BYTES: usize = 32 << 10;
+/// How much of a detail stands beside the desktop.
+const BRIEF_CHARS: usize = 2000;
+
+/// The part of an event that only those who control its sandbox may read. It is stored sealed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Restricted {
+    stdin: String,
+    /// Set if it repeats the input.
+    output: Option<String>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -32,11 +49,18 @@ pub(crate) struct Entry {
     pub exit_code: Option<i32>,
     pub output: Option<String>,
     pub point: Option<Point>,
+    pub cwd: Option<String>,
+    pub stdin_bytes: Option<u64>,
+    /// For a command's end, which takes its detail and folder from that event.
+    pub start_id: Option<u64>,
+    pub restricted: Option<Restricted>,
 }
 
 impl Entry {
     /// For what pols does by itself.
     pub fn new(org: &OrgId, sandbox: Option<&SandboxId>, operation: &str, detail: &str) -> Self {
+        let (kept, rest) = detail.split_at(detail.floor_char_boundary(DETAIL_BYTES));
+        let remark = if rest.is_empty() { String::new() } else { format!("… ({} more bytes)", rest.len()) };
         Self {
             org: org.clone(),
             sandbox: sandbox.cloned(),
@@ -44,10 +68,14 @@ impl Entry {
             operation: operation.to_owned(),
             by: None,
             actor: "pols".to_owned(),
-            detail: shortened(detail, DETAIL_CHARS),
+            detail: text::spelled_out(kept) + &remark,
             exit_code: None,
             output: None,
             point: None,
+            cwd: None,
+            stdin_bytes: None,
+            start_id: None,
+            restricted: None,
         }
     }
 
@@ -59,12 +87,12 @@ impl Entry {
         }
     }
 
-    /// Returns its id.
+    /// Returns its id. `Control::insert_event` also stores the restricted part.
     pub async fn insert(&self, transaction: &mut Transaction) -> Result<u64> {
         let id = sqlx::query_scalar(
             "INSERT INTO events (org_id, sandbox_id, at, kind, operation, user_id, grant_id, actor, detail, exit_code,
-                                 output, x, y)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING id",
+                                 output, x, y, cwd, stdin_bytes, start_id)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) RETURNING id",
         )
         .bind(self.org.as_str())
         .bind(self.sandbox.as_ref().map(SandboxId::as_str))
@@ -78,7 +106,10 @@ impl Entry {
         .bind(self.exit_code)
         .bind(&self.output)
         .bind(self.point.map(|point| point.x))
-        .bind(self.point.map(|point| point.y));
+        .bind(self.point.map(|point| point.y))
+        .bind(&self.cwd)
+        .bind(self.stdin_bytes.map(signed))
+        .bind(self.start_id.map(signed));
         Ok(id.fetch_one(&mut **transaction).await?)
     }
 }
@@ -99,28 +130,17 @@ fn kind_of(operation: &str) -> EventKind {
 }
 
 impl Control {
-    pub(crate) fn note(&self, entry: Entry) {
-        if let Err(refused) = self.notes.try_send(entry) {
-            tracing::warn!("the timeline is too far behind to take a {}", refused.into_inner().operation);
+    /// Returns its id.
+    pub(crate) async fn insert_event(&self, transaction: &mut Transaction, entry: &Entry) -> Result<u64> {
+        let id = entry.insert(transaction).await?;
+        if let Some(restricted) = &entry.restricted {
+            let sealed = self
+                .keyring
+                .seal(&id.to_string(), &serde_json::to_vec(restricted).map_err(Error::internal)?)?;
+            let insert = sqlx::query("INSERT INTO restricted_texts (event_id, sealed_text) VALUES ($1, $2)");
+            insert.bind(signed(id)).bind(sealed).execute(&mut **transaction).await?;
         }
-    }
-
-    /// For what a caller can repeat without limit, which must not crowd out what others do.
-    pub(crate) fn note_unless_behind(&self, entry: Entry) {
-        if self.notes.capacity() > QUEUED_NOTES / 2 {
-            self.note(entry);
-        }
-    }
-
-    pub(crate) async fn write_notes(self, mut unwritten: mpsc::Receiver<Entry>) {
-        let mut batch = Vec::new();
-        while unwritten.recv_many(&mut batch, NOTES_PER_BATCH).await > 0 {
-            if let Err(error) = self.write_batch(&batch).await {
-                tracing::warn!("cannot add {} events to the timeline: {error}", batch.len());
-            }
-            batch.dedup_by(|one, other| (&one.org, &one.sandbox) == (&other.org, &other.sandbox));
-            batch.drain(..).for_each(|entry| self.announce_event(&entry.org, entry.sandbox));
-        }
+        Ok(id)
     }
 
     /// Tells open pages that the timeline has grown.
@@ -129,13 +149,5 @@ impl Control {
         if let Some(id) = sandbox {
             self.changes.publish(org, Change::Feed { id });
         }
-    }
-
-    async fn write_batch(&self, batch: &[Entry]) -> Result<()> {
-        let mut transaction = self.store.begin().await?;
-        for entry in batch {
-            entry.insert(&mut transaction).await?;
-        }
-        Ok(transaction.commit().await?)
     }
 }

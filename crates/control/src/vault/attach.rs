@@ -1,16 +1,16 @@
 //! Which entries a sandbox has, and their values on the way into it.
 
 use pols_api::{ErrorCode, HostPattern, SandboxId, SecretKind, limits};
-use sqlx::AssertSqlSafe;
+use sqlx::SqliteExecutor;
 
-use super::entry::{self, EntryRow, SELECT};
+use super::entry::{self, EntryRow};
 use crate::{
     Actor, Control, Error, Result,
     access::Operation,
-    sandboxes::SandboxRow,
+    keyring::Keyring,
+    sandboxes::{SandboxRow, Variables},
     secrets,
     store::{Transaction, run_each, split_words},
-    team::members,
 };
 
 #[derive(Clone, PartialEq)]
@@ -24,6 +24,32 @@ pub(crate) struct Secret {
     pub value: Vec<u8>,
 }
 
+/// The attached entries, without those that the sandbox's owner may no longer use.
+pub(crate) async fn held_by(
+    database: impl SqliteExecutor<'_>,
+    keyring: &Keyring,
+    sandbox: &SandboxId,
+) -> Result<Vec<Secret>> {
+    let query = sqlx::query_as(
+        "SELECT e.id, e.name, e.kind, e.path, e.hosts, e.sealed_value
+         FROM held_secrets held JOIN vault_entries e ON e.id = held.entry_id WHERE held.sandbox_id = $1 ORDER BY e.name",
+    );
+    let rows: Vec<(String, String, String, Option<String>, String, String)> =
+        query.bind(sandbox.as_str()).fetch_all(database).await?;
+    let mut held = Vec::new();
+    for (id, name, kind, path, hosts, sealed) in rows {
+        held.push(Secret {
+            name,
+            kind: kind.parse().map_err(Error::internal)?,
+            path,
+            hosts: split_words(&hosts),
+            placeholder: format!("pols-bound-{:.32}", secrets::hash(&id)),
+            value: keyring.unseal(&id, &sealed)?,
+        });
+    }
+    Ok(held)
+}
+
 pub(crate) async fn attached_ids(transaction: &mut Transaction, sandbox: &SandboxId) -> Result<Vec<String>> {
     let query = sqlx::query_scalar("SELECT entry_id FROM sandbox_secrets WHERE sandbox_id = $1")
         .bind(sandbox.as_str());
@@ -31,13 +57,14 @@ pub(crate) async fn attached_ids(transaction: &mut Transaction, sandbox: &Sandbo
 }
 
 impl Control {
-    /// For a new sandbox. A fork's own entries come through here too, so its maker must be allowed each.
+    /// For a new sandbox. A fork's `inherited` entries come through here too, so its maker must be allowed each.
     pub(crate) async fn attach_secrets(
         &self,
         transaction: &mut Transaction,
         actor: &Actor,
         sandbox: &SandboxId,
-        wanted: &[String],
+        (inherited, added): (&[String], &[String]),
+        variables: &Variables,
     ) -> Result<()> {
         let too_much = || {
             let (count, kib) = (limits::SECRETS_PER_SANDBOX, limits::SECRET_BYTES_PER_SANDBOX >> 10);
@@ -47,7 +74,7 @@ impl Control {
             )
         };
         let (mut chosen, mut bytes): (Vec<EntryRow>, usize) = (Vec::new(), 0);
-        for id_or_name in wanted {
+        for id_or_name in inherited.iter().chain(added) {
             Operation::UseSecret.check(actor, None)?;
             let entry = entry::find(&mut **transaction, actor, id_or_name).await.map_err(|error| {
                 let is_inherited = error.code == ErrorCode::NotFound && id_or_name.parse::<pols_api::SecretId>().is_ok();
@@ -72,6 +99,13 @@ impl Control {
                 }
                 None => {}
             }
+            let is_variable = entry.kind != SecretKind::File && variables.contains_key(&entry.name);
+            if is_variable && !inherited.contains(id_or_name) {
+                return Err(Error::conflict(format!(
+                    "{} is both one of the sandbox's variables and a vault entry. Leave one of them out.",
+                    entry.name
+                )));
+            }
             bytes += self.keyring.unseal(entry.id.as_str(), &entry.sealed_value)?.len();
             if chosen.len() == limits::SECRETS_PER_SANDBOX || bytes > limits::SECRET_BYTES_PER_SANDBOX {
                 return Err(too_much());
@@ -83,28 +117,7 @@ impl Control {
         Ok(())
     }
 
-    /// Leaves out what the sandbox's owner may no longer use. Once the owner has left the org, only
-    /// admins control the sandbox, and they may use all that is left.
     pub(crate) async fn secrets_of(&self, sandbox: &SandboxRow) -> Result<Vec<Secret>> {
-        let sql = format!(
-            "{SELECT} JOIN sandbox_secrets own ON own.entry_id = e.id WHERE own.sandbox_id = $1 ORDER BY e.name"
-        );
-        let mut entries: Vec<EntryRow> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(sandbox.id.as_str()).fetch_all(self.store.read()).await?;
-        if let Some(role) = members::role_of(self.store.read(), &sandbox.org_id, &sandbox.owner_id).await? {
-            entries.retain(|entry| entry.is_usable_by(&sandbox.owner_id, role));
-        }
-        let unsealed = |entry: EntryRow| {
-            let value = self.keyring.unseal(entry.id.as_str(), &entry.sealed_value)?;
-            let (hosts, placeholder) =
-                (split_words(&entry.hosts), format!("pols-bound-{:.32}", secrets::hash(entry.id.as_str())));
-            Ok(Secret { name: entry.name, kind: entry.kind, path: entry.path, hosts, placeholder, value })
-        };
-        entries.into_iter().map(unsealed).collect()
-    }
-
-    /// `text` with each of the sandbox's secrets replaced by its name.
-    pub(crate) fn masked(&self, sandbox: &SandboxId, text: &str) -> String {
-        self.live.read(sandbox, |observed| observed.masks.clone()).apply(text)
+        held_by(self.store.read(), &self.keyring, &sandbox.id).await
     }
 }

@@ -11,8 +11,8 @@ pub(super) const SELECT: &str = "
     SELECT e.*, u.name AS changed_by_name,
            (SELECT json_group_array(json_object('id', a.id, 'name', a.name))
             FROM vault_users vu JOIN users a ON a.id = vu.user_id WHERE vu.entry_id = e.id) AS allowed_json,
-           (SELECT string_agg(s.name, ',') FROM sandbox_secrets ss JOIN sandboxes s ON s.id = ss.sandbox_id
-            WHERE ss.entry_id = e.id) AS sandbox_names
+           (SELECT string_agg(s.name, ',') FROM held_secrets ss JOIN sandboxes s ON s.id = ss.sandbox_id
+            WHERE ss.entry_id = e.id AND s.desired_state <> 'deleted') AS sandbox_names
     FROM vault_entries e JOIN users u ON u.id = e.changed_by";
 
 #[derive(FromRow)]
@@ -77,6 +77,10 @@ impl EntryRow {
 
 pub(super) fn setting(personal: bool) -> Operation {
     if personal { Operation::SetOwnSecret } else { Operation::SetOrgSecret }
+}
+
+pub(super) fn deleting(personal: bool) -> Operation {
+    if personal { Operation::DeleteOwnSecret } else { Operation::DeleteOrgSecret }
 }
 
 impl Control {

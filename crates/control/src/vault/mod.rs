@@ -2,8 +2,6 @@
 
 mod attach;
 mod entry;
-mod masks;
 mod write;
 
-pub(crate) use attach::{Secret, attached_ids};
-pub(crate) use masks::Masks;
+pub(crate) use attach::{Secret, attached_ids, held_by};

@@ -2,11 +2,11 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use pols_api::{
-    ErrorCode, HostPattern, ImportSecrets, SecretAccess, SecretId, SecretKind, SetSecret, Timestamp,
-    VaultEntry, limits,
+    EmptyValues, ErrorCode, HostPattern, ImportSecrets, SecretAccess, SecretId, SecretKind, SetSecret,
+    Timestamp, VaultEntry, limits,
 };
 
-use super::entry::{self, EntryRow, setting};
+use super::entry::{self, EntryRow, deleting, setting};
 use crate::{
     Actor, Control, Error, Result,
     access::Operation,
@@ -29,12 +29,15 @@ impl Control {
     ) -> Result<VaultEntry> {
         Operation::SetOwnSecret.check(actor, None)?;
         let mut transaction = self.store.begin().await?;
-        let entry = self.store_secret(&mut transaction, actor, id_or_name, request).await?;
+        let before = meant(&mut transaction, actor, id_or_name, request.access).await?;
+        let overwritten = before.as_ref().map(|entry| deleting(entry.is_personal()));
+        let entry = self.store_secret(&mut transaction, actor, id_or_name, before, request).await?;
+        let actor = &actor.amounting_to(overwritten).about(in_words(&entry));
         self.permit(actor, setting(entry.is_personal()))?.commit(transaction, told(&entry)).await?;
-        self.reconfigure_org(&actor.org).await?;
         Ok(entry.seen_by(actor))
     }
 
+    /// Returns the entries that it set.
     pub async fn import_secrets(&self, actor: &Actor, request: ImportSecrets) -> Result<Vec<VaultEntry>> {
         Operation::SetOwnSecret.check(actor, None)?;
         if !(1..=limits::SECRETS_PER_ORG).contains(&request.values.len()) {
@@ -44,10 +47,26 @@ impl Control {
             )));
         }
         let (mut transaction, mut entries) = (self.store.begin().await?, Vec::new());
+        let mut overwritten = Vec::new();
         for (name, value) in request.values {
             validate::variable_name(&name)?;
+            let before = meant(&mut transaction, actor, &name, request.access).await?;
+            if let Some(before) = &before {
+                let loses_value = value.0.is_empty()
+                    && !self.keyring.unseal(before.id.as_str(), &before.sealed_value)?.is_empty();
+                match request.empty.filter(|_| loses_value) {
+                    Some(EmptyValues::Skip) => continue,
+                    None if loses_value => {
+                        return Err(Error::conflict(format!(
+                            "{name} is empty in the import, and has a value in the vault. Nothing was imported. \
+                             Choose whether to skip such lines or to overwrite with them."
+                        )));
+                    }
+                    _ => overwritten.push((in_words(before), deleting(before.is_personal()))),
+                }
+            }
             let set = SetSecret { value: Some(value), access: request.access, ..SetSecret::default() };
-            let entry = self.store_secret(&mut transaction, actor, &name, set).await?;
+            let entry = self.store_secret(&mut transaction, actor, &name, before, set).await?;
             if entry.kind == SecretKind::File {
                 return Err(Error::conflict(format!(
                     "{name} is a file in the vault. Delete it, or take it out of the import."
@@ -55,11 +74,19 @@ impl Control {
             }
             entries.push(entry);
         }
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut objects, mut effects): (Vec<_>, Vec<_>) = overwritten.into_iter().unzip();
+        if objects.is_empty() {
+            objects = entries.iter().map(in_words).collect();
+        }
+        effects.dedup();
+        let actor = &actor.amounting_to(effects).about(objects.join(", "));
         let permit = self.permit(actor, setting(entries.iter().all(EntryRow::is_personal)))?;
         let mut names: Vec<_> = entries.iter().map(told).collect();
         names.dedup();
         permit.commit(transaction, &format!("{} ({} in all)", names.join(", "), entries.len())).await?;
-        self.reconfigure_org(&actor.org).await?;
         Ok(entries.into_iter().map(|entry| entry.seen_by(actor)).collect())
     }
 
@@ -68,14 +95,11 @@ impl Control {
         self.permit(actor, Operation::ListSecrets)?;
         let mut transaction = self.store.begin().await?;
         let entry = entry::find(&mut *transaction, actor, id_or_name).await?;
-        let permit = self.permit(
-            actor,
-            if entry.is_personal() { Operation::DeleteOwnSecret } else { Operation::DeleteOrgSecret },
-        )?;
+        let actor = &actor.about(in_words(&entry));
+        let permit = self.permit(actor, deleting(entry.is_personal()))?;
         run_each(&mut transaction, &["DELETE FROM vault_entries WHERE id = $1"], &[entry.id.as_str()])
             .await?;
-        permit.commit(transaction, told(&entry)).await?;
-        self.reconfigure_org(&actor.org).await
+        permit.commit(transaction, told(&entry)).await
     }
 
     async fn store_secret(
@@ -83,9 +107,9 @@ impl Control {
         transaction: &mut Transaction,
         actor: &Actor,
         id_or_name: &str,
+        before: Option<EntryRow>,
         request: SetSecret,
     ) -> Result<EntryRow> {
-        let before = meant(transaction, actor, id_or_name, request.access).await?;
         let access = request.access.or(before.as_ref().map(|entry| entry.access)).unwrap_or_default();
         let personal = access == SecretAccess::Personal;
         setting(personal).check(actor, None)?;
@@ -201,6 +225,11 @@ async fn meant(
 /// What the org's timeline may say of an entry.
 fn told(entry: &EntryRow) -> &str {
     if entry.is_personal() { "a personal entry" } else { &entry.name }
+}
+
+/// For whoever is asked to approve a change.
+fn in_words(entry: &EntryRow) -> String {
+    format!("the {} secret {}", if entry.is_personal() { "personal" } else { "org's" }, entry.name)
 }
 
 fn check_shape(name: &str, kind: SecretKind, path: Option<&str>) -> Result<()> {

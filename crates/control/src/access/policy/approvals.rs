@@ -1,16 +1,15 @@
 //! Calls that wait for a person. They are kept in memory only, since their arguments may hold secrets;
 //! a restart of the server denies them, as silence does.
 
-use std::time::Duration;
-
 use parking_lot::Mutex;
 use pols_api::{
-    Approval, ApprovalId, ApprovalStatus, Change, ErrorCode, OrgId, Problem, Role, Timestamp, UserId, limits,
+    Approval, ApprovalId, ApprovalStatus, Change, DesiredState, ErrorCode, OrgId, Problem, Role, Timestamp,
+    UserId, limits,
 };
 use sha2::{Digest, Sha256};
 
 use super::{Actor, Operation, Target, call, summary};
-use crate::{Control, Error, Patience, Result, secrets, timeline::Entry};
+use crate::{Control, Error, Patience, Result, sandboxes, secrets, timeline::Entry};
 
 /// How long an answer waits for its call to come again.
 const ANSWER_SECONDS: u64 = 600;
@@ -26,6 +25,8 @@ struct Parked {
     /// Of the key, the operation, the sandbox and every byte of the request. Cleared once the answer is delivered.
     fingerprint: Option<[u8; 32]>,
     summary: String,
+    /// False for a call about a sandbox that was deleted already, such as a read of its timeline.
+    needs_sandbox: bool,
     forget_at: Timestamp,
 }
 
@@ -37,6 +38,10 @@ impl Parked {
                 Some(key) => self.key == key.as_str(),
                 None => self.maker == actor.user.id || actor.role >= Role::Admin,
             }
+    }
+
+    fn is_waiting_as(&self, id: &ApprovalId) -> bool {
+        self.approval.id == *id && self.approval.status == ApprovalStatus::Waiting
     }
 
     fn settle(&mut self, status: ApprovalStatus, by: Option<&Actor>) -> Entry {
@@ -74,8 +79,11 @@ impl Control {
         self.wait_for(&permit, patience, read, |approval| approval.status != ApprovalStatus::Waiting).await
     }
 
-    pub fn answer_approval(&self, actor: &Actor, id: &ApprovalId, approve: bool) -> Result<()> {
+    pub async fn answer_approval(&self, actor: &Actor, id: &ApprovalId, approve: bool) -> Result<()> {
         self.permit(actor, Operation::AnswerApproval)?;
+        if self.is_moot(id).await {
+            self.settle_unanswered(id, ApprovalStatus::Withdrawn);
+        }
         let status = if approve { ApprovalStatus::Approved } else { ApprovalStatus::Denied };
         self.note(self.with_parked(actor, id, |parked| match parked.approval.status {
             ApprovalStatus::Waiting => Ok(parked.settle(status, Some(actor))),
@@ -103,7 +111,8 @@ impl Control {
             )));
         };
         let (key, sandbox) = (actor.grant.id(), on.sandbox.map_or("", |sandbox| sandbox.id.as_str()));
-        let head = [key, operation.rule().name, sandbox, &actor.call.request, ""].join("\n");
+        let head =
+            [key, operation.rule().name, sandbox, &actor.call.object, &actor.call.request, ""].join("\n");
         let fingerprint = Some(Sha256::new().chain_update(head).chain_update(body).finalize().into());
 
         let parked = Parked { fingerprint, ..Self::park(actor, operation, on, rule, body)? };
@@ -120,6 +129,7 @@ impl Control {
                     parked.approval.status = ApprovalStatus::Used;
                     Ok(())
                 }
+                (ApprovalStatus::Withdrawn, _) => Err(denied("and it was withdrawn.".to_owned())),
                 (_, Some(person)) => Err(denied(format!("and {person} denied it. Do not send it again."))),
                 (_, None) => Err(denied("and nobody answered in time.".to_owned())),
             };
@@ -141,10 +151,7 @@ impl Control {
             "approval.requested",
             &Approval { arguments: String::new(), ..parked.approval.clone() },
         );
-        tokio::spawn(
-            self.clone()
-                .expire(parked.approval.id.clone(), parked.approval.expires_at.since(Timestamp::now())),
-        );
+        tokio::spawn(self.clone().watch_unanswered(parked.approval.id.clone(), parked.approval.expires_at));
         all.push(parked);
         self.changes.publish(&actor.org, Change::Inbox);
         Err(refusal)
@@ -157,6 +164,7 @@ impl Control {
             id: ApprovalId::from_entropy(secrets::random()?),
             status: ApprovalStatus::Waiting,
             operation: operation.rule().name.to_owned(),
+            summary: summary::for_approval(actor, operation, on),
             sandbox_id: on.sandbox.map(|sandbox| sandbox.id.clone()),
             sandbox_name: on.sandbox.map(|sandbox| sandbox.name.clone()),
             asked_by: actor.label(),
@@ -173,19 +181,46 @@ impl Control {
             key: actor.grant.id().to_owned(),
             maker: actor.user.id.clone(),
             fingerprint: None,
-            summary: summary(actor, operation, on),
+            needs_sandbox: on.sandbox.is_some_and(|sandbox| sandbox.desired_state != DesiredState::Deleted),
+            summary: summary::for_timeline(actor, operation, on),
             forget_at: expires_at.plus_seconds(ANSWER_SECONDS),
         })
     }
 
-    async fn expire(self, id: ApprovalId, after: Duration) {
-        tokio::time::sleep(after).await;
-        let mut all = self.approvals.0.lock();
-        let unanswered = |parked: &&mut Parked| {
-            parked.approval.id == id && parked.approval.status == ApprovalStatus::Waiting
+    /// Withdraws the call when its key or its sandbox ends, and denies it when its time is up.
+    async fn watch_unanswered(self, id: ApprovalId, expires_at: Timestamp) {
+        let watched = id.clone();
+        let moot =
+            self.until_refused(move |control| {
+                let id = watched.clone();
+                async move {
+                    if control.is_moot(&id).await { Err(Error::conflict("It is moot.")) } else { Ok(None) }
+                }
+            });
+        let status = match tokio::time::timeout(expires_at.since(Timestamp::now()), moot).await {
+            Ok(_) => ApprovalStatus::Withdrawn,
+            Err(_) => ApprovalStatus::Expired,
         };
-        if let Some(parked) = all.iter_mut().find(unanswered) {
-            self.note(parked.settle(ApprovalStatus::Expired, None));
+        self.settle_unanswered(&id, status);
+    }
+
+    /// Whether an answer can no longer change anything.
+    async fn is_moot(&self, id: &ApprovalId) -> bool {
+        let waiting = self.approvals.0.lock().iter().find(|parked| parked.is_waiting_as(id)).map(|parked| {
+            (parked.key.clone(), parked.approval.sandbox_id.clone().filter(|_| parked.needs_sandbox))
+        });
+        let Some((key, sandbox)) = waiting else { return true };
+        if self.actor_of_grant(&key).await.is_err_and(|error| error.code == ErrorCode::Unauthenticated) {
+            return true;
+        }
+        let Some(sandbox) = sandbox else { return false };
+        let row = sandboxes::load(self.store.read(), &sandbox).await;
+        row.is_ok_and(|row| row.desired_state == DesiredState::Deleted)
+    }
+
+    fn settle_unanswered(&self, id: &ApprovalId, status: ApprovalStatus) {
+        if let Some(parked) = self.approvals.0.lock().iter_mut().find(|parked| parked.is_waiting_as(id)) {
+            self.note(parked.settle(status, None));
             self.changes.publish(&parked.org, Change::Inbox);
         }
     }

@@ -2,7 +2,10 @@
 
 use std::{
     fmt,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use bytes::Bytes;
@@ -11,7 +14,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Actor, Operation, Scope, tools};
-use crate::vault::Masks;
+use crate::{masking::Masks, sandboxes::Variables};
 
 /// Indenting can make a larger body a hundred times its size.
 const INDENTED_BYTES: usize = 16 << 10;
@@ -23,9 +26,13 @@ pub(crate) struct Call {
     /// `None` when it is not known whole, and so cannot be approved.
     pub(super) body: Option<Bytes>,
     pub(super) command: Option<Vec<String>>,
+    /// Those of the command.
+    pub(super) variables: Variables,
     pub(super) tool: Option<&'static str>,
-    /// What the holders of a link that it makes could do.
-    pub(super) opens: Vec<Operation>,
+    /// What else it amounts to, and is judged as: the deletion that a limit leads to, or what a link opens.
+    pub(super) effects: Vec<Operation>,
+    /// What it acts on, in words, where the request has only an id.
+    pub(super) object: String,
     pub(super) is_approved: AtomicBool,
     pub(super) has_acted: AtomicBool,
 }
@@ -52,20 +59,39 @@ impl Actor {
     pub(crate) fn running(&self, command: &ExecRequest) -> Self {
         let body = self.can_be_asked().then(|| serde_json::to_vec(command).ok()).flatten().map(Bytes::from);
         let request = self.call.request.clone();
-        self.making(Call { request, body, command: Some(command.command.clone()), ..Call::default() })
+        let (variables, command) = (command.env.clone(), Some(command.command.clone()));
+        self.making(Call { request, body, command, variables, ..Call::default() })
     }
 
     pub(crate) fn acting(&self, action: &ComputerAction) -> Self {
-        let (request, body) = (self.call.request.clone(), self.call.body.clone());
-        self.making(Call { request, body, tool: Some(tools::of_action(action)), ..Call::default() })
+        self.making(Call { tool: Some(tools::of_action(action)), ..self.same_request() })
+    }
+
+    pub(crate) fn amounting_to(&self, effects: impl IntoIterator<Item = Operation>) -> Self {
+        self.making(Call { effects: effects.into_iter().collect(), ..self.same_request() })
+    }
+
+    pub(crate) fn about(&self, object: impl Into<String>) -> Self {
+        self.making(Call { object: object.into(), ..self.same_request() })
+    }
+
+    fn same_request(&self) -> Call {
+        let Call { request, body, effects, object, is_approved, .. } = &*self.call;
+        Call {
+            request: request.clone(),
+            body: body.clone(),
+            effects: effects.clone(),
+            object: object.clone(),
+            is_approved: is_approved.load(Ordering::Relaxed).into(),
+            ..Call::default()
+        }
     }
 
     /// A link's holder has no policy, so making one is judged as all that it opens.
     pub(crate) fn sharing(&self, scopes: &[LinkScope], control: bool) -> Self {
-        let (request, body) = (self.call.request.clone(), self.call.body.clone());
-        let opens =
-            Operation::ALL.iter().copied().filter(|operation| operation.is_opened_by(scopes, control));
-        self.making(Call { request, body, opens: opens.collect(), ..Call::default() })
+        self.amounting_to(
+            Operation::ALL.iter().copied().filter(|operation| operation.is_opened_by(scopes, control)),
+        )
     }
 
     /// For the use of a ticket, since making it was approved if it had to be.

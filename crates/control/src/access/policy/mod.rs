@@ -4,6 +4,7 @@ mod approvals;
 mod call;
 mod rules;
 mod settings;
+mod summary;
 mod tools;
 
 use std::sync::{Arc, atomic::Ordering};
@@ -18,7 +19,7 @@ use super::{
     Actor, Grant, Operation,
     operations::{Class, Scope},
 };
-use crate::{Control, Error, Result, sandboxes::SandboxRow, timeline::Entry, vault::Masks};
+use crate::{Control, Error, Result, masking::Masks, sandboxes::SandboxRow, timeline::Entry};
 
 #[derive(Debug)]
 pub(crate) struct Policy {
@@ -49,7 +50,7 @@ impl Policy {
         Ok(Some(Arc::new(Self { org: org.parse()?, key: key.parse()?, approval_seconds })))
     }
 
-    /// The stricter list has its way, so a key's rules cannot lift its org's.
+    /// The stricter list wins, so a key's rules cannot lift its org's.
     fn objection(&self, subject: &Subject) -> Option<Objection> {
         let lists = [("key", &self.key), ("org", &self.org)];
         let found = lists.into_iter().filter_map(|(whose, rules)| Some((whose, rules.judge(subject)?)));
@@ -92,9 +93,9 @@ impl Actor {
             tool: self.call.tool,
             command: self.call.command.as_deref().filter(|_| runs),
         };
-        let opened =
-            self.call.opens.iter().map(|&operation| Subject { operation, tool: None, command: None });
-        opened.chain([own]).filter_map(|subject| policy.objection(&subject)).max_by_key(|found| found.effect)
+        let effects =
+            self.call.effects.iter().map(|&operation| Subject { operation, tool: None, command: None });
+        effects.chain([own]).filter_map(|subject| policy.objection(&subject)).max_by_key(|found| found.effect)
     }
 
     /// Whether a rule denies this, or has a person asked.
@@ -107,7 +108,7 @@ impl Actor {
         denial.map_or(Ok(()), |objection| Err(objection.denial(operation)))
     }
 
-    pub(super) fn is_denied(&self, operation: Operation) -> bool {
+    pub(crate) fn is_denied(&self, operation: Operation) -> bool {
         self.check_not_denied(operation).is_err()
     }
 }
@@ -116,7 +117,8 @@ impl Control {
     pub(super) fn apply_policy(&self, actor: &Actor, operation: Operation, on: &Target) -> Result<()> {
         match actor.objection(operation) {
             Some(objection) if objection.effect == Effect::Deny => {
-                let detail = format!("{}, by {}", summary(actor, operation, on), objection.rule);
+                let detail =
+                    format!("{}, by {}", summary::for_timeline(actor, operation, on), objection.rule);
                 self.note_unless_behind(
                     Entry::new(&actor.org, on.sandbox.map(|sandbox| &sandbox.id), "policy.deny", &detail)
                         .by(actor),
@@ -132,13 +134,6 @@ impl Control {
         actor.call.has_acted.fetch_or(operation.rule().class != Class::Read, Ordering::Relaxed);
         Ok(())
     }
-}
-
-/// The call in a line, for the timeline.
-fn summary(actor: &Actor, operation: Operation, on: &Target) -> String {
-    let what =
-        actor.call.command.as_ref().map_or_else(|| actor.call.request.clone(), |command| command.join(" "));
-    format!("{}: {}", operation.rule().name, crate::validate::shortened(&on.masks.apply(&what), 500))
 }
 
 #[cfg(test)]

@@ -26,7 +26,8 @@ pub(super) struct Rule {
 enum About {
     Class(Class),
     Tool(String),
-    Command(String),
+    /// Any of these ways to read the pattern may fit. Each is the patterns of commands in a row.
+    Command(Vec<Vec<String>>),
 }
 
 #[derive(Debug)]
@@ -61,7 +62,7 @@ impl FromStr for Rules {
 }
 
 fn parse(line: &str) -> Result<Rule, &'static str> {
-    let words: Vec<&str> = line.split_whitespace().collect();
+    let words: Vec<&str> = line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
     let effect = match words.first().copied() {
         Some("allow") => Effect::Allow,
         Some("ask") => Effect::Ask,
@@ -78,7 +79,15 @@ fn parse(line: &str) -> Result<Rule, &'static str> {
             About::Tool(pattern.to_owned())
         }
         ["tool", ..] => return Err("name one MCP tool or operation, such as sandbox_delete or file.*"),
-        ["command", _, ..] => About::Command(words[2..].join(" ")),
+        ["command", _, ..] => {
+            let pattern = line.split_once("command").map_or("", |(_, pattern)| pattern);
+            let as_shell: Vec<String> = shell::split(pattern).iter().map(|words| words.join(" ")).collect();
+            // Allowing `a | b` would allow `a; b` too.
+            let counts = as_shell.len() == 1 || (as_shell.len() > 1 && effect != Effect::Allow);
+            About::Command(
+                [vec![words[2..].join(" ")]].into_iter().chain(counts.then_some(as_shell)).collect(),
+            )
+        }
         _ => return Err("it must go on with `class NAME`, `tool NAME` or `command PATTERN`"),
     };
     Ok(Rule { effect, text: words.join(" "), about })
@@ -92,33 +101,35 @@ impl Rules {
     /// The first rule that fits. Each part of a script is judged by itself, and the strictest decides.
     pub fn judge(&self, subject: &Subject) -> Option<&Rule> {
         let parts = subject.command.map(shell::simple_commands).unwrap_or_default();
-        if parts.is_empty() {
-            return self.0.iter().find(|rule| rule.fits(subject, &[]));
-        }
-        let first_for = |words: &shell::Words| {
-            let forms = [words.clone()].into_iter().chain(shell::unwrapped(words));
-            let forms: Vec<String> = forms.map(|form| form.join(" ")).collect();
-            self.0.iter().find(|rule| rule.fits(subject, &forms))
+        let forms_of = |words: &shell::Words| {
+            [words.clone()].into_iter().chain(shell::unwrapped(words)).map(|form| form.join(" ")).collect()
         };
-        parts.iter().filter_map(first_for).max_by_key(|rule| rule.effect)
+        let commands: Vec<Vec<String>> = parts.iter().map(forms_of).collect();
+        let first_for = |start: usize| self.0.iter().find(|rule| rule.fits(subject, &commands[start..]));
+        (0..commands.len().max(1)).filter_map(first_for).max_by_key(|rule| rule.effect)
     }
 }
 
 impl Rule {
-    /// `forms` are a command as it was written, and then without its prefixes.
-    fn fits(&self, subject: &Subject, forms: &[String]) -> bool {
+    /// `commands` are the one to judge and those after it, each as it was written and then without its prefixes.
+    fn fits(&self, subject: &Subject, commands: &[Vec<String>]) -> bool {
         match &self.about {
             About::Class(class) => subject.operation.rule().class == *class,
             About::Tool(pattern) => {
                 tools::names_of(subject.operation, subject.tool).any(|name| matches(pattern, name))
             }
-            About::Command(pattern) => {
-                // To allow `ls` is not to allow `sudo ls`.
-                let counted = if self.effect == Effect::Allow { 1 } else { forms.len() };
-                let without_arguments = pattern.strip_suffix(" *").unwrap_or(pattern);
-                forms.iter().take(counted).any(|form| matches(pattern, form) || form == without_arguments)
-            }
+            About::Command(readings) => readings.iter().any(|patterns| {
+                patterns.len() <= commands.len()
+                    && patterns.iter().zip(commands).all(|(pattern, forms)| self.fits_command(pattern, forms))
+            }),
         }
+    }
+
+    fn fits_command(&self, pattern: &str, forms: &[String]) -> bool {
+        // To allow `ls` is not to allow `sudo ls`.
+        let counted = if self.effect == Effect::Allow { 1 } else { forms.len() };
+        let without_arguments = pattern.strip_suffix(" *").unwrap_or(pattern);
+        forms.iter().take(counted).any(|form| matches(pattern, form) || form == without_arguments)
     }
 }
 
@@ -172,6 +183,22 @@ mod tests {
     }
 
     #[test]
+    fn a_rule_that_is_written_as_in_a_shell_denies_what_it_says() {
+        for (rule, script) in [
+            ("deny command rm -rf *  # never", "rm -rf x"),
+            ("deny command rm -rf * #it's bad", "rm -rf x"),
+            ("deny class execute # all of it", "ls"),
+            (r#"deny command git commit -m "fix #1""#, "git commit -m 'fix #1'"),
+            ("deny command 'rm' -rf *;", "rm -rf x"),
+            ("deny command curl * | sh", "cd /; curl -s x|sudo sh"),
+        ] {
+            assert_eq!(on_script(rule, script), Some(Effect::Deny), "{rule}");
+        }
+        assert_eq!(on_script("deny command curl * | sh", "curl x | tee y"), None);
+        assert_eq!(on_script("allow command a | *\ndeny class execute", "a; b"), Some(Effect::Deny));
+    }
+
+    #[test]
     fn a_tool_binds_its_operation_and_computer_tools_only_themselves() {
         let rules: Rules = "deny tool computer_type\nask tool sandbox_exec".parse().unwrap();
         let effect = |operation, tool| {
@@ -188,6 +215,7 @@ mod tests {
             ("forbid class read", "starts with"),
             ("deny", "must go on"),
             ("deny command", "must go on"),
+            ("deny command # rm", "must go on"),
             ("ask class dangerous", "one class"),
             ("ask tool sandbox_delte", "one MCP tool"),
         ] {

@@ -1,6 +1,8 @@
 //! A sandbox's files. The guest opens them; the host never does.
 
-use std::time::Duration;
+mod withheld;
+
+use std::{path::Path, time::Duration};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream::BoxStream};
@@ -19,6 +21,7 @@ use crate::{
     guest, validate,
 };
 
+const HOME: &str = "/home/user";
 /// How long either end of a transfer may send nothing, and how long a flush or a removal may take.
 const STALL_WAIT: Duration = Duration::from_secs(300);
 
@@ -45,6 +48,7 @@ impl Control {
             items: page.entries.into_iter().take(limit as usize).map(info).collect(),
             next_cursor: Some(page.next_cursor).filter(|cursor| !cursor.is_empty()),
             total_items: page.total_entries,
+            withheld_items: page.withheld_entries,
         })
     }
 
@@ -72,7 +76,7 @@ impl Control {
         let Some(Output::Info(first)) = next_output(&mut replies).await? else {
             return Err(guest::malformed());
         };
-        permit.record(&first.path).await?;
+        permit.record(&absolute(&request.path)).await?;
 
         let room = request.max_bytes.unwrap_or(u64::MAX);
         let data = futures::stream::try_unfold(
@@ -103,6 +107,8 @@ impl Control {
         request: WriteFile,
         mut content: impl Stream<Item = Result<Bytes, E>> + Send + Unpin,
     ) -> Result<FileInfo> {
+        let path = absolute(&request.path);
+        let actor = &actor.about(&path);
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::WriteFile, sandbox, &request.path, request.root).await?;
         let start = proto::FileWrite {
@@ -111,11 +117,29 @@ impl Control {
             make_parents: request.make_parents,
             if_modified_unix_millis: request.if_modified_at.map(Timestamp::millis),
         };
-        let (pieces, requests) = guest::requests(Input::Start(start), |piece: Option<Bytes>| match piece {
-            Some(data) => guest::pieces(data).map(Input::Data).collect(),
-            None => vec![Input::Commit(proto::Empty {})],
+        let (pieces, requests) =
+            guest::requests(vec![Input::Start(start)], |piece: Option<Bytes>| match piece {
+                Some(data) => guest::pieces(data).map(Input::Data).collect(),
+                None => vec![Input::Commit(proto::Empty {})],
+            });
+        let ended = self.tether(&permit)?;
+        let (still_waiting, caller_gone) = tokio::sync::oneshot::channel::<()>();
+        let writing = async move {
+            let requests = requests.map(|input| proto::FileWriteInput { input: Some(input) });
+            let abandoned = async {
+                let _ = caller_gone.await;
+                tokio::time::sleep(STALL_WAIT).await;
+            };
+            tokio::select! {
+                written = guest.write_file(requests) => Ok(written?.into_inner()),
+                () = abandoned => Err(guest::silent()),
+            }
+        };
+        let writing = permit.perform(writing, move |written: &Result<proto::FileInfo>| {
+            Some(format!("{path} ({} bytes)", written.as_ref().ok()?.size_bytes))
         });
         let sent = async {
+            let _while_sending = still_waiting;
             loop {
                 let piece = match tokio::time::timeout(STALL_WAIT, content.next()).await {
                     Ok(None) => None,
@@ -138,13 +162,11 @@ impl Control {
             tokio::time::sleep(STALL_WAIT).await;
             guest::silent()
         };
-        let written = tokio::select! {
-            written = guest.write_file(requests.map(|input| proto::FileWriteInput { input: Some(input) })) => written?.into_inner(),
-            error = sent => return Err(error),
-            reason = self.tether(&permit)? => return Err(reason),
-        };
-        permit.record(&format!("{} ({} bytes)", request.path, written.size_bytes)).await?;
-        Ok(info(written))
+        tokio::select! {
+            written = writing => written.map(info),
+            error = sent => Err(error),
+            reason = ended => Err(reason),
+        }
     }
 
     pub async fn make_directory(
@@ -160,48 +182,49 @@ impl Control {
             mode: request.mode.map(FileMode::bits),
             make_parents: request.make_parents,
         };
-        let made = guest::reply(guest.make_directory(new)).await?;
-        permit.record(&request.path).await?;
-        Ok(info(made))
+        let making = async move { guest::reply(guest.make_directory(new)).await };
+        permit.perform(making, guest::if_done(absolute(&request.path))).await.map(info)
     }
 
     pub async fn make_symlink(&self, actor: &Actor, sandbox: &str, request: MakeSymlink) -> Result<FileInfo> {
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::MakeSymlink, sandbox, &request.path, request.root).await?;
         check_path("target", &request.target)?;
-        let made = guest::reply(
-            guest.make_symlink(proto::NewSymlink { link: file, target: request.target.clone() }),
-        )
-        .await?;
-        permit.record(&format!("{} → {}", request.path, request.target)).await?;
-        Ok(info(made))
+        let detail = format!("{} → {}", absolute(&request.path), request.target);
+        let new = proto::NewSymlink { link: file, target: request.target };
+        let making = async move { guest::reply(guest.make_symlink(new)).await };
+        permit.perform(making, guest::if_done(detail)).await.map(info)
     }
 
     pub async fn move_file(&self, actor: &Actor, sandbox: &str, request: MoveFile) -> Result<FileInfo> {
+        let (from, to) = (absolute(&request.path), absolute(&request.to));
+        let object = format!("{from} {} {to}", if request.overwrite { "over" } else { "to" });
+        let actor = &actor.amounting_to(request.overwrite.then_some(Operation::RemoveFile)).about(object);
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::MoveFile, sandbox, &request.path, request.root).await?;
         check_path("to", &request.to)?;
-        let moved = guest::reply_within(
-            STALL_WAIT,
-            guest.move_file(proto::FileMove { file, to: request.to.clone(), overwrite: request.overwrite }),
-        )
-        .await?;
-        permit.record(&format!("{} → {}", request.path, request.to)).await?;
-        Ok(info(moved))
+        let change = proto::FileMove { file, to: request.to, overwrite: request.overwrite };
+        let moving = async move { guest::reply_within(STALL_WAIT, guest.move_file(change)).await };
+        permit.perform(moving, guest::if_done(format!("{from} → {to}"))).await.map(info)
     }
 
     pub async fn remove_file(&self, actor: &Actor, sandbox: &str, request: RemoveFile) -> Result<()> {
+        let path = absolute(&request.path);
+        let actor =
+            &actor.about(if request.recursive { format!("{path} and all in it") } else { path.clone() });
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::RemoveFile, sandbox, &request.path, request.root).await?;
-        guest::reply_within(
-            STALL_WAIT,
-            guest.remove_file(proto::FileRemoval { file, recursive: request.recursive }),
-        )
-        .await?;
-        permit.record(&request.path).await
+        let sandbox = self.find_for(actor, sandbox).await?;
+        // An older guest would empty a volume on its way.
+        if request.recursive && !sandbox.volumes().is_empty() {
+            self.require_current_guest(&sandbox).await?;
+        }
+        let removal = proto::FileRemoval { file, recursive: request.recursive };
+        let removing = async move { guest::reply_within(STALL_WAIT, guest.remove_file(removal)).await };
+        permit.perform(removing, guest::if_done(path)).await.map(drop)
     }
 
-    /// Who may only watch is confined to /home/user.
+    /// Who may only watch is confined to /home/user, without what is withheld.
     async fn to_read<'a>(
         &'a self,
         actor: &'a Actor,
@@ -214,8 +237,12 @@ impl Control {
         }
         let (permit, sandbox) =
             self.permit_either(actor, [Operation::ReadFiles, Operation::WatchFiles], sandbox).await?;
-        let access =
-            if permit.operation == Operation::ReadFiles { FileAccess::User } else { FileAccess::Confined };
+        let access = if permit.operation == Operation::ReadFiles {
+            FileAccess::User
+        } else {
+            self.require_current_guest(&sandbox).await?;
+            FileAccess::Confined
+        };
         Ok(Access { file: file_ref(path, access)?, guest: self.client(&permit, &sandbox).await?, permit })
     }
 
@@ -235,7 +262,19 @@ impl Control {
 
 fn file_ref(path: &str, access: FileAccess) -> Result<Option<proto::FileRef>> {
     check_path("path", path)?;
-    Ok(Some(proto::FileRef { path: path.to_owned(), access: access.into() }))
+    let mut file = proto::FileRef { path: path.to_owned(), access: access.into(), ..Default::default() };
+    if access == FileAccess::Confined {
+        file.withheld_names = withheld::AT_ANY_DEPTH.iter().map(ToString::to_string).collect();
+        file.withheld_home_names = withheld::IN_HOME.iter().map(ToString::to_string).collect();
+    }
+    Ok(Some(file))
+}
+
+/// A path as the guest resolves it. `..` stays, since only the guest knows its symlinks.
+pub(crate) fn absolute(path: &str) -> String {
+    let path = Path::new(path);
+    let joined = Path::new(HOME).join(path.strip_prefix("~").unwrap_or(path));
+    joined.components().collect::<std::path::PathBuf>().to_string_lossy().into_owned()
 }
 
 /// An empty path would mean the home folder, which an unset variable in a script must not remove.
