@@ -7,9 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use pols_api::dotenv;
+use pols_api::dotenv::{self, References};
 
 use crate::{output::warn, parse};
 
@@ -23,13 +23,15 @@ pub struct Environment {
     /// Set the variables of a .env file; later files and --env override it
     #[arg(long, value_name = "FILE")]
     env_file: Vec<PathBuf>,
+    #[command(flatten)]
+    expansion: Expansion,
 }
 
 impl Environment {
     pub fn read(self) -> Result<BTreeMap<String, String>> {
         let mut variables = BTreeMap::new();
         for path in &self.env_file {
-            let found = read_file(path)?;
+            let found = self.expansion.read_file(path)?;
             if found.is_empty() {
                 warn(&format!("{} sets no variables.", path.display()));
             }
@@ -40,13 +42,34 @@ impl Environment {
     }
 }
 
-pub fn read_file(path: &Path) -> Result<BTreeMap<String, String>> {
-    parse_file(path).with_context(|| format!("Cannot read {}", path.display()))
+/// With neither flag, a file that refers to a variable is refused.
+#[derive(Args)]
+pub struct Expansion {
+    /// In a .env file, replace ${NAME} with the value from an earlier line
+    #[arg(long, conflicts_with = "no_expand")]
+    expand: bool,
+    /// In a .env file, keep ${NAME} as it is written
+    #[arg(long)]
+    no_expand: bool,
 }
 
-fn parse_file(path: &Path) -> Result<BTreeMap<String, String>> {
+impl Expansion {
+    pub fn read_file(&self, path: &Path) -> Result<BTreeMap<String, String>> {
+        let references = match (self.expand, self.no_expand) {
+            (true, _) => References::Expand,
+            (_, true) => References::Keep,
+            _ => References::Refuse,
+        };
+        parse_file(path, references).with_context(|| format!("Cannot read {}", path.display()))
+    }
+}
+
+fn parse_file(path: &Path, references: References) -> Result<BTreeMap<String, String>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_FILE_BYTES, "It is over 1 MiB. Copy large data in with `pols cp`.");
-    Ok(dotenv::parse(&bytes)?)
+    dotenv::parse(&bytes, references).map_err(|error| match error.is_reference {
+        true => anyhow!("{error} Add --expand to put in its value, or --no-expand to keep the text."),
+        false => error.into(),
+    })
 }

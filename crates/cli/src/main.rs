@@ -19,10 +19,10 @@ use clap::Parser;
 use crate::{commands::Cli, output::ClosedPipe};
 
 fn main() {
-    // Commands that pass on another program's exit code fail with one that stands apart from it.
+    // Commands whose exit code is another program's, or a person's answer, fail with one that stands apart.
     let subcommand = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
     let own_failure = match subcommand.as_ref().and_then(|word| word.to_str()) {
-        Some("exec" | "run" | "shell") => Some(125),
+        Some("exec" | "run" | "shell" | "ask") => Some(125),
         Some("ssh") => Some(255),
         _ => None,
     };

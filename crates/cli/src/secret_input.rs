@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read, stderr, stdin};
 
 use anyhow::{Context, Result, ensure};
-use pols_api::limits;
+use pols_api::{limits, pasted_value};
 
 /// Exact bytes. `what` starts a sentence.
 pub fn bytes(what: &str) -> Result<Vec<u8>> {
@@ -22,8 +22,7 @@ pub fn text(what: &str) -> Result<String> {
         return not_empty(what, typed_unseen(what)?);
     }
     let text = String::from_utf8(bytes(what)?).ok().with_context(|| format!("{what} is not UTF-8 text."))?;
-    let text = text.strip_prefix('\u{FEFF}').unwrap_or(&text);
-    not_empty(what, text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).to_owned())
+    not_empty(what, pasted_value(&text).to_owned())
 }
 
 /// In raw mode a paste of any length fits, and Ctrl-C comes here, so the terminal is always put back.

@@ -1,6 +1,8 @@
 use std::{fmt, sync::Arc};
 
-use pols_api::{Approval, ApprovalStatus, McpClient, McpClientReport, Problem, Sandbox, ToolPolicy};
+use pols_api::{
+    Approval, ApprovalStatus, ErrorCode, McpClient, McpClientReport, Problem, Sandbox, ToolPolicy,
+};
 
 use crate::{Client, Error, Result};
 
@@ -34,12 +36,11 @@ impl Client {
         };
         tell(&format!("Waiting for a person to approve this at {}inbox", self.server().url()));
         loop {
-            let poll = self.get(&["approvals", id.as_str()])?.waiting(POLL_SECONDS);
-            let body = self.read_body(poll.send_once().await?).await?;
-            let approval: Approval =
-                serde_json::from_slice(&body).map_err(|error| self.not_pols(error.to_string()))?;
-            if approval.status != ApprovalStatus::Waiting {
-                return Ok(());
+            match self.wait_for::<Approval>(&["approvals", id.as_str()], POLL_SECONDS).await {
+                Ok(approval) if approval.status == ApprovalStatus::Waiting => {}
+                // A restart forgets approvals, and the call then asks anew.
+                Err(error) if error.code() != Some(ErrorCode::NotFound) => return Err(error),
+                _ => return Ok(()),
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Puts a request together, and turns its reply into a value.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pols_api::{Page, Wait, limits};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header::CONTENT_TYPE};
@@ -10,6 +10,7 @@ use crate::{Client, Error, Result};
 
 /// On top of any time that the request itself asks the server to take.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Client {
     pub(crate) fn get(&self, path: &[&str]) -> Result<Call<'_>> {
@@ -22,6 +23,10 @@ impl Client {
 
     pub(crate) fn put(&self, path: &[&str]) -> Result<Call<'_>> {
         self.call(Method::PUT, path)
+    }
+
+    pub(crate) fn patch(&self, path: &[&str]) -> Result<Call<'_>> {
+        self.call(Method::PATCH, path)
     }
 
     pub(crate) fn delete(&self, path: &[&str]) -> Result<Call<'_>> {
@@ -39,6 +44,26 @@ impl Client {
             segments.clear().extend(["api", "v1"]).extend(path);
         }
         Ok(Call { client: self, request: self.http.request(method, url), patience: Some(REPLY_TIMEOUT) })
+    }
+
+    /// Gets a route that takes `wait_seconds`. A restart of the server within that time does not end the wait.
+    pub(crate) async fn wait_for<T: DeserializeOwned>(&self, path: &[&str], seconds: u64) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            let left = seconds.saturating_sub(started.elapsed().as_secs());
+            let outcome = match self.get(path)?.waiting(left).send_once().await {
+                Ok(reply) => self.read_body(reply).await,
+                Err(error) => Err(error),
+            };
+            match outcome {
+                Err(error) if error.is_transient() && left > 0 => tokio::time::sleep(RETRY_PAUSE).await,
+                outcome => return self.parse(&outcome?),
+            }
+        }
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
+        serde_json::from_slice(body).map_err(|error| self.not_pols(format!("in its JSON, {error}")))
     }
 
     /// Every item of a collection. `query` must not hold a cursor.
@@ -144,8 +169,7 @@ impl Call<'_> {
 
     pub(crate) async fn json<T: DeserializeOwned>(self) -> Result<T> {
         let client = self.client;
-        let body = client.read_body(self.receive("application/json").await?).await?;
-        serde_json::from_slice(&body).map_err(|error| client.not_pols(format!("in its JSON, {error}")))
+        client.parse(&client.read_body(self.receive("application/json").await?).await?)
     }
 
     pub(crate) async fn no_content(self) -> Result<()> {

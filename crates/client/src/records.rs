@@ -24,6 +24,10 @@ impl Client {
         self.download(call, if format == ExportFormat::Csv { "text/csv" } else { "application/jsonl" }).await
     }
 
+    pub async fn redact_event(&self, event: u64) -> Result<()> {
+        self.post(&["events", &event.to_string(), "redact"])?.no_content().await
+    }
+
     pub async fn recordings(&self, sandbox: &str) -> Result<Vec<Recording>> {
         self.all(&["sandboxes", sandbox, "recordings"], &()).await
     }

@@ -1,5 +1,4 @@
 use pols_api::{CreateSandbox, ForkSandbox, Sandbox, SandboxQuery, UpdateSandbox, limits};
-use reqwest::Method;
 
 use crate::{Client, Result, call::Call};
 
@@ -61,6 +60,6 @@ impl Client {
     }
 
     pub async fn update_sandbox(&self, sandbox: &str, request: &UpdateSandbox) -> Result<Sandbox> {
-        self.call(Method::PATCH, &["sandboxes", sandbox])?.body(request).json().await
+        self.patch(&["sandboxes", sandbox])?.body(request).json().await
     }
 }

@@ -1,4 +1,4 @@
-use pols_api::{CreateLink, Link, LinkId, Listener, Port, PublishPort, Viewer, ViewerId};
+use pols_api::{CreateLink, Link, LinkId, Listener, Port, PublishPort, UpdateLink, Viewer, ViewerId};
 
 use crate::{Client, Result};
 
@@ -10,6 +10,10 @@ impl Client {
     /// Those that have neither expired nor been revoked.
     pub async fn links(&self, sandbox: &str) -> Result<Vec<Link>> {
         self.all(&["sandboxes", sandbox, "links"], &()).await
+    }
+
+    pub async fn update_link(&self, link: &LinkId, request: &UpdateLink) -> Result<Link> {
+        self.patch(&["links", link.as_str()])?.body(request).json().await
     }
 
     pub async fn revoke_link(&self, link: &LinkId) -> Result<()> {
@@ -25,7 +29,7 @@ impl Client {
         self.delete(&["sandboxes", sandbox, "viewers", viewer.as_str()])?.no_content().await
     }
 
-    /// Publishing a port again changes whether it is public.
+    /// Publishing a port again changes who may use it.
     pub async fn publish_port(&self, sandbox: &str, request: &PublishPort) -> Result<Port> {
         self.post(&["sandboxes", sandbox, "ports"])?.body(request).json().await
     }

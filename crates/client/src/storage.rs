@@ -1,4 +1,4 @@
-use pols_api::{CreateVolume, Image, SaveTemplate, Template, Volume, limits};
+use pols_api::{CreateVolume, Image, SaveTemplate, Template, UpdateTemplate, Volume, limits};
 
 use crate::{Client, Result};
 
@@ -23,6 +23,10 @@ impl Client {
 
     pub async fn template(&self, template: &str) -> Result<Template> {
         self.get(&["templates", template])?.json().await
+    }
+
+    pub async fn update_template(&self, template: &str, request: &UpdateTemplate) -> Result<Template> {
+        self.patch(&["templates", template])?.body(request).json().await
     }
 
     pub async fn delete_template(&self, template: &str) -> Result<()> {

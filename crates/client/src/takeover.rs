@@ -1,11 +1,15 @@
-use pols_api::{AskForHelp, ControlState, HelpId, HelpRequest};
+use pols_api::{AskForHelp, ControlState, HelpId, HelpRequest, PrivateEntry};
 
 use crate::{Client, Result};
 
 impl Client {
     /// Answers once no person has control, or `wait_seconds` have passed.
     pub async fn control(&self, sandbox: &str, wait_seconds: u64) -> Result<ControlState> {
-        self.get(&["sandboxes", sandbox, "control"])?.waiting(wait_seconds).json().await
+        self.wait_for(&["sandboxes", sandbox, "control"], wait_seconds).await
+    }
+
+    pub async fn private_entries(&self) -> Result<Vec<PrivateEntry>> {
+        self.all(&["private-entries"], &()).await
     }
 
     pub async fn ask_for_help(&self, sandbox: &str, reason: String) -> Result<HelpRequest> {
@@ -14,7 +18,7 @@ impl Client {
 
     /// Answers once it is no longer open, or `wait_seconds` have passed.
     pub async fn help_request(&self, id: &HelpId, wait_seconds: u64) -> Result<HelpRequest> {
-        self.get(&["help-requests", id.as_str()])?.waiting(wait_seconds).json().await
+        self.wait_for(&["help-requests", id.as_str()], wait_seconds).await
     }
 
     pub async fn cancel_help(&self, id: &HelpId) -> Result<HelpRequest> {

@@ -1,7 +1,6 @@
 use pols_api::{
     ChooseRuntime, Member, QuotaStatus, Role, RuntimeKind, Runtimes, ServerStatus, SetRole, UserId,
 };
-use reqwest::Method;
 
 use crate::{Client, Result};
 
@@ -11,7 +10,7 @@ impl Client {
     }
 
     pub async fn set_role(&self, user: &UserId, role: Role) -> Result<()> {
-        self.call(Method::PATCH, &["members", user.as_str()])?.body(&SetRole { role }).no_content().await
+        self.patch(&["members", user.as_str()])?.body(&SetRole { role }).no_content().await
     }
 
     /// Their logins, keys and links end. Their sandboxes stay.

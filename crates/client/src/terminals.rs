@@ -2,7 +2,6 @@ use bytes::Bytes;
 use pols_api::{
     OpenTerminal, RenameTerminal, Terminal, TerminalControl, TerminalEvent, TerminalId, WindowSize,
 };
-use reqwest::Method;
 
 use crate::{
     Client, Result,
@@ -24,7 +23,7 @@ impl Client {
         terminal: &TerminalId,
         name: String,
     ) -> Result<Terminal> {
-        let call = self.call(Method::PATCH, &["sandboxes", sandbox, "terminals", terminal.as_str()])?;
+        let call = self.patch(&["sandboxes", sandbox, "terminals", terminal.as_str()])?;
         call.body(&RenameTerminal { name }).json().await
     }
 

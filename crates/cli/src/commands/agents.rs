@@ -10,7 +10,9 @@ use crate::{
 
 pub async fn inbox(client: &Client, out: Output) -> Result<()> {
     let (help, approvals) = (client.help_requests().await?, client.approvals().await?);
-    if help.is_empty() && approvals.is_empty() && !out.json {
+    let mut abandoned = client.private_entries().await?;
+    abandoned.retain(|entry| entry.abandoned);
+    if help.is_empty() && approvals.is_empty() && abandoned.is_empty() && !out.json {
         out.note("Nothing is waiting for a person.");
         return Ok(());
     }
@@ -30,11 +32,24 @@ pub async fn inbox(client: &Client, out: Output) -> Result<()> {
             cell(sandbox),
             cell(call.status),
             cell(format::ago(call.created_at)),
-            cell(&call.request),
+            cell(format!("{}: {}", call.summary, call.request)),
         ]
     });
-    let table = || Table::new(["ID", "SANDBOX", "STATUS", "ASKED", "FOR"], asked.chain(parked)).to_string();
-    out.show(&json!({ "help_requests": help, "approvals": approvals }), table)
+    let private = abandoned.iter().map(|entry| {
+        [
+            cell("-"),
+            cell(&entry.sandbox_name),
+            cell("private"),
+            cell(format::ago(entry.started_at)),
+            cell(format!(
+                "{} left during private entry. They or an admin can end it in the console.",
+                entry.holder
+            )),
+        ]
+    });
+    let rows = asked.chain(parked).chain(private);
+    let table = || Table::new(["ID", "SANDBOX", "STATUS", "ASKED", "FOR"], rows).to_string();
+    out.show(&json!({ "help_requests": help, "approvals": approvals, "private_entries": abandoned }), table)
 }
 
 pub async fn connections(client: &Client, out: Output) -> Result<()> {

@@ -5,6 +5,7 @@ use clap::Args;
 use pols_api::{Event, EventKind, EventQuery, ExportFormat, Timestamp, limits};
 use pols_client::Client;
 
+use super::lifecycle::Confirmation;
 use crate::{
     format,
     output::{Output, print, warn},
@@ -13,7 +14,7 @@ use crate::{
     table::{Cell, Table, cell},
 };
 
-const HEADINGS: [&str; 5] = ["TIME", "SANDBOX", "OPERATION", "BY", "DETAIL"];
+const HEADINGS: [&str; 6] = ["ID", "TIME", "SANDBOX", "OPERATION", "BY", "DETAIL"];
 
 /// Show the timeline of a sandbox or of the whole org, oldest first
 #[derive(Args)]
@@ -105,6 +106,30 @@ impl Events {
     }
 }
 
+/// Erase an event's text, as when it holds a credential (admins only)
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  pols events --search hunter2
+  pols redact 4182
+
+Who did what and when stays, and the redaction is recorded. A command's start and end are erased together.")]
+pub struct Redact {
+    /// The event's id, from `pols events`
+    id: u64,
+    #[command(flatten)]
+    confirmation: Confirmation,
+}
+
+impl Redact {
+    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
+        self.confirmation.ask(&format!("Erase the text of event {}?", self.id))?;
+        client.redact_event(self.id).await?;
+        out.note(&format!("Event {} is redacted.", self.id));
+        Ok(())
+    }
+}
+
 /// Up to `count` of the newest, oldest first.
 async fn latest(client: &Client, mut query: EventQuery, count: u32) -> pols_client::Result<Vec<Event>> {
     let mut events = Vec::new();
@@ -121,13 +146,18 @@ async fn latest(client: &Client, mut query: EventQuery, count: u32) -> pols_clie
     }
 }
 
-fn row(event: &Event) -> [Cell; 5] {
+fn row(event: &Event) -> [Cell; 6] {
     let exit = event.exit_code.map(|code| format!("exit {code}: ")).unwrap_or_default();
+    let detail = if event.redacted { "(redacted)" } else { &event.detail };
+    let folder = event.cwd.as_ref().map(|cwd| format!("{cwd}$ ")).unwrap_or_default();
+    let input =
+        event.stdin_bytes.map(|count| format!("  ({} on stdin)", format::bytes(count))).unwrap_or_default();
     [
+        cell(event.id).dim(),
         cell(format::moment(event.at)).dim(),
         cell(event.sandbox_name.as_deref().unwrap_or("-")),
         cell(&event.operation),
         cell(&event.actor),
-        cell(exit + &event.detail),
+        cell([&exit, &folder, detail, &input].concat()),
     ]
 }

@@ -1,6 +1,8 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use pols_api::{Audience, CreateLink, Hidden, Link, LinkId, LinkScope, ViewerId};
+use pols_api::{
+    Audience, CreateLink, Hidden, Link, LinkId, LinkScope, SCREENS_ARE_UNFILTERED, UpdateLink, ViewerId,
+};
 use pols_client::Client;
 
 use crate::{
@@ -67,7 +69,32 @@ fn announce(link: &Link, out: Output) -> Result<()> {
         format::until(link.expires_at),
         link.id,
     ));
+    if link.scopes.contains(&LinkScope::Ports) {
+        out.note(&ports_in_words(link));
+    }
+    if link.scopes.iter().any(|scope| matches!(scope, LinkScope::Desktop | LinkScope::Terminal)) {
+        out.note(SCREENS_ARE_UNFILTERED);
+    }
     Ok(())
+}
+
+fn ports_in_words(link: &Link) -> String {
+    match link.ports.as_slice() {
+        [] => format!("It opens no port. `pols share ports {} PORT` picks one.", link.id),
+        ports => format!("Its holders can use the apps on these ports in full: {}.", joined(ports, ", ")),
+    }
+}
+
+fn joined(ports: &[u16], separator: &str) -> String {
+    ports.iter().map(u16::to_string).collect::<Vec<_>>().join(separator)
+}
+
+fn opens(link: &Link) -> String {
+    let scopes = link.scopes.iter().map(|scope| match scope {
+        LinkScope::Ports => format!("{scope}({})", joined(&link.ports, ",")),
+        _ => scope.to_string(),
+    });
+    scopes.collect::<Vec<_>>().join(",")
 }
 
 fn access(link: &Link) -> &'static str {
@@ -81,6 +108,7 @@ Examples:
   pols share new web --scope desktop --expires 8h
   pols share new web --scope terminal,files --control --org-only
   pols share new web --scope stats --password < password.txt
+  pols share new web --scope ports --port 3000
   pols share ls web
   pols share revoke lnk-7k2m9x4qh0vd")]
 pub enum Share {
@@ -93,6 +121,9 @@ pub enum Share {
         #[arg(long, required = true, value_delimiter = ',')]
         #[arg(value_parser = parse::one_of(LinkScope::ALL, LinkScope::as_str))]
         scope: Vec<LinkScope>,
+        /// With the ports scope: a port whose app its holders may use [default: those published now]
+        #[arg(long, value_delimiter = ',', value_parser = parse::port)]
+        port: Vec<u16>,
         /// Let its holders send input, which is as good as a shell and exposes the sandbox's secrets
         #[arg(long)]
         control: bool,
@@ -110,6 +141,14 @@ pub enum Share {
         /// The sandbox's name or id
         #[arg(value_name = "SB")]
         sandbox: String,
+    },
+    /// Choose the ports that a link opens
+    Ports {
+        /// The link's id, from `pols share ls`
+        id: LinkId,
+        /// They replace those that it opened; give none to close them all
+        #[arg(value_name = "PORT", value_delimiter = ',', value_parser = parse::port)]
+        ports: Vec<u16>,
     },
     /// End a link and disconnect its holders
     Revoke {
@@ -135,9 +174,10 @@ pub enum Share {
 impl Share {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         match self {
-            Self::New { sandbox, scope, control, org_only, password, expiry } => {
+            Self::New { sandbox, scope, port, control, org_only, password, expiry } => {
                 let request = CreateLink {
                     scopes: scope,
+                    ports: Some(port).filter(|ports| !ports.is_empty()),
                     control,
                     expires_in_seconds: expiry.expires,
                     audience: if org_only { Audience::Org } else { Audience::Anyone },
@@ -154,7 +194,7 @@ impl Share {
                 |link| {
                     [
                         cell(&link.id),
-                        cell(link.scopes.iter().map(|scope| scope.as_str()).collect::<Vec<_>>().join(",")),
+                        cell(opens(link)),
                         cell(access(link)),
                         cell(format!(
                             "{}{}",
@@ -183,6 +223,10 @@ impl Share {
                 client.remove_viewer(&sandbox, &viewer).await?;
                 out.note("Removed. To keep them from coming back in another browser, revoke the link.");
                 Ok(())
+            }
+            Self::Ports { id, ports } => {
+                let link = client.update_link(&id, &UpdateLink { ports }).await?;
+                out.done(&link, &ports_in_words(&link))
             }
             Self::Revoke { id } => {
                 client.revoke_link(&id).await?;

@@ -91,7 +91,7 @@ enum Command {
     Computer(computer::Computer),
     Ask(takeover::Ask),
     Control(takeover::Control),
-    /// List open requests for help, and this key's calls that wait for approval
+    /// List what waits for a person: requests for help, this key's calls, and abandoned private entries
     Inbox,
     Mcp(mcp::Mcp),
     /// List the connected MCP clients
@@ -111,6 +111,7 @@ enum Command {
     /// Show how much of its quota the org uses
     Quota,
     Events(events::Events),
+    Redact(events::Redact),
     #[command(subcommand)]
     Replay(replay::Replay),
     Usage(usage::Usage),
@@ -175,6 +176,7 @@ impl Cli {
             Command::Runtime { default } => server::runtimes(&client()?, default, out).await,
             Command::Usage(command) => command.run(&client()?, out).await,
             Command::Events(command) => command.run(&client()?, out).await,
+            Command::Redact(command) => command.run(&client()?, out).await,
             Command::Replay(command) => command.run(&client()?, out).await,
             Command::Control(command) => command.run(&client()?, out).await,
             Command::Inbox => agents::inbox(&client()?, out).await,

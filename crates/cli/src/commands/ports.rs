@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
-use pols_api::PublishPort;
+use pols_api::{PortAccess, PublishPort};
 use pols_client::Client;
 
 use crate::{format::inert, output::Output, parse, table::cell};
@@ -13,11 +13,12 @@ use crate::{format::inert, output::Output, parse, table::cell};
     after_help = "\
 Examples:
   pols host web 3000
+  pols host web 3000 --org
   pols host web 3000 --public
   pols host ls web
   pols host rm web 3000"
 )]
-#[command(override_usage = "pols host <SB> <PORT> [--public]\n       pols host <COMMAND>")]
+#[command(override_usage = "pols host <SB> <PORT> [--org] [--public]\n       pols host <COMMAND>")]
 pub struct Host {
     #[command(subcommand)]
     command: Option<Manage>,
@@ -27,6 +28,9 @@ pub struct Host {
     /// The port that the app listens on, inside the sandbox
     #[arg(required = true, value_parser = parse::port)]
     port: Option<u16>,
+    /// Let everyone in the org use it, viewers included
+    #[arg(long, conflicts_with = "public")]
+    org: bool,
     /// Let anyone who can reach the server open it, with no login
     #[arg(long)]
     public: bool,
@@ -53,31 +57,34 @@ enum Manage {
 
 impl Host {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
+        let Self { org, public, .. } = self;
         match (self.command, self.sandbox, self.port) {
             (None, Some(sandbox), Some(port)) => {
-                let port = client.publish_port(&sandbox, &PublishPort { port, public: self.public }).await?;
+                let port = client.publish_port(&sandbox, &PublishPort { port, org, public }).await?;
                 out.show(&port, || inert(&port.url))?;
-                out.note(if port.public {
-                    "It is public: anyone who can reach the server can open it."
+                let access = port.access();
+                let wider = if access == PortAccess::Private {
+                    " Add --org or --public to open it wider."
                 } else {
-                    "It is private: it asks for a login. Add --public to open it to anyone."
-                });
+                    ""
+                };
+                out.note(&format!("It is open to {}.{wider}", access.audience()));
                 Ok(())
             }
-            (Some(Manage::Ls { sandbox }), None, None) if !self.public => out.list(
+            (Some(Manage::Ls { sandbox }), None, None) if !org && !public => out.list(
                 &client.ports(&sandbox).await?,
                 &format!("{sandbox} has no published ports. Publish one with `pols host {sandbox} PORT`."),
                 ["PORT", "ACCESS", "URL"],
-                |port| {
-                    [cell(port.port), cell(if port.public { "public" } else { "private" }), cell(&port.url)]
-                },
+                |port| [cell(port.port), cell(port.access()), cell(&port.url)],
             ),
-            (Some(Manage::Rm { sandbox, port }), None, None) if !self.public => {
+            (Some(Manage::Rm { sandbox, port }), None, None) if !org && !public => {
                 client.unpublish_port(&sandbox, port).await?;
                 out.note(&format!("Port {port} of {sandbox} is no longer published."));
                 Ok(())
             }
-            _ => bail!("Use `pols host SB PORT [--public]`, `pols host ls SB` or `pols host rm SB PORT`."),
+            _ => bail!(
+                "Use `pols host SB PORT [--org | --public]`, `pols host ls SB` or `pols host rm SB PORT`."
+            ),
         }
     }
 }

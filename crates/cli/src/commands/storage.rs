@@ -1,6 +1,6 @@
 use anyhow::Result;
 use clap::Subcommand;
-use pols_api::{CreateVolume, SaveTemplate};
+use pols_api::{CreateVolume, SaveTemplate, Template, UpdateTemplate};
 use pols_client::Client;
 
 use super::lifecycle::Confirmation;
@@ -12,13 +12,16 @@ use crate::{
     table::cell,
 };
 
-/// Save, list and delete disks that sandboxes can start from
+/// Save, share, list and delete disks that sandboxes can start from
 #[derive(Subcommand)]
 #[command(after_help = "\
 Examples:
   pols template save web base
   pols new --template base
-  pols template rm base")]
+  pols template share base
+  pols template rm base
+
+A disk holds credentials, so a template is its maker's and the admins' until it is shared.")]
 pub enum Templates {
     /// Save a running or stopped sandbox's disk as a template
     Save {
@@ -27,8 +30,21 @@ pub enum Templates {
         sandbox: String,
         /// Lowercase letters, digits and dashes
         name: String,
+        /// Let every member start from it, and so read all that is on the disk
+        #[arg(long)]
+        org: bool,
     },
-    /// List templates
+    /// Let every member start from a template, and so read all that is on its disk
+    Share {
+        /// The template's name or id
+        name: String,
+    },
+    /// Keep a template to its maker and the admins
+    Unshare {
+        /// The template's name or id
+        name: String,
+    },
+    /// List the templates that you may use
     Ls,
     /// Delete a template; the sandboxes made from it are not harmed
     Rm {
@@ -42,25 +58,29 @@ pub enum Templates {
 impl Templates {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         match self {
-            Self::Save { sandbox, name } => {
+            Self::Save { sandbox, name, org } => {
                 let progress = Progress::spinner(&format!("Saving {name}"));
-                let template = client.save_template(&SaveTemplate { sandbox, name }, None).await?;
+                let template = client.save_template(&SaveTemplate { sandbox, name, org }, None).await?;
                 drop(progress);
-                out.done(
-                    &template,
-                    &format!("Saved. Start from it with `pols new --template {}`.", template.name),
-                )
+                let next = format!("Start from it with `pols new --template {}`.", template.name);
+                out.done(&template, &format!("Saved. {next} {}", audience(&template)))
+            }
+            Self::Share { ref name } | Self::Unshare { ref name } => {
+                let org = matches!(self, Self::Share { .. });
+                let template = client.update_template(name, &UpdateTemplate { org }).await?;
+                out.done(&template, &audience(&template))
             }
             Self::Ls => out.list(
                 &client.templates().await?,
                 "There are no templates. Save one with `pols template save SB NAME`.",
-                ["NAME", "SIZE", "FROM", "OWNER", "SAVED", "ID"],
+                ["NAME", "SIZE", "FROM", "OWNER", "ACCESS", "SAVED", "ID"],
                 |template| {
                     [
                         cell(&template.name),
                         cell(template.size),
                         cell(&template.source_name),
                         cell(&template.owner.name),
+                        cell(if template.org { "org" } else { "private" }),
                         cell(format::ago(template.created_at)),
                         cell(&template.id).dim(),
                     ]
@@ -73,6 +93,16 @@ impl Templates {
                 out.done(&template, &format!("The template {} is deleted.", template.name))
             }
         }
+    }
+}
+
+fn audience(template: &Template) -> String {
+    match template.org {
+        true => "Every member can use it.".to_owned(),
+        false => format!(
+            "Only its maker and the admins can use it, until `pols template share {}`.",
+            template.name
+        ),
     }
 }
 

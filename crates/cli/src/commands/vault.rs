@@ -3,12 +3,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use clap::{Args, Subcommand};
-use pols_api::{Hidden, ImportSecrets, SecretAccess, SecretKind, SetSecret, VaultEntry};
+use pols_api::{EmptyValues, Hidden, ImportSecrets, SecretAccess, SecretKind, SetSecret, VaultEntry};
 use pols_client::Client;
 use serde::Serialize;
 
 use super::{lifecycle::Confirmation, team};
-use crate::{environment, format, output::Output, parse, secret_input, table::cell};
+use crate::{environment::Expansion, format, output::Output, parse, secret_input, table::cell};
 
 /// Keep secrets that sandboxes can use and nobody can read back
 #[derive(Subcommand)]
@@ -86,12 +86,8 @@ struct Ownership {
 impl Ownership {
     /// The entry that setting `name` would change.
     fn existing<'a>(&self, entries: &'a [VaultEntry], name: &str) -> Option<&'a VaultEntry> {
-        let personal =
-            if self.org { Some(false) } else { self.access.map(|access| access == SecretAccess::Personal) };
-        let fits = |entry: &VaultEntry| {
-            personal.map_or(entry.can_manage, |personal| personal == (entry.access == SecretAccess::Personal))
-        };
-        entries.iter().find(|entry| is_named(entry, name) && fits(entry))
+        let access = if self.org { Some(SecretAccess::Members) } else { self.access };
+        entries.iter().find(|entry| is_named(entry, name) && entry.is_set_at(access))
     }
 
     /// `--org` never opens a restricted entry to all members.
@@ -171,6 +167,11 @@ pub struct Import {
     file: PathBuf,
     #[command(flatten)]
     ownership: Ownership,
+    #[command(flatten)]
+    expansion: Expansion,
+    /// What NAME= does to a value that the vault has [default: refuse the import]
+    #[arg(long, value_parser = parse::one_of(EmptyValues::ALL, EmptyValues::as_str))]
+    empty: Option<EmptyValues>,
     /// Only show the names that would be set
     #[arg(long)]
     dry_run: bool,
@@ -183,14 +184,32 @@ struct Preview<'a> {
     name: &'a str,
     /// The access of the entry whose value would be replaced.
     replaces: Option<SecretAccess>,
+    empty: bool,
+}
+
+impl Preview<'_> {
+    fn change(&self, empty: Option<EmptyValues>) -> String {
+        match (self.replaces, self.empty, empty) {
+            (None, ..) => "new".to_owned(),
+            (Some(access), false, _) => format!("replaces ({access})"),
+            (Some(access), true, Some(EmptyValues::Overwrite)) => format!("empties ({access})"),
+            (Some(_), true, Some(EmptyValues::Skip)) => "empty, skipped".to_owned(),
+            (Some(access), true, None) => {
+                format!("empty ({access}): choose with --empty skip or --empty overwrite")
+            }
+        }
+    }
 }
 
 impl Import {
     async fn run(self, client: &Client, entries: &[VaultEntry], out: Output) -> Result<()> {
-        let values = environment::read_file(&self.file)?;
+        let values = self.expansion.read_file(&self.file)?;
         ensure!(!values.is_empty(), "{} sets no variables.", self.file.display());
         let replaces = |name| self.ownership.existing(entries, name).map(|entry| entry.access);
-        let preview: Vec<_> = values.keys().map(|name| Preview { name, replaces: replaces(name) }).collect();
+        let preview: Vec<_> = values
+            .iter()
+            .map(|(name, value)| Preview { name, replaces: replaces(name), empty: value.is_empty() })
+            .collect();
         if let Some(restricted) = preview.iter().find(|item| item.replaces == Some(SecretAccess::Restricted))
         {
             ensure!(
@@ -201,10 +220,7 @@ impl Import {
         }
         if self.dry_run || !out.json {
             out.list(&preview, "", ["NAME", "CHANGE"], |item| {
-                [
-                    cell(item.name),
-                    cell(item.replaces.map_or("new".into(), |access| format!("replaces ({access})"))),
-                ]
+                [cell(item.name), cell(item.change(self.empty))]
             })?;
         }
         if self.dry_run {
@@ -212,8 +228,9 @@ impl Import {
         }
         self.confirmation.ask(&format!("Set {} in the vault?", values.len()))?;
         let values = values.into_iter().map(|(name, value)| (name, Hidden(value))).collect();
-        let imported =
-            client.import_secrets(&ImportSecrets { values, access: self.ownership.access(None) }).await?;
+        let imported = client
+            .import_secrets(&ImportSecrets { values, access: self.ownership.access(None), empty: self.empty })
+            .await?;
         out.done(&imported, &format!("Imported {}.", imported.len()))
     }
 }

@@ -67,6 +67,18 @@ async fn list(top: Entry, source: &Remote<'_>) -> Result<(Vec<Entry>, Summary)> 
         loop {
             let page = source.client.list_files(source.sandbox, &request).await;
             let Some(page) = summary.tolerate(page.map_err(Into::into), &progress)? else { break };
+            if page.withheld_items > 0 {
+                let withheld = anyhow::anyhow!(
+                    "{} has {} that may hold credentials, which a caller who may only watch cannot copy.",
+                    request.path,
+                    if page.withheld_items == 1 {
+                        "1 entry".into()
+                    } else {
+                        format!("{} entries", page.withheld_items)
+                    },
+                );
+                summary.tolerate::<()>(Err(withheld), &progress)?;
+            }
             for info in page.items {
                 let remote = join(&request.path, &info.name);
                 let found = child(&local, &info.name).and_then(|local| entry(local, remote, info));
