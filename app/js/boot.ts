@@ -21,6 +21,13 @@ async function prepareDesktop(): Promise<void> {
   if (page === "view" && link) connectEarly(`/ws/links/${link}/desktop`);
 }
 
+/** By the second click of a double click, another row's button may have moved under the pointer. */
+function ignoreSecondClick(event: MouseEvent): void {
+  const button = event.target instanceof Element ? event.target.closest("button") : null;
+  if (event.detail > 1 && button?.form && button.type === "submit") event.preventDefault();
+}
+
+addEventListener("click", ignoreSecondClick, { capture: true });
 prefetchPart();
 prepareDesktop().catch(() => undefined);
 supportSplitters();

@@ -4,6 +4,7 @@ export const loadEmulator = () => import("./terminal/emulator.ts");
 export const loadReplay = () => import("./replay/screens.ts");
 export const loadViewer = () => import("./desktop/viewer.ts");
 
+export { draftNames, readDraft, writeDraft } from "./drafts.ts";
 export { askToNotify, notify, notifyPermission } from "./notifications.ts";
 export { droppedFiles, pickedFiles, Transfer } from "./uploads.ts";
 export { recall, remember } from "./memory.ts";

@@ -42,7 +42,7 @@ pub fn feed(desk: ReadSignal<Desk>, is_member: bool) -> AnyView {
                 <span class="mt-0.5 flex text-accent">{icon("icon-[loader-circle] animate-spin")}</span>
                 <span class="grid min-w-0 flex-1 grid-cols-1 gap-0.5">
                     <span class="font-medium">"Command running"</span>
-                    <span class="line-clamp-3 font-mono text-xs text-muted wrap-anywhere">{first.line.clone()}</span>
+                    <span class="line-clamp-3 font-mono text-xs whitespace-pre-wrap text-muted wrap-anywhere">{first.line.clone()}</span>
                     {move || Some(now.get().output).filter(|output| !output.is_empty()).as_deref().map(last_lines)}
                 </span>
             </li>
@@ -62,7 +62,7 @@ pub fn feed(desk: ReadSignal<Desk>, is_member: bool) -> AnyView {
         <div class="min-h-0 min-w-0 flex-[var(--pane-feed,0.4)_1_0] overflow-y-auto short:hidden" role="group" aria-label="Activity" tabindex="0">
             <ol>
                 {each(desk, running, |command| command.event_id.to_string(), command)}
-                {each(desk, events, |event| event.id.to_string(), event)}
+                {each(desk, events, crate::timeline::key, event)}
             </ol>
             <p class="p-4 text-center text-muted" hidden=move || !is_empty()>
                 "What an agent does here appears as it happens. "

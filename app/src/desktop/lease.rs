@@ -15,6 +15,7 @@ async fn move_control(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
             "seize" => Move::Seize,
             "ask" => Move::Ask,
             "pass" => Move::Pass { to: fields.text("to").to_owned() },
+            "help" => Move::Help { request: fields.parse("request", "the id of a request")? },
             "hand_back" => Move::HandBack { note: fields.text("note").to_owned() },
             "hold" | "let_through" => Move::HoldCommands(fields.text("intent") == "hold"),
             "private" | "public" => Move::Private(fields.text("intent") == "private"),
@@ -105,9 +106,12 @@ impl Lease {
     /// Beneath the toolbar: a request for help, and the holder's choices.
     pub fn bars(self) -> AnyView {
         let help = Memo::new(move |_| self.desk.read().control.help.clone());
-        let is_mine =
-            move || self.holder.read().as_ref().is_some_and(|holder| holder.person.is_you && !holder.brief);
-        (move || help.get().map(|help| self.help(help)), when(is_mine, move || self.choices())).into_any()
+        (move || help.get().map(|help| self.help(help)), when(move || self.is_mine(), move || self.choices()))
+            .into_any()
+    }
+
+    fn is_mine(self) -> bool {
+        self.holder.read().as_ref().is_some_and(|holder| holder.person.is_you && !holder.brief)
     }
 
     fn form(self, class: &'static str, content: AnyView) -> AnyView {
@@ -116,6 +120,15 @@ impl Lease {
     }
 
     fn help(self, HelpRequest { id, reason, helper, .. }: HelpRequest) -> AnyView {
+        // It came after they took control, so handing back answers it only if they say so.
+        let (is_untaken, request) = (helper.is_none(), id.clone());
+        let accept = move || {
+            self.form(
+                "",
+                view! { {hidden("request", &request)} <Button intent="help">"Help with this"</Button> }
+                    .into_any(),
+            )
+        };
         let decline = (self.can_control && helper.is_none()).then(|| {
             view! {
                 <Form action=AnswerHelp::PATH>
@@ -128,6 +141,7 @@ impl Lease {
             <div class="flex min-h-11 shrink-0 items-center gap-2.5 border-b bg-warn/8 py-1.5 pr-1.5 pl-3.5 short:min-h-0 short:py-0.5 short:text-xs" role="group" aria-label="Request for help">
                 {icon("icon-[life-buoy] text-warn")}
                 <p class="line-clamp-3 flex-1 wrap-anywhere" role="status"><b class="font-medium">"The agent asks for help: "</b> {reason}</p>
+                {when(move || is_untaken && self.is_mine(), accept)}
                 {decline}
             </div>
         }
@@ -157,7 +171,7 @@ impl Lease {
         };
         let warning = move || match private.get() {
             true => {
-                "The screen is hidden from others and not recorded, but a note is kept. Programs already running in the sandbox can still see the screen."
+                "Hidden from others and not recorded until you end it. The agent's commands are paused; the browser and servers run on. A note is kept."
             }
             false => {
                 "The agent's clicks and keys are refused. Programs already running in the sandbox are not held back."

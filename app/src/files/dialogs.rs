@@ -3,10 +3,13 @@
 use leptos::{prelude::*, server_fn::ServerFn};
 use pols_api::{FileInfo, FileKind};
 
-use super::functions::{MakeFile, MakeFolder, RemoveFile, RenameFile};
+use super::{
+    drafts,
+    functions::{MakeFile, MakeFolder, RemoveFile, RenameFile},
+};
 use crate::{
     target::Target,
-    ui::{Field, FormDialog, Kind, hidden},
+    ui::{Done, Field, FormDialog, Kind, hidden},
 };
 
 pub const NEW_FOLDER: &str = "new-folder";
@@ -41,8 +44,12 @@ pub fn for_entry(target: &Target, FileInfo { path, name, kind, .. }: FileInfo, s
         FileKind::Symlink => "This removes the link, and leaves what it points to.",
         FileKind::File | FileKind::Other => "This cannot be undone.",
     };
+    let (sandbox, from) = (target.sandbox.clone(), path.clone());
+    let on_done = Callback::new(move |done: Done| {
+        drafts::follow_move(&sandbox, &from, &done.value.unwrap_or_default())
+    });
     view! {
-        <FormDialog id=RENAME title=rename action=RenameFile::PATH confirm="Rename">
+        <FormDialog id=RENAME title=rename action=RenameFile::PATH confirm="Rename" on_done>
             {to_rename}
             <Field label="Name" name="name" value=name hint="A path moves it to another folder." required=true autofocus=true mono=true />
         </FormDialog>

@@ -1,27 +1,16 @@
 //! Shows a text file, and saves edits without overwriting anyone else's.
 
-use std::{cell::RefCell, collections::BTreeMap};
-
 use leptos::{ev, prelude::*, task::spawn_local};
 use pols_api::{ErrorCode, Problem};
 
 use super::{
-    Files,
+    Files, Place,
+    drafts::{self, Draft},
     file::no_preview,
     functions::{read_text, save_text},
     text::{TEXT_BYTES, Text},
 };
 use crate::ui::{Button, Kind, Notice, Tone, use_toasts, when};
-
-thread_local! {
-    /// Unsaved edits by sandbox and path, with the text that they began from. They outlast a visit to
-    /// another page of the console.
-    static DRAFTS: RefCell<BTreeMap<(String, String), (Text, String)>> = const { RefCell::new(BTreeMap::new()) };
-}
-
-pub fn has_drafts() -> bool {
-    DRAFTS.with_borrow(|drafts| !drafts.is_empty())
-}
 
 #[derive(Clone, Copy)]
 struct Editor {
@@ -45,20 +34,35 @@ impl Editor {
         self.saved.read().as_ref().is_some_and(|saved| saved.shown() != *self.edited.read())
     }
 
-    fn read(self) {
+    /// Edits stay, unless they are to be discarded.
+    fn read(self, discard: bool) {
         let ((sandbox, path), link) = (self.key(), self.files.target.get_value().link);
+        if let Some(saved) = self.saved.get_untracked().filter(|_| discard) {
+            self.edited.set(saved.shown());
+            drafts::set(&sandbox, &path, None);
+            self.files.list_drafts();
+        }
+        let before = self.saved.get_untracked();
         spawn_local(async move {
-            match read_text(sandbox, link, path).await {
-                _ if self.saved.is_disposed() => {}
+            let result = read_text(sandbox, link, path).await;
+            // A save that began meanwhile knows better.
+            if self.saved.try_get_untracked().as_ref() != Some(&before) || self.saving.get_untracked() {
+                return;
+            }
+            let is_dirty = untrack(|| self.is_dirty());
+            match result {
+                Ok(now) if is_dirty && now == before => {}
+                Ok(_) if is_dirty => self.refusal.set(Some(Problem::new(ErrorCode::Conflict, ""))),
                 Ok(Some(text)) => {
                     self.edited.set(text.shown());
                     self.saved.set(Some(text));
                     self.refusal.set(None);
+                    self.absent.set(None);
                 }
                 Ok(None) => {
                     self.absent.set(Some("This file is not UTF-8 text. Download it to open it.".into()))
                 }
-                Err(error) if self.saved.read_untracked().is_some() => self.refusal.set(Some(error.0)),
+                Err(error) if before.is_some() => self.refusal.set(Some(error.0)),
                 Err(error) => self.absent.set(Some(error.0.detail)),
             }
         });
@@ -77,7 +81,7 @@ impl Editor {
             let unless_changed = (!overwrite).then_some(saved.modified_at);
             let result = save_text(key.0.clone(), link, key.1.clone(), content.clone(), unless_changed).await;
             if let Ok(modified_at) = result {
-                DRAFTS.with_borrow_mut(|drafts| drafts.remove(&key));
+                drafts::set(&key.0, &key.1, None);
                 self.saved.try_set(Some(Text { content, whole: true, modified_at }));
                 on_saved();
             }
@@ -97,12 +101,21 @@ pub fn editor(files: Files, path: String) -> AnyView {
         refusal: RwSignal::default(),
         saving: RwSignal::default(),
     };
-    Effect::new(move || match DRAFTS.with_borrow(|drafts| drafts.get(&editor.key()).cloned()) {
-        Some((saved, edited)) => {
+    let version = Memo::new(move |_| match &*files.place.read() {
+        Some(Place::File(file)) => Some((file.modified_at, file.size_bytes)),
+        _ => None,
+    });
+    Effect::new(move |earlier: Option<()>| {
+        files.refreshes.track();
+        let (sandbox, path) = editor.key();
+        let draft = (earlier.is_none() && files.can_control).then(|| drafts::get(&sandbox, &path));
+        if let Some(Draft { began_from, edited }) = draft.flatten() {
             editor.edited.set(edited);
-            editor.saved.set(Some(saved));
+            editor.saved.set(Some(began_from));
         }
-        None => editor.read(),
+        if version.read().is_some() {
+            editor.read(false);
+        }
     });
     view! {
         {when(move || editor.saved.read().is_some() && editor.absent.read().is_none(), move || text_area(editor))}
@@ -117,11 +130,12 @@ fn text_area(editor: Editor) -> AnyView {
     let read_only =
         Memo::new(move |_| files.unavailable().or_else(|| saved.read().as_ref()?.why_read_only()));
     Effect::new(move || {
-        let draft = saved.get().filter(|_| dirty.get()).map(|saved| (saved, edited.get()));
-        DRAFTS.with_borrow_mut(|drafts| match draft {
-            Some(draft) => drafts.insert(editor.key(), draft),
-            None => drafts.remove(&editor.key()),
-        });
+        let draft =
+            saved.get().filter(|_| dirty.get()).map(|began_from| Draft { began_from, edited: edited.get() });
+        if files.can_control {
+            let (sandbox, path) = editor.key();
+            drafts::set(&sandbox, &path, draft);
+        }
     });
 
     let toasts = use_toasts();
@@ -133,10 +147,11 @@ fn text_area(editor: Editor) -> AnyView {
             });
         }
     };
+    let is_gone = move || !matches!(*files.place.read_untracked(), Some(Place::File(_)));
     let on_key = move |event: ev::KeyboardEvent| {
         if event.key() == "s" && (event.ctrl_key() || event.meta_key()) {
             event.prevent_default();
-            save(false);
+            save(is_gone());
         }
     };
     let refused = move || {
@@ -173,8 +188,8 @@ fn text_area(editor: Editor) -> AnyView {
         {refused}
         <div class="row">
             <p class="flex-1 text-muted" role="status">{move || read_only.get().or(dirty.get().then_some("Unsaved edits"))}</p>
-            <Button on:click=move |_| editor.read()>{move || if dirty.get() { "Discard edits" } else { "Read again" }}</Button>
-            <Button kind=Kind::Primary unavailable on:click=move |_| save(false)>"Save"</Button>
+            <Button on:click=move |_| editor.read(true)>{move || if dirty.get() { "Discard edits" } else { "Read again" }}</Button>
+            <Button kind=Kind::Primary unavailable on:click=move |_| save(is_gone())>"Save"</Button>
         </div>
     }
     .into_any()

@@ -42,11 +42,11 @@ pub fn preview(files: Files, file: FileInfo) -> AnyView {
     let content = if file.kind != FileKind::File {
         no_preview("This is a device, a socket or a pipe, so it has no content to show.")
     } else if PICTURES.contains(&extension.as_str()) && file.size_bytes <= PICTURE_BYTES {
-        let source = format!(
-            "{}&at={}",
-            address::download(&files.target.read_value(), &file.path),
-            file.modified_at.millis()
-        );
+        let address = address::download(&files.target.read_value(), &file.path);
+        let source = move || match &*files.place.read() {
+            Some(Place::File(now)) => Some(format!("{address}&at={}", now.modified_at.millis())),
+            _ => None,
+        };
         view! { <div class="grid place-items-center border-t bg-subtle p-4"><img class="max-h-[70dvh]" src=source alt=file.name /></div> }
             .into_any()
     } else {

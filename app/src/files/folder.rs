@@ -70,7 +70,17 @@ pub fn listing(files: Files) -> AnyView {
         }
         .into_any()
     };
+    let withheld = move || page(&files.place.read()).map_or(0, |page| page.withheld_items);
+    let withheld_note = move || {
+        let count = format::count(withheld() as usize, "entry is", "entries are");
+        let text = format!("{count} not shown. Those who only watch see nothing that may hold a credential.");
+        (withheld() > 0)
+            .then(|| view! { <p class="row flex-nowrap text-muted">{icon("icon-[lock]")} {text}</p> })
+    };
     let empty = move || {
+        if withheld() > 0 {
+            return ().into_any();
+        }
         let text = if files.can_control {
             "Drop files or folders here to upload them."
         } else {
@@ -80,7 +90,8 @@ pub fn listing(files: Files) -> AnyView {
     };
     let pages = move || {
         let place = files.place.read();
-        let page = page(&place).filter(|page| page.total_items > page.items.len() as u64)?;
+        let page =
+            page(&place).filter(|page| page.next_cursor.is_some() || !files.cursor.read().is_empty())?;
         let at = |cursor: &str| address::page(&page.path, cursor);
         let count = format!("{} of {} entries", page.items.len(), page.total_items);
         let links =
@@ -96,6 +107,7 @@ pub fn listing(files: Files) -> AnyView {
     view! {
         {when(move || !is_empty(), rows)}
         {when(is_empty, empty)}
+        {withheld_note}
         {pages}
         {keyed(move || format!("{:?}", chosen.get()), dialogs)}
     }

@@ -56,7 +56,12 @@ pub async fn save_text(
     if_modified_at: Option<Timestamp>,
 ) -> Result<Timestamp, Error> {
     server::run_by(link, |control, actor| async move {
-        let request = pols_api::WriteFile { path, if_modified_at, ..Default::default() };
+        let request = pols_api::WriteFile {
+            path,
+            if_modified_at,
+            make_parents: if_modified_at.is_none(),
+            ..Default::default()
+        };
         let content = futures::stream::iter([Ok::<_, ()>(content.into())]);
         Ok(control.write_file(&actor, &sandbox, request, content).await?.modified_at)
     })
@@ -129,7 +134,7 @@ pub async fn rename_file(#[server(flatten)] fields: Fields) -> Result<Done, Erro
             pols_api::MoveFile { to: named(&fields, address::parent(&path))?, path, ..Default::default() };
         let moved = control.move_file(&actor, sandbox, request).await?;
         let location = fields.is_on("shown").then(|| address::page(&moved.path, ""));
-        Ok(Done { location, ..Done::default() })
+        Ok(Done { location, ..Done::with_value(moved.path) })
     })
     .await
 }

@@ -3,6 +3,7 @@
 
 mod address;
 mod dialogs;
+mod drafts;
 mod editor;
 mod file;
 mod folder;
@@ -22,7 +23,7 @@ use crate::{
     live::{Live, use_live},
     screen::tool,
     target::Target,
-    ui::{EmptyState, LinkButton, icon, keyed, use_toasts},
+    ui::{EmptyState, LinkButton, Notice, Tone, icon, keyed, use_toasts, when},
 };
 
 /// What the address leads to.
@@ -61,6 +62,9 @@ struct Files {
     cursor: Memo<String>,
     uploads: StoredValue<Uploads>,
     live: Option<Live>,
+    refreshes: RwSignal<()>,
+    /// The paths that have unsaved edits.
+    drafted: RwSignal<Vec<String>>,
 }
 
 impl Files {
@@ -70,8 +74,15 @@ impl Files {
 
     /// The sandbox does not say when its files change.
     fn refresh(self) {
+        self.refreshes.try_set(());
         if let Some(live) = self.live {
             live.announce(&Change::Everything);
+        }
+    }
+
+    fn list_drafts(self) {
+        if self.can_control {
+            self.drafted.set(drafts::paths(&self.target.read_value().sandbox));
         }
     }
 
@@ -87,8 +98,16 @@ impl Files {
 /// `cursor` is the address's.
 pub fn files(target: Target, can_control: bool, place: Memo<Option<Place>>, cursor: Memo<String>) -> AnyView {
     let uploads = StoredValue::new(Uploads::of(target.clone()));
-    let files =
-        Files { target: StoredValue::new(target), can_control, place, cursor, uploads, live: use_live() };
+    let files = Files {
+        target: StoredValue::new(target),
+        can_control,
+        place,
+        cursor,
+        uploads,
+        live: use_live(),
+        refreshes: RwSignal::default(),
+        drafted: RwSignal::default(),
+    };
     let identity = move || place.read().as_ref().map(Place::identity).unwrap_or_default();
     let actions = move || match place.get_untracked() {
         Some(Place::Folder(page)) => folder::actions(files, page.path),
@@ -98,13 +117,17 @@ pub fn files(target: Target, can_control: bool, place: Memo<Option<Place>>, curs
     let content = move || match place.get_untracked() {
         Some(Place::Folder(_)) => folder::listing(files),
         Some(Place::File(file)) => file::preview(files, file),
-        Some(Place::Refused { problem, .. }) => refused(problem),
+        Some(Place::Refused { path, problem }) => refused(files, path, problem),
         None => ().into_any(),
     };
 
     Effect::new(move || {
+        place.track();
+        files.list_drafts();
+    });
+    Effect::new(move || {
         let guard = window_event_listener(ev::beforeunload, move |event| {
-            if editor::has_drafts() || uploads.read_value().is_running() {
+            if uploads.read_value().is_running() {
                 event.prevent_default();
             }
         });
@@ -147,6 +170,7 @@ pub fn files(target: Target, can_control: bool, place: Memo<Option<Place>>, curs
                 {keyed(identity, actions)}
             </div>
             {upload_status(uploads)}
+            {move || other_drafts(files)}
             {keyed(identity, content)}
         </section>
     }
@@ -175,14 +199,42 @@ fn breadcrumbs(path: &str) -> AnyView {
     .into_any()
 }
 
-fn refused(problem: Problem) -> AnyView {
-    let href = address::page("", "");
-    view! {
-        <div class="border-t">
-            <EmptyState icon="icon-[folder-x]" title="This path cannot be opened" text=problem.detail>
-                <LinkButton href>"Go to the home folder"</LinkButton>
-            </EmptyState>
-        </div>
-    }
-    .into_any()
+fn other_drafts(files: Files) -> Option<AnyView> {
+    let mut paths = files.drafted.get();
+    paths.retain(|path| files.place.read().as_ref().map(Place::path) != Some(path));
+    let link = |path: String| {
+        let href = address::page(&path, "");
+        view! { <a class="link font-mono text-xs/6 wrap-anywhere" href=href>{path}</a> }
+    };
+    let links = (!paths.is_empty()).then(|| paths.into_iter().map(link).collect_view())?;
+    Some(view! { <p class="row gap-y-0 bg-warn/8">{icon("icon-[file-pen] text-warn")} "Unsaved edits:" {links}</p> }.into_any())
+}
+
+/// Edits to a file that has gone are still there, and can be saved in its place.
+fn refused(files: Files, path: String, problem: Problem) -> AnyView {
+    let (path, detail) = (StoredValue::new(path), StoredValue::new(problem.detail));
+    let has_draft = move || files.drafted.read().contains(&path.read_value());
+    let draft = move || {
+        view! {
+            <div class="border-t p-3">
+                <Notice tone=Tone::Warn>
+                    <p>{detail.get_value()}</p>
+                    <p>"Your unsaved edits are below. Saving writes them to this path."</p>
+                </Notice>
+            </div>
+            {editor::editor(files, path.get_value())}
+        }
+        .into_any()
+    };
+    let nothing = move || {
+        view! {
+            <div class="border-t">
+                <EmptyState icon="icon-[folder-x]" title="This path cannot be opened" text=detail.get_value()>
+                    <LinkButton href=address::page("", "")>"Go to the home folder"</LinkButton>
+                </EmptyState>
+            </div>
+        }
+        .into_any()
+    };
+    (when(has_draft, draft), when(move || !has_draft(), nothing)).into_any()
 }

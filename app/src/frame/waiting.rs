@@ -39,11 +39,18 @@ pub async fn read(
     });
     let approvals = control.list_approvals(actor)?.into_iter().map(|approval| Waiting {
         id: approval.id.to_string(),
-        title: format!("An agent asks you to approve {}", approval.operation),
+        title: format!("An agent asks for approval: {}", approval.summary),
         text: approval.asked_by,
         href: crate::paths::INBOX.to_owned(),
     });
-    Ok(help.chain(approvals).collect())
+    let entries = control.list_private_entries(actor).await?.into_iter();
+    let abandoned = entries.filter(|entry| entry.abandoned && entry.can_end).map(|entry| Waiting {
+        id: format!("{} {}", entry.sandbox_id, entry.started_at),
+        title: format!("Private entry is still on in {}", entry.sandbox_name),
+        text: format!("{} left without ending it, and the agent waits.", entry.holder),
+        href: crate::paths::INBOX.to_owned(),
+    });
+    Ok(help.chain(approvals).chain(abandoned).collect())
 }
 
 /// How many are waiting. Each that comes while the page is open also gets a notification.

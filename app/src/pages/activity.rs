@@ -4,10 +4,11 @@ use pols_api::{Change, Event, Page};
 
 use crate::{error::Error, load::load, timeline::timeline, ui::PageHeader};
 
+/// The events, and whether the visitor may redact them.
 #[server(prefix = "/fn", endpoint = "activity_page", input = Json)]
-async fn activity_page(#[server(default)] query: String) -> Result<Page<Event>, Error> {
+async fn activity_page(#[server(default)] query: String) -> Result<(Page<Event>, bool), Error> {
     crate::server::run(|control, actor| async move {
-        control.list_events(&actor, crate::timeline::asked(None, &query)).await
+        Ok((control.list_events(&actor, crate::timeline::asked(None, &query)).await?, actor.may_redact()))
     })
     .await
 }
@@ -18,7 +19,7 @@ pub fn ActivityPage() -> impl IntoView {
     let events = load(
         move || activity_page(query.get()),
         |change| *change == Change::Events,
-        |events| timeline(events, |events| events, None),
+        |data| timeline(data, |(events, _)| events, None, |(_, may_redact)| *may_redact),
     );
     view! {
         <div class="page">

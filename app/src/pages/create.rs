@@ -221,8 +221,8 @@ fn more_options(offer: ReadSignal<Offer>) -> AnyView {
                 </fieldset>
                 {timers::fields(None, None)}
                 <div>
-                    {check_item("ephemeral".into(), "Ephemeral".into(), "Deleted, not stopped, at these limits".into())}
-                    {check_item("no_root".into(), "No root".into(), "Neither sudo nor Docker".into())}
+                    {check_item("ephemeral".into(), "Ephemeral".into(), "Deleted, not stopped, at these limits".into(), false)}
+                    {check_item("no_root".into(), "No root".into(), "Neither sudo nor Docker".into(), false)}
                 </div>
                 <Field
                     label="Image from a registry"

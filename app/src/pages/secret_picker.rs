@@ -45,7 +45,7 @@ pub(super) fn field<D: Send + Sync + 'static>(
     entries: fn(&D) -> &[Attachable],
 ) -> AnyView {
     let item = |entry: &Attachable| {
-        check_item(format!("{PREFIX}{}", entry.id), entry.name.clone(), entry.kind.clone())
+        check_item(format!("{PREFIX}{}", entry.id), entry.name.clone(), entry.kind.clone(), false)
     };
     view! {
         <fieldset class="field">

@@ -10,6 +10,8 @@ use super::create;
 use crate::server;
 use crate::{error::Error, format, load::load, paths, ui::*};
 
+const NOT_YOURS: &str = "Only its owner or an admin can.";
+
 #[derive(Serialize, Deserialize)]
 pub struct Templates {
     items: Vec<Template>,
@@ -34,6 +36,17 @@ async fn delete_template(#[server(flatten)] fields: Fields) -> Result<Done, Erro
     .await
 }
 
+#[server(prefix = "/fn", endpoint = "share_template")]
+async fn share_template(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    server::submit(fields, |control, actor, fields| async move {
+        let request = pols_api::UpdateTemplate { org: fields.is_on("org") };
+        let Template { name, org, .. } =
+            control.update_template(&actor, fields.text("template"), request).await?;
+        Ok(Done::saying(format!("{name} is {}.", if org { "shared with all members" } else { "private" })))
+    })
+    .await
+}
+
 #[component]
 pub fn TemplatesPage() -> impl IntoView {
     view! {
@@ -47,10 +60,11 @@ pub fn TemplatesPage() -> impl IntoView {
 fn table(data: ReadSignal<Templates>) -> AnyView {
     const COLUMNS: &[(&str, &str)] = &[
         ("Name", ""),
+        ("Who may use it", "w-36 @max-2xl:hidden"),
         ("Saved from", "w-1/5 @max-2xl:hidden"),
         ("Image", "w-1/6 @max-4xl:hidden"),
-        ("Smallest size", "w-32 @max-2xl:hidden"),
-        (" Actions", "w-40"),
+        ("Smallest size", "w-32 @max-4xl:hidden"),
+        (" Actions", "w-48"),
     ];
     let is_empty = move || data.read().items.is_empty();
     let may_create = data.read().may_create;
@@ -70,7 +84,7 @@ fn table(data: ReadSignal<Templates>) -> AnyView {
         <div class="card">
             <table class="table" aria-label="Templates" hidden=is_empty>
                 {table_head(COLUMNS)}
-                <tbody>{each(data, |data| &data.items, |item| item.id.to_string(), move |item| row(item, may_create))}</tbody>
+                <tbody>{each(data, |data| &data.items, |item| format!("{} {}", item.id, item.org), move |item| row(item, may_create))}</tbody>
             </table>
             {when(is_empty, none)}
         </div>
@@ -79,23 +93,27 @@ fn table(data: ReadSignal<Templates>) -> AnyView {
 }
 
 fn row(template: &Template, may_create: bool) -> AnyView {
-    let Template { id, name, size, image, source_id, source_name, owner, created_at, can_control, .. } =
-        template.clone();
+    let Template {
+        id, name, size, image, source_id, source_name, owner, created_at, org, can_control, ..
+    } = template.clone();
     let opens = format!("use-{id}");
     let dialog = create::from_template(opens.clone(), template);
     let (label, object) = (format!("New sandbox from {name}"), name.clone());
+    let (symbol, audience) = if org { ("icon-[users]", "All members") } else { ("icon-[lock]", "Private") };
     view! {
         <tr>
             {name_cell(name.into_any(), owner.name, created_at)}
+            <td class="@max-2xl:hidden"><Badge icon=symbol>{audience}</Badge></td>
             <td class="max-w-0 truncate @max-2xl:hidden">
                 <a class="hover:underline" href=paths::sandbox(source_id.as_str())>{source_name}</a>
             </td>
             <td class="max-w-0 truncate text-muted @max-4xl:hidden">{image}</td>
-            <td class="@max-2xl:hidden">{format::capitalized(size.as_str())}</td>
+            <td class="@max-4xl:hidden">{format::capitalized(size.as_str())}</td>
             <td>
                 <div class="flex justify-end gap-1">
                     <Button opens label unavailable={(!may_create).then_some("Viewers cannot create sandboxes.")}>"New sandbox"</Button>
                     {dialog}
+                    {sharing(template)}
                     <DeleteButton
                         id=format!("delete-{id}")
                         object
@@ -103,11 +121,35 @@ fn row(template: &Template, may_create: bool) -> AnyView {
                         field=("template", id.to_string())
                         confirm="Delete template"
                         effect="Sandboxes that were made from it are not affected. This cannot be undone."
-                        unavailable={(!can_control).then_some("Only its owner or an admin can.")}
+                        unavailable={(!can_control).then_some(NOT_YOURS)}
                     />
                 </div>
             </td>
         </tr>
+    }
+    .into_any()
+}
+
+fn sharing(Template { id, name, org, can_control, .. }: &Template) -> AnyView {
+    let (icon, label, confirm, effect) = match org {
+        true => (
+            "icon-[lock]",
+            format!("Make {name} private"),
+            "Make private",
+            "Only its owner and the admins can then start from it. Sandboxes that were made from it keep their disks.",
+        ),
+        false => (
+            "icon-[users]",
+            format!("Share {name}"),
+            "Share template",
+            "Every member can then start from it, and so read all that is on its disk, such as logins and keys.",
+        ),
+    };
+    let (dialog, title) = (format!("share-{id}"), format!("{label}?"));
+    let (opens, fields) = (dialog.clone(), (hidden("template", id), hidden("org", !org)));
+    view! {
+        <Button kind=Kind::Quiet icon label opens unavailable={(!can_control).then_some(NOT_YOURS)} />
+        <FormDialog id=dialog title action=ShareTemplate::PATH confirm>{fields} <p>{effect}</p></FormDialog>
     }
     .into_any()
 }

@@ -39,7 +39,7 @@ pub(super) fn content(tab: LinkScope, link: ReadSignal<Link>, view: &SharedView,
         }
         LinkScope::Ports => ports(link, target),
         LinkScope::Stats => charts(link),
-        LinkScope::Timeline => timeline(link, events, Some(target)),
+        LinkScope::Timeline => timeline(link, events, Some(target), |_| false),
     }
 }
 
@@ -74,7 +74,7 @@ fn ports(link: ReadSignal<Link>, target: Target) -> AnyView {
         .into_any()
     };
     let none = || {
-        view! { <EmptyState icon="icon-[globe]" title="No ports are published" text="They appear here when the sandbox's owner publishes them." /> }
+        view! { <EmptyState icon="icon-[globe]" title="This link opens no port" text="A port appears here once it is published, and picked for this link." /> }
             .into_any()
     };
     view! {

@@ -1,5 +1,7 @@
 //! The timeline, of the org and of one sandbox.
 
+mod command;
+mod redact;
 mod words;
 
 use leptos::prelude::*;
@@ -30,18 +32,24 @@ pub fn timeline<D: Send + Sync + 'static>(
     data: ReadSignal<D>,
     events: fn(&D) -> &Page<Event>,
     target: Option<Target>,
+    may_redact: fn(&D) -> bool,
 ) -> AnyView {
     let (of_org, by_link) = (target.is_none(), target.as_ref().is_some_and(|target| target.link.is_some()));
     let rows = each(
         data,
         move |data| &events(data).items,
-        |event| event.id.to_string(),
-        move |event| row(event, of_org, by_link),
+        key,
+        move |event| row(event, of_org, by_link, may_redact(&data.read())),
     );
     let state = Signal::derive(move || {
         data.with(|data| (events(data).items.is_empty(), events(data).next_cursor.clone()))
     });
     around(rows, state, target)
+}
+
+/// An event's view lasts as long as this stays the same.
+pub fn key(event: &Event) -> String {
+    format!("{} {}", event.id, event.redacted)
 }
 
 /// `state` is whether there are no rows, and the cursor of the next page.
@@ -105,8 +113,8 @@ pub fn exit_badge(event: &Event) -> Option<AnyView> {
     (event.operation == "command.exit").then(|| view! { <Badge tone>{text}</Badge> }.into_any())
 }
 
-fn row(event: &Event, name_sandbox: bool, by_link: bool) -> AnyView {
-    let Event { id, at, operation, sandbox_id, sandbox_name, actor, detail, output, .. } = event.clone();
+fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool) -> AnyView {
+    let Event { id, at, operation, sandbox_id, sandbox_name, actor, detail, redacted, .. } = event.clone();
     let (symbol, what) = describe(&operation);
     let time = match sandbox_id.as_ref().filter(|_| !by_link) {
         Some(sandbox) => view! {
@@ -121,14 +129,6 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool) -> AnyView {
     let sandbox = sandbox_id.zip(sandbox_name).map(|(id, name)| {
         view! { <a class="hover:underline" href=paths::sandbox_tab(id.as_str(), "timeline")>{name}</a> }
     });
-    let output = output.map(|output| {
-        view! {
-            <details class="disclosure mt-1 text-xs">
-                <summary>{icon("icon-[chevron-right]")} "Output"</summary>
-                <pre class="output mt-1">{output}</pre>
-            </details>
-        }
-    });
     view! {
         <li class="row flex-nowrap items-start py-2.5">
             <span class="grid size-7 shrink-0 place-items-center rounded-full border bg-subtle text-muted">
@@ -139,14 +139,16 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool) -> AnyView {
                     <p class="line-clamp-6 *:not-last:mr-2.5">
                         <span class="font-medium" title=operation>{what}</span>
                         {exit_badge(event)}
-                        <span class="font-mono text-xs text-muted">{detail}</span>
+                        {redacted.then(|| view! { <Badge icon="icon-[eraser]">"Redacted"</Badge> })}
+                        <span class="font-mono text-xs whitespace-pre-wrap text-muted">{detail}</span>
                     </p>
-                    {output}
+                    {command::details(event)}
                 </div>
                 {name_sandbox.then(|| view! { <p class="truncate empty:hidden @4xl:w-48 @4xl:empty:block">{sandbox}</p> })}
                 <p class="text-muted @max-4xl:text-xs @4xl:w-60">{event.by_agent.then(|| view! { <span class="text-ink">"Agent"</span> " of " })} {actor}</p>
             </div>
             <span class="shrink-0 pt-0.5 text-right text-xs text-muted @4xl:w-24">{time}</span>
+            {may_redact.then(|| redact::button(event))}
         </li>
     }
     .into_any()
@@ -169,7 +171,7 @@ pub fn brief(event: &Event, time: AnyView) -> AnyView {
                 <span class="ml-auto max-w-24 truncate text-xs text-muted" title=event.actor.clone()>{who}</span>
                 <span class="shrink-0 text-xs text-muted tabular-nums">{time}</span>
             </span>
-            <span class="line-clamp-3 font-mono text-xs text-muted wrap-anywhere empty:hidden">{event.detail.clone()}</span>
+            <span class="line-clamp-3 font-mono text-xs whitespace-pre-wrap text-muted wrap-anywhere empty:hidden">{event.detail.clone()}</span>
             {event.output.as_deref().map(last_lines)}
         </span>
     }

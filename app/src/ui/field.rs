@@ -160,8 +160,8 @@ pub fn Checkbox(label: &'static str, name: &'static str, #[prop(optional)] check
 }
 
 /// One of a list of checkboxes. [`Fields::ticked`](super::Fields::ticked) reads the list.
-pub fn check_item(name: String, title: String, detail: String) -> AnyView {
-    let checked = kept(&name).is_some_and(|on| on == "true");
+pub fn check_item(name: String, title: String, detail: String, checked: bool) -> AnyView {
+    let checked = kept(&name).map_or(checked, |on| on == "true");
     view! {
         <label class="flex min-h-7 items-center gap-2">
             <input type="checkbox" name=name value="true" checked=checked />

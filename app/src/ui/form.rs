@@ -64,6 +64,8 @@ pub struct Done {
     pub afresh: bool,
     /// For the page to show, such as a new key.
     pub value: Option<String>,
+    /// Settings as they were saved, in JSON.
+    pub stored: Option<String>,
 }
 
 impl Done {
@@ -116,15 +118,23 @@ pub fn has_flash(form: &str) -> Option<Result<Done, Problem>> {
     Some(flash_of(form)?.result)
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct FormContext {
     error: RwSignal<Option<String>>,
-    refused: Option<Fields>,
+    refused: StoredValue<Option<Fields>>,
 }
 
 /// What was in this field of the surrounding form when the server refused it.
 pub fn kept(name: &str) -> Option<String> {
-    with_context(|form: &FormContext| Some(form.refused.as_ref()?.text(name).to_owned()))?
+    with_context(|form: &FormContext| Some(form.refused.read_value().as_ref()?.text(name).to_owned()))?
+}
+
+/// For the surrounding form, whose fields start afresh.
+pub(super) fn forget_refusal() {
+    if let Some(form) = use_context::<FormContext>() {
+        form.error.set(None);
+        form.refused.set_value(None);
+    }
 }
 
 #[component]
@@ -145,7 +155,7 @@ pub fn Form(
 ) -> impl IntoView {
     let refused = flash_of(&name).and_then(|flash| Some((flash.result.err()?.detail, flash.fields)));
     let (error, refused) = refused.unzip();
-    let error = RwSignal::new(error);
+    let (error, refused) = (RwSignal::new(error), StoredValue::new(refused));
     let pending = RwSignal::new(false);
     let (toasts, live, navigate) = (use_toasts(), use_live(), use_navigate());
     let named = !name.is_empty();

@@ -49,7 +49,14 @@ async fn revoke_key(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "set_key_rules")]
 async fn set_key_rules(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.set_key_rules(&actor, &fields.parse("key", "the id of a key")?, fields.text("rules")).await?;
+        control
+            .set_key_rules(
+                &actor,
+                &fields.parse("key", "the id of a key")?,
+                fields.text("rules"),
+                fields.seen()?.as_ref(),
+            )
+            .await?;
         Ok(Done::saying("Saved the key's rules."))
     })
     .await
@@ -75,7 +82,11 @@ pub(super) fn card(data: ReadSignal<Account>) -> AnyView {
 fn dialog(on_done: Callback<Done>) -> AnyView {
     let access = vec![
         Choice::new("all", "Read and write", "Does what your role may do."),
-        Choice::new("ask", "Ask before destructive", "Asks you before it stops, deletes or kills anything."),
+        Choice::new(
+            "ask",
+            "Ask before destructive",
+            "Asks you before a call that stops, deletes or takes away. Commands run unasked.",
+        ),
         Choice::new("read", "Read only", "Does only what a viewer may."),
     ];
     let lifetimes = options(&[
@@ -87,7 +98,12 @@ fn dialog(on_done: Callback<Done>) -> AnyView {
         ("31536000", "In 1 year"),
     ]);
     let scope = |scope: &KeyScope| {
-        check_item(format!("{SCOPE}{scope}"), format::capitalized(scope.as_str()), covers(*scope).to_owned())
+        check_item(
+            format!("{SCOPE}{scope}"),
+            format::capitalized(scope.as_str()),
+            covers(*scope).to_owned(),
+            false,
+        )
     };
     view! {
         <FormDialog id=DIALOG title="New API key" action=CreateKey::PATH confirm="Create key" on_done>
@@ -123,7 +139,7 @@ fn covers(scope: KeyScope) -> &'static str {
         KeyScope::Storage => "Templates and volumes",
         KeyScope::Vault => "Set and attach secrets",
         KeyScope::Records => "Stats, usage, the timeline",
-        KeyScope::Admin => "Members, quotas, images",
+        KeyScope::Admin => "Members, quotas, images, redaction",
     }
 }
 
@@ -150,7 +166,7 @@ fn row(data: ReadSignal<Account>, key: &ApiKey) -> AnyView {
         {move || expired().then(|| view! { <Badge tone=Tone::Warn>"Expired"</Badge> })}
     };
     let (dialog, object, title) = (format!("revoke-{id}"), name.clone(), format!("Revoke {name}?"));
-    let (rules_of, key) = (format!("Rules of {name}"), hidden("key", &id));
+    let (rules_of, key) = (format!("Rules of {name}"), (hidden("key", &id), seen(&rules)));
     let rules = view! {
         <ActionDialog id=format!("rules-{id}") text="Rules" object=format!("of {name}") title=rules_of action=SetKeyRules::PATH confirm="Save rules">
             {key}

@@ -95,7 +95,7 @@ fn page(data: ReadSignal<Connections>) -> AnyView {
                 <p class="row text-muted" hidden=move || !no_sandboxes()><span>"There are none. " <code>"pols new --ephemeral"</code> " makes one."</span></p>
             </Card>
             {set_up::card(&data.read().origin)}
-            {rules::card(&data.read())}
+            {rules::card(data)}
         </div>
     }
     .into_any()

@@ -1,4 +1,4 @@
-//! What agents are waiting for: help at the desktop, and approval of a call.
+//! What agents are waiting for: help at the desktop, approval of a call, and the end of a private entry.
 
 mod webhook;
 
@@ -6,7 +6,7 @@ use leptos::{
     prelude::*,
     server_fn::{ServerFn, codec::Json},
 };
-use pols_api::{Approval, Change, HelpRequest};
+use pols_api::{Approval, Change, HelpRequest, PrivateEntry};
 use serde::{Deserialize, Serialize};
 
 use crate::{error::Error, frame::notifications_button, load::load, paths, timeline::describe, ui::*};
@@ -15,6 +15,7 @@ use crate::{error::Error, frame::notifications_button, load::load, paths, timeli
 pub struct Inbox {
     help: Vec<HelpRequest>,
     approvals: Vec<Approval>,
+    private: Vec<PrivateEntry>,
     is_admin: bool,
     webhook: Option<String>,
 }
@@ -26,6 +27,7 @@ async fn inbox_page() -> Result<Inbox, Error> {
         Ok(Inbox {
             help: control.list_help(&actor).await?,
             approvals: control.list_approvals(&actor)?,
+            private: control.list_private_entries(&actor).await?,
             is_admin,
             webhook: if is_admin { control.webhook_url(&actor).await? } else { None },
         })
@@ -37,7 +39,7 @@ async fn inbox_page() -> Result<Inbox, Error> {
 async fn answer_approval(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
         let approve = fields.text("intent") == "approve";
-        control.answer_approval(&actor, &fields.parse("approval", "the id of an approval")?, approve)?;
+        control.answer_approval(&actor, &fields.parse("approval", "the id of an approval")?, approve).await?;
         Ok(Done::saying(if approve { "Approved, this once." } else { "Denied." }))
     })
     .await
@@ -52,6 +54,31 @@ pub async fn answer_help(#[server(flatten)] fields: Fields) -> Result<Done, Erro
         Ok(Done::saying("The agent has your answer."))
     })
     .await
+}
+
+#[server(prefix = "/fn", endpoint = "end_private_entry")]
+async fn end_private_entry(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    crate::server::submit(fields, |control, actor, fields| async move {
+        control.move_control(&actor, fields.text("sandbox"), pols_control::Move::Private(false)).await?;
+        Ok(Done::saying("Ended the private entry."))
+    })
+    .await
+}
+
+impl Inbox {
+    /// Of the cards, in the order in which they stand.
+    fn keys(&self) -> Vec<String> {
+        let approvals = self.approvals.iter().map(|approval| approval.id.to_string());
+        self.help.iter().map(help_key).chain(approvals).chain(self.private.iter().map(private_key)).collect()
+    }
+}
+
+fn help_key(help: &HelpRequest) -> String {
+    format!("{} {:?}", help.id, help.helper)
+}
+
+fn private_key(entry: &PrivateEntry) -> String {
+    format!("{} {} {}", entry.sandbox_id, entry.started_at, entry.abandoned)
 }
 
 #[component]
@@ -71,12 +98,21 @@ fn page(inbox: ReadSignal<Inbox>) -> AnyView {
         }
         .into_any()
     };
+    // Flips whenever a card has come into another's place, which starts the pause again.
+    let moves = Memo::new(move |before: Option<&(Vec<String>, bool)>| {
+        let keys = inbox.read().keys();
+        let flip = before.is_some_and(|(before, flip)| *flip == keys.starts_with(before));
+        (keys, flip)
+    });
     view! {
         <div class="page *:max-w-4xl">
             <PageHeader title="Inbox" about="What agents are waiting for.">{notifications_button()}</PageHeader>
-            {each(inbox, |inbox| &inbox.help, |help| format!("{} {:?}", help.id, help.helper), help)}
-            {each(inbox, |inbox| &inbox.approvals, |approval| approval.id.to_string(), approval)}
-            {when(move || inbox.with(|inbox| inbox.help.is_empty() && inbox.approvals.is_empty()), none)}
+            <div class="click-pause grid grid-cols-1 gap-[inherit]" data-again=move || moves.read().1 hidden=move || moves.read().0.is_empty()>
+                {each(inbox, |inbox| &inbox.help, help_key, help)}
+                {each(inbox, |inbox| &inbox.approvals, |approval| approval.id.to_string(), approval)}
+                {each(inbox, |inbox| &inbox.private, private_key, private_entry)}
+            </div>
+            {when(move || moves.read().0.is_empty(), none)}
             {webhook::card(inbox)}
         </div>
     }
@@ -121,7 +157,7 @@ fn approval(approval: &Approval) -> AnyView {
     let Approval {
         id,
         operation,
-        sandbox_name,
+        summary: title,
         asked_by,
         rule,
         request,
@@ -130,8 +166,7 @@ fn approval(approval: &Approval) -> AnyView {
         expires_at,
         ..
     } = approval.clone();
-    let title =
-        format!("Approve {operation}{}?", sandbox_name.map(|name| format!(" on {name}")).unwrap_or_default());
+    let title = format!("{title}?");
     let detail = view! { {asked_by} " · " {relative_time(created_at)} " · By " {prose(&rule)} };
     view! {
         <section class="card" aria-label=title.clone()>
@@ -143,6 +178,37 @@ fn approval(approval: &Approval) -> AnyView {
                 <Button intent="deny">"Deny"</Button>
                 <Button kind=Kind::Primary intent="approve">"Approve once"</Button>
             </Form>
+        </section>
+    }
+    .into_any()
+}
+
+fn private_entry(entry: &PrivateEntry) -> AnyView {
+    let PrivateEntry { sandbox_id, sandbox_name, holder, started_at, abandoned, can_end } = entry.clone();
+    let title = format!("Private entry in {sandbox_name}");
+    let detail = view! { {holder.clone()} " · " {relative_time(started_at)} };
+    let text = match abandoned {
+        true => format!(
+            "{holder} left without ending it. It stays private, and the agent waits, until they or an admin end it."
+        ),
+        false => format!("{holder} is at the desktop. The agent waits until they have finished."),
+    };
+    let (dialog, desktop) = (format!("end-{sandbox_id}"), paths::sandbox_tab(sandbox_id.as_str(), "desktop"));
+    let (question, unavailable) = (
+        format!("End the private entry in {sandbox_name}?"),
+        (!can_end).then_some("Only its holder or an admin can."),
+    );
+    view! {
+        <section class="card" aria-label=title.clone()>
+            {heading("icon-[eye-off]", title.clone(), detail.into_any())}
+            <p class="px-4 py-3 wrap-anywhere">{text}</p>
+            <div class="row justify-end gap-x-2 rounded-b-lg bg-subtle">
+                <ActionDialog id=dialog text="End it" title=question action=EndPrivateEntry::PATH confirm="End private entry" danger=true unavailable>
+                    {hidden("sandbox", sandbox_id)}
+                    <p>"The agent, watchers and the recording then see the screen as it was left, with anything that is still typed there."</p>
+                </ActionDialog>
+                <LinkButton icon="icon-[monitor]" href=desktop>"Open the desktop"</LinkButton>
+            </div>
         </section>
     }
     .into_any()

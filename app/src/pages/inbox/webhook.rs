@@ -12,8 +12,10 @@ async fn set_webhook(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
             control.test_webhook(&actor).await?;
             return Ok(Done::saying("The webhook took a test message."));
         }
-        let secret = control.set_webhook(&actor, fields.filled("url").as_deref()).await?;
-        Ok(secret.map_or_else(|| Done::saying("There is no webhook now."), Done::with_value))
+        let secret =
+            control.set_webhook(&actor, fields.filled("url").as_deref(), fields.seen()?.as_ref()).await?;
+        let message = secret.is_none().then(|| "There is no webhook now.".to_owned());
+        Ok(Done { message, value: secret, ..Done::saved(&control.webhook_url(&actor).await?) })
     })
     .await
 }
@@ -26,20 +28,26 @@ pub(super) fn card(inbox: ReadSignal<Inbox>) -> AnyView {
     let untestable = Signal::derive(move || {
         unavailable.or(inbox.read().webhook.is_none().then_some("Save an address first."))
     });
-    let value = inbox.read().webhook.clone().unwrap_or_default();
+    let fields = move |url: Option<String>| {
+        view! {
+            <fieldset class="grid gap-4 border-t p-4" disabled=unavailable.is_some()>
+                <Field label="Address" name="url" value=url.unwrap_or_default() placeholder="https://example.com/hooks/pols" hint="Saving makes a new signing secret. Leave it empty for no webhook." mono=true />
+                <FormError />
+            </fieldset>
+        }
+        .into_any()
+    };
+    let footer = view! {
+        <div class="row flex-row-reverse gap-x-2 rounded-b-lg bg-subtle">
+            <Button kind=Kind::Primary submit=true label="Save the webhook" unavailable>"Save"</Button>
+            <Button intent="test" unavailable=untestable>"Send a test"</Button>
+        </div>
+    };
+    let stored = move || inbox.read().webhook.clone();
     view! {
         <Card title="Webhook" about="Tells your own server of each request for help and each call that waits, signed as Standard Webhooks asks.">
             {shown_once(secret, "Copy the signing secret now. It is not shown again.", "Signing secret")}
-            <Form action=SetWebhook::PATH name=FORM keep=true on_done>
-                <fieldset class="grid gap-4 border-t p-4" disabled=unavailable.is_some()>
-                    <Field label="Address" name="url" value placeholder="https://example.com/hooks/pols" hint="Saving makes a new signing secret. Leave it empty for no webhook." mono=true />
-                    <FormError />
-                </fieldset>
-                <div class="row flex-row-reverse gap-x-2 rounded-b-lg bg-subtle">
-                    <Button kind=Kind::Primary submit=true label="Save the webhook" unavailable>"Save"</Button>
-                    <Button intent="test" unavailable=untestable>"Send a test"</Button>
-                </div>
-            </Form>
+            {settings_form((SetWebhook::PATH, FORM), stored, fields, footer.into_any(), Some(on_done))}
         </Card>
     }
     .into_any()

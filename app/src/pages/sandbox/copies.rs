@@ -30,7 +30,9 @@ async fn fork_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 async fn save_template(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let [sandbox, name] = ["sandbox", "name"].map(|field| fields.text(field).trim().to_owned());
-        let template = control.save_template(&actor, pols_api::SaveTemplate { sandbox, name }, None).await?;
+        let template = control
+            .save_template(&actor, pols_api::SaveTemplate { sandbox, name, org: fields.is_on("org") }, None)
+            .await?;
         Ok(Done::saying(format!("Saved the template {}.", template.name)))
     })
     .await
@@ -51,6 +53,10 @@ pub(super) fn menu_items(shown: Shown) -> AnyView {
 }
 
 pub(super) fn dialogs(shown: Shown) -> AnyView {
+    let audiences = vec![
+        Choice::new("false", "Private", "You and the admins."),
+        Choice::new("true", "All members", "They can read all that is on the disk."),
+    ];
     view! {
         <FormDialog id=FORK title=format!("Fork {}", shown.name()) action=ForkSandbox::PATH confirm="Fork sandbox">
             <p class="text-muted">
@@ -61,11 +67,10 @@ pub(super) fn dialogs(shown: Shown) -> AnyView {
             {secret_picker::field("More secrets", shown.detail, |detail| &detail.attachable)}
         </FormDialog>
         <FormDialog id=SAVE title=format!("Save {} as a template", shown.name()) action=SaveTemplate::PATH confirm="Save template">
-            <p class="text-muted">
-                "Members of your organization can start sandboxes from this disk as it is now, so remove any secrets from it first."
-            </p>
+            <p class="text-muted">"It keeps the disk as it is now, with any login or key that is on it."</p>
             {hidden("sandbox", shown.id())}
             <Field label="Name" name="name" hint="Lowercase letters, digits and dashes." mono=true required=true autofocus=true />
+            <Choices label="Who may use it" name="org" choices=audiences value="false" />
         </FormDialog>
     }
     .into_any()

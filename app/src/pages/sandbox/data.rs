@@ -78,6 +78,7 @@ pub struct Detail {
     /// Those that are not published yet.
     pub listeners: Vec<Listener>,
     pub events: Page<Event>,
+    pub may_redact: bool,
     pub reel: crate::replay::Reel,
     pub files: Option<Place>,
     pub ceiling: Option<pols_api::EgressPolicy>,
@@ -107,6 +108,7 @@ pub async fn sandbox_page(
             links: Vec::new(),
             listeners: Vec::new(),
             events: Page::whole(Vec::new()),
+            may_redact: false,
             reel: Default::default(),
             files: None,
             ceiling: None,
@@ -143,6 +145,7 @@ pub async fn sandbox_page(
                 detail.connections = control.list_connections(&actor, &id).await?;
             }
             Tab::Timeline => {
+                detail.may_redact = actor.may_redact();
                 detail.events = control.list_events(&actor, crate::timeline::asked(Some(id), &query)).await?
             }
             Tab::Replay => detail.reel = crate::replay::read(&control, &actor, &id, &query).await?,

@@ -1,7 +1,7 @@
 //! Links that open parts of a sandbox to people outside the console.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{Audience, Change, Link, LinkScope};
+use pols_api::{Audience, Change, Link, LinkScope, SCREENS_ARE_UNFILTERED};
 
 use super::Shown;
 #[cfg(feature = "ssr")]
@@ -12,12 +12,14 @@ use crate::{
 
 pub(super) const DIALOG: &str = "share";
 const FORM: &str = "share-form";
+const PORT: &str = "port-";
 
 #[server(prefix = "/fn", endpoint = "create_link")]
 async fn create_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let request = pols_api::CreateLink {
             scopes: LinkScope::ALL.iter().copied().filter(|scope| fields.is_on(scope.as_str())).collect(),
+            ports: fields.is_on(LinkScope::Ports.as_str()).then(|| picked_ports(&fields)),
             control: fields.is_on("control"),
             expires_in_seconds: Some(fields.parse("expiry", "a number of seconds")?),
             audience: if fields.filled("audience").is_some() {
@@ -42,6 +44,48 @@ async fn revoke_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
         Ok(Done::saying("Revoked the link."))
     })
     .await
+}
+
+#[server(prefix = "/fn", endpoint = "set_link_ports")]
+async fn set_link_ports(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    server::submit(fields, |control, actor, fields| async move {
+        let request = pols_api::UpdateLink { ports: picked_ports(&fields) };
+        control.update_link(&actor, &fields.parse("link", "the id of a link")?, request).await?;
+        Ok(Done::saying("Saved the link's ports."))
+    })
+    .await
+}
+
+#[cfg(feature = "ssr")]
+fn picked_ports(fields: &Fields) -> Vec<u16> {
+    fields.ticked(PORT).filter_map(|port| port.parse().ok()).collect()
+}
+
+/// A checkbox for each port that is published or was `picked`. A new link has them all ticked.
+fn port_fields(shown: Shown, picked: Option<Vec<u16>>) -> AnyView {
+    let picked = StoredValue::new(picked);
+    let ports = move || {
+        let published: Vec<_> = shown.summary.read().ports.iter().map(|port| port.port).collect();
+        published
+            .into_iter()
+            .chain(picked.get_value().into_iter().flatten())
+            .collect::<std::collections::BTreeSet<_>>()
+    };
+    let item = move |port: u16| {
+        let checked = picked.read_value().as_ref().is_none_or(|picked| picked.contains(&port));
+        check_item(format!("{PORT}{port}"), format!("Port {port}"), String::new(), checked)
+    };
+    view! {
+        <fieldset class="field">
+            <legend>"Apps that they may use"</legend>
+            <div class="grid grid-cols-3"><For each=ports key=|port| *port children=item /></div>
+            <p>{move || match ports().is_empty() {
+                true => "No port is published. One that is published later stays closed to this link.",
+                false => "They can do all that the app allows, even with a view-only link.",
+            }}</p>
+        </fieldset>
+    }
+    .into_any()
 }
 
 pub(super) fn share_dialog(shown: Shown) -> AnyView {
@@ -87,7 +131,9 @@ pub(super) fn share_dialog(shown: Shown) -> AnyView {
                         <fieldset class="field">
                             <legend>"What it opens"</legend>
                             <div class="grid grid-cols-3">{scopes.collect_view()}</div>
+                            <p class="hidden group-has-[:is([name=desktop],[name=terminal]):checked]/share:block">{SCREENS_ARE_UNFILTERED}</p>
                         </fieldset>
+                        <div class="hidden group-has-[[name=ports]:checked]/share:block">{port_fields(shown, None)}</div>
                         {hidden("sandbox", shown.id())}
                         <Choices label="Access" name="control" choices=access value="false" />
                         <div class="hidden group-has-[[name=control][value=true]:checked]/share:block">
@@ -126,16 +172,32 @@ pub(super) fn card(shown: Shown) -> AnyView {
     let action = view! { <Button icon="icon-[plus]" opens=DIALOG unavailable>"New link"</Button> };
     view! {
         <Card title="Shared links" about="Let someone watch or take over, without the rest of the console." action=action.into_any()>
-            <ul>{each(shown.detail, |detail| &detail.links, |link| link.id.to_string(), move |link| row(link, unavailable))}</ul>
+            <ul>{each(shown.detail, |detail| &detail.links, |link| format!("{} {:?}", link.id, link.ports), move |link| row(shown, link, unavailable))}</ul>
             <p class="row text-muted" hidden=move || !shown.detail.read().links.is_empty()>"No links are live."</p>
         </Card>
     }
     .into_any()
 }
 
-fn row(link: &Link, unavailable: Signal<Option<&'static str>>) -> AnyView {
-    let Link { id, control, url, created_by, expires_at, scopes, audience, has_password, .. } = link.clone();
-    let parts: Vec<_> = scopes.into_iter().map(|scope| scope_names(scope).0).collect();
+fn row(shown: Shown, link: &Link, unavailable: Signal<Option<&'static str>>) -> AnyView {
+    let Link { id, control, url, created_by, expires_at, scopes, ports, audience, has_password, .. } =
+        link.clone();
+    let name =
+        |&scope: &LinkScope| match (scope, ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", ")) {
+            (LinkScope::Ports, none) if none.is_empty() => "Ports (none)".to_owned(),
+            (LinkScope::Ports, picked) => format!("Ports ({picked})"),
+            _ => scope_names(scope).0.to_owned(),
+        };
+    let parts: Vec<_> = scopes.iter().map(name).collect();
+    let pick_ports = scopes.contains(&LinkScope::Ports).then(|| {
+        let link = hidden("link", &id);
+        view! {
+            <ActionDialog id=format!("ports-{id}") text="Pick ports" title="The ports that this link opens" action=SetLinkPorts::PATH confirm="Save ports" unavailable>
+                {link}
+                {port_fields(shown, Some(ports))}
+            </ActionDialog>
+        }
+    });
     let terms = [(audience == Audience::Org, " · members only"), (has_password, " · password")];
     let terms: String = terms.into_iter().filter_map(|(holds, words)| holds.then_some(words)).collect();
     let (tone, symbol, access, kind) = if control {
@@ -156,6 +218,7 @@ fn row(link: &Link, unavailable: Signal<Option<&'static str>>) -> AnyView {
             <div class="flex-1 @max-2xl:order-last @max-2xl:basis-full">
                 {url.map(|text| view! { <CopyField label="Link" text /> })}
             </div>
+            {pick_ports}
             <Button opens unavailable>"Revoke"</Button>
             <FormDialog id=dialog title action=RevokeLink::PATH confirm="Revoke link" kind=Kind::Danger>
                 {hidden("link", id)}

@@ -112,7 +112,14 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
         let tone = if shown.status() == Status::Failed { Tone::Bad } else { Tone::Warn };
         Some(view! { <Notice tone>{prose(&error)}</Notice> })
     };
-    let events = move || timeline(shown.detail, |detail| &detail.events, Some(Target::of_member(shown.id())));
+    let events = move || {
+        timeline(
+            shown.detail,
+            |detail| &detail.events,
+            Some(Target::of_member(shown.id())),
+            |detail| detail.may_redact,
+        )
+    };
     let player = move || replay(shown.id(), Memo::new(move |_| shown.detail.read().reel.clone()));
     view! {
         <PageTitle text=title />

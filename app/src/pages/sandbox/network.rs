@@ -23,7 +23,7 @@ async fn set_egress(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
             return Err(pols_control::Error::invalid("The list is empty. Add a host or a preset."));
         }
         let policy = text.parse().map_err(|error| pols_control::Error::invalid(format!("{error}.")))?;
-        control.set_egress(&actor, fields.text("sandbox"), policy).await?;
+        control.set_egress(&actor, fields.text("sandbox"), policy, fields.seen()?.as_ref()).await?;
         Ok(Done::saying("Saved the policy."))
     })
     .await
@@ -90,6 +90,7 @@ fn hosts_of(preset: EgressPreset) -> String {
 }
 
 fn policy_fields(policy: EgressPolicy) -> AnyView {
+    let seen = seen(&policy);
     let (mode, entries) = match policy {
         EgressPolicy::Open => ("open", Vec::new()),
         EgressPolicy::None => ("none", Vec::new()),
@@ -114,6 +115,7 @@ fn policy_fields(policy: EgressPolicy) -> AnyView {
     let hosts = entries.iter().filter(|entry| matches!(entry, EgressEntry::Hosts(..)));
     let value = hosts.map(ToString::to_string).collect::<Vec<_>>().join("\n");
     view! {
+        {seen}
         <Choices label="It may reach" name="mode" choices value=mode />
         <div class="grid gap-4 [form:not(:has([value=list]:checked))_&]:hidden">
             <TextArea

@@ -1,5 +1,5 @@
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{Listener, Port};
+use pols_api::{Listener, Port, PortAccess};
 
 use super::Shown;
 #[cfg(feature = "ssr")]
@@ -8,15 +8,29 @@ use crate::{error::Error, pages::lifecycle, ui::*};
 
 #[cfg(feature = "ssr")]
 const PORT_RANGE: &str = "a number from 1 to 65535";
+#[cfg(feature = "ssr")]
+const ACCESS: &str = "private, org or public";
+
+/// Its tone, its icon, its name, and the words for changing to it.
+fn look(access: PortAccess) -> (Tone, &'static str, &'static str, &'static str) {
+    match access {
+        PortAccess::Private => (Tone::Neutral, "icon-[lock]", "Private", "Make private"),
+        PortAccess::Org => (Tone::Accent, "icon-[users]", "Org", "Open to the organization"),
+        PortAccess::Public => (Tone::Warn, "icon-[globe]", "Public", "Make public"),
+    }
+}
 
 #[server(prefix = "/fn", endpoint = "publish_port")]
 async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let request =
-            pols_api::PublishPort { port: fields.parse("port", PORT_RANGE)?, public: fields.is_on("public") };
-        let Port { port, public, .. } = control.publish_port(&actor, fields.text("sandbox"), request).await?;
-        let who = if public { "anyone who has its address" } else { "your organization" };
-        Ok(Done::saying(format!("Port {port} is open to {who}.")))
+        let access = fields.optional("intent", ACCESS)?.or(fields.optional("access", ACCESS)?);
+        let request = pols_api::PublishPort {
+            port: fields.parse("port", PORT_RANGE)?,
+            org: access == Some(PortAccess::Org),
+            public: access == Some(PortAccess::Public),
+        };
+        let port = control.publish_port(&actor, fields.text("sandbox"), request).await?;
+        Ok(Done::saying(format!("Port {} is open to {}.", port.port, port.access().audience())))
     })
     .await
 }
@@ -47,8 +61,10 @@ pub(super) fn card(shown: Shown) -> AnyView {
     );
     let nothing =
         move || shown.detail.with(|detail| detail.summary.ports.is_empty() && detail.listeners.is_empty());
+    let choices =
+        PortAccess::ALL.iter().map(|&access| (access.to_string(), look(access).2.to_owned())).collect();
     view! {
-        <Card title="Ports" about="Open a web app in the sandbox at an address of its own. Private ones need a login.">
+        <Card title="Ports" about="Open a web app in the sandbox at an address of its own. A private one is for those who control the sandbox.">
             <ul>{published} {noticed}</ul>
             <p class="row text-muted" hidden=move || !nothing()>"Start a server in the sandbox and its port appears here."</p>
             <Form action=PublishPort::PATH name="publish-port" class="row rounded-b-lg bg-subtle *:[.notice]:w-full">
@@ -56,7 +72,7 @@ pub(super) fn card(shown: Shown) -> AnyView {
                 <div class="w-28">
                     <Field label="Port" hide_label=true name="port" kind="number" placeholder="Port" mono=true required=true />
                 </div>
-                <Checkbox label="Public" name="public" />
+                <Select label="Who may use it" hide_label=true name="access" options=choices />
                 <div class="ml-auto"><Button submit=true unavailable>"Publish"</Button></div>
                 <FormError />
             </Form>
@@ -68,15 +84,19 @@ pub(super) fn card(shown: Shown) -> AnyView {
 fn published(shown: Shown, port: &Port) -> AnyView {
     let Port { port, url, .. } = port.clone();
     let unavailable = lifecycle::why_not_change(shown.summary);
-    let public = move || shown.summary.read().ports.iter().any(|other| other.port == port && other.public);
-    let other_access = move || if public() { "private" } else { "public" };
+    let access = Memo::new(move |_| {
+        let summary = shown.summary.read();
+        summary.ports.iter().find(|other| other.port == port).map_or(PortAccess::Private, Port::access)
+    });
     let badge = move || {
-        let (tone, icon, text) = if public() {
-            (Tone::Warn, "icon-[globe]", "Public")
-        } else {
-            (Tone::Neutral, "icon-[lock]", "Private")
-        };
+        let (tone, icon, text, _) = look(access.get());
         view! { <Badge tone icon>{text}</Badge> }
+    };
+    let choice = move |&other: &PortAccess| {
+        let (_, icon, _, text) = look(other);
+        let unavailable =
+            Signal::derive(move || unavailable.get().or((access.get() == other).then_some("It already is.")));
+        view! { <Button kind=Kind::MenuItem icon intent=other.as_str() unavailable>{text}</Button> }
     };
     let host = url.split_once("://").map_or(url.as_str(), |(_, host)| host).trim_end_matches('/').to_owned();
     let href = url.clone();
@@ -89,10 +109,9 @@ fn published(shown: Shown, port: &Port) -> AnyView {
             </div>
             <Form action=PublishPort::PATH class="ml-auto">
                 {fields(shown, port)}
-                <input type="hidden" name="public" value=move || if public() { "false" } else { "true" } />
-                <Button submit=true unavailable attr:aria-label=move || format!("Make {}: port {port}", other_access())>
-                    {move || format!("Make {}", other_access())}
-                </Button>
+                <Menu id=format!("access-{port}") label=format!("Access to port {port}") class="btn" face=("Access", icon("icon-[chevron-down]")).into_any()>
+                    {PortAccess::ALL.iter().map(choice).collect_view()}
+                </Menu>
             </Form>
             <Form action=UnpublishPort::PATH>
                 {fields(shown, port)}

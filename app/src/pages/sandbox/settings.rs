@@ -1,5 +1,5 @@
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{Activity, Sandbox, VolumeAttachment};
+use pols_api::{Activity, Sandbox, UpdateSandbox as Limits, VolumeAttachment};
 
 use super::{
     Shown,
@@ -16,10 +16,15 @@ use crate::{
 #[server(prefix = "/fn", endpoint = "update_sandbox")]
 async fn update_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
-        control.update_sandbox(&actor, fields.text("sandbox"), timers::read(&fields)?).await?;
-        Ok(Done::saying("Saved."))
+        let (sandbox, seen) = (fields.text("sandbox"), fields.seen()?);
+        let saved = control.update_sandbox(&actor, sandbox, timers::read(&fields)?, seen.as_ref()).await?;
+        Ok(Done::saved(&limits(&saved)))
     })
     .await
+}
+
+fn limits(&Sandbox { idle_stop_seconds, max_life_seconds, .. }: &Sandbox) -> Limits {
+    Limits { idle_stop_seconds, max_life_seconds }
 }
 
 pub(super) fn settings(shown: Shown) -> AnyView {
@@ -28,7 +33,7 @@ pub(super) fn settings(shown: Shown) -> AnyView {
     let delete = view! {
         <Button kind=Kind::Danger opens=lifecycle::delete_dialog_id(shown.summary) unavailable>"Delete"</Button>
     };
-    let (automatic_stop, machine) = (automatic_stop(shown, &sandbox), machine(sandbox));
+    let (automatic_stop, machine) = (automatic_stop(shown, sandbox.ephemeral), machine(sandbox));
     view! {
         <div class="grid max-w-3xl grid-cols-1 gap-4">
             {automatic_stop}
@@ -43,10 +48,7 @@ pub(super) fn settings(shown: Shown) -> AnyView {
     .into_any()
 }
 
-fn automatic_stop(
-    shown: Shown,
-    &Sandbox { idle_stop_seconds, max_life_seconds, ephemeral, .. }: &Sandbox,
-) -> AnyView {
+fn automatic_stop(shown: Shown, ephemeral: bool) -> AnyView {
     let unavailable = lifecycle::why_not_change(shown.summary);
     let activity = move || {
         let Activity { what, at, ongoing } = shown.summary.read().last_activity.clone()?;
@@ -61,22 +63,25 @@ fn automatic_stop(
     } else {
         ("Automatic stop", "A stopped sandbox keeps its disk and is not metered.")
     };
-    view! {
-        <Card title about>
-            <Form action=UpdateSandbox::PATH name="timers" keep=true>
-                <div class="grid gap-4 border-t p-4">
-                    {hidden("sandbox", shown.id())}
-                    {timers::fields(idle_stop_seconds, max_life_seconds)}
-                    <FormError />
-                </div>
-                <div class="row flex-nowrap rounded-b-lg bg-subtle">
-                    <p class="flex-1 text-muted wrap-anywhere">{activity}</p>
-                    <Button kind=Kind::Primary submit=true unavailable>"Save"</Button>
-                </div>
-            </Form>
-        </Card>
-    }
-    .into_any()
+    let fields = move |Limits { idle_stop_seconds, max_life_seconds }| {
+        view! {
+            <div class="grid gap-4 border-t p-4">
+                {hidden("sandbox", shown.id())}
+                {timers::fields(idle_stop_seconds, max_life_seconds)}
+                <FormError />
+            </div>
+        }
+        .into_any()
+    };
+    let footer = view! {
+        <div class="row flex-nowrap rounded-b-lg bg-subtle">
+            <p class="flex-1 text-muted wrap-anywhere">{activity}</p>
+            <Button kind=Kind::Primary submit=true unavailable>"Save"</Button>
+        </div>
+    };
+    let stored = move || limits(&shown.summary.read().sandbox);
+    view! { <Card title about>{settings_form((UpdateSandbox::PATH, "timers"), stored, fields, footer.into_any(), None)}</Card> }
+        .into_any()
 }
 
 fn machine(

@@ -31,7 +31,14 @@ async fn set_quota(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
                 .optional("budget", "an amount such as 250 or 19.50")?
                 .map(|Micros(micros)| micros),
         };
-        control.set_quota(&actor, &fields.parse("org", "the id of an organization")?, quota).await?;
+        control
+            .set_quota(
+                &actor,
+                &fields.parse("org", "the id of an organization")?,
+                quota,
+                fields.seen()?.as_ref(),
+            )
+            .await?;
         Ok(Done::saying("Saved the quota."))
     })
     .await
@@ -63,7 +70,7 @@ pub(super) fn card(data: ReadSignal<System>) -> AnyView {
             <Field label="Name" name="name" hint="You are its first owner, and can leave once you have invited another." required=true autofocus=true />
         </ActionDialog>
     };
-    let state = |org: &OrgOverview| format!("{} {} {}", org.org.id, org.org.name, quota_texts(org).join(" "));
+    let state = |org: &OrgOverview| format!("{} {} {:?}", org.org.id, org.org.name, org.usage.quota);
     let rows = each(
         data,
         |data| &data.orgs,
@@ -104,6 +111,7 @@ fn row(overview: Memo<OrgOverview>) -> AnyView {
         <Item symbol=icon("icon-[building-2]") title=name detail=members.into_any()>
             <ActionDialog id=dialog text="Set quota" object title action=SetQuota::PATH confirm="Save quota">
                 {hidden("org", id)}
+                {seen(&first.usage.quota)}
                 <p class="text-muted">{about}</p>
                 <div class="grid grid-cols-2 gap-4">
                     <Field label="Running sandboxes" name="count" kind="number" value=count />

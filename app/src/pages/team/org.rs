@@ -20,8 +20,9 @@ pub(in crate::pages) fn read_policy(
 async fn set_org_egress(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let (default, ceiling) = (read_policy(&fields, "default")?, read_policy(&fields, "ceiling")?);
-        control.set_org_egress(&actor, pols_api::OrgEgress { default, ceiling }).await?;
-        Ok(Done::saying("Saved."))
+        let egress = pols_api::OrgEgress { default, ceiling };
+        control.set_org_egress(&actor, egress.clone(), fields.seen()?.as_ref()).await?;
+        Ok(Done::saved(&egress))
     })
     .await
 }
@@ -54,22 +55,27 @@ async fn delete_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 }
 
 pub(super) fn network(team: ReadSignal<Team>) -> AnyView {
-    let egress = team.read().egress.clone();
-    let [default, ceiling] = [egress.default, egress.ceiling]
-        .map(|policy| policy.map(|policy| policy.to_string()).unwrap_or_default());
     let unavailable = team.read().only_for(Role::Admin);
+    let fields = move |egress: pols_api::OrgEgress| {
+        let [default, ceiling] = [egress.default, egress.ceiling]
+            .map(|policy| policy.map(|policy| policy.to_string()).unwrap_or_default());
+        view! {
+            <fieldset class="grid gap-4 border-t p-4 sm:grid-cols-2 *:[.notice]:col-span-full" disabled=unavailable.is_some()>
+                <Field label="Default" name="default" value=default placeholder="The server's" hint="For a new sandbox that names no policy. The server's is open unless its operator changed that." mono=true />
+                <Field label="Ceiling" name="ceiling" value=ceiling placeholder="No ceiling" hint="No sandbox reaches more. It binds running ones at once." mono=true />
+                <FormError />
+            </fieldset>
+        }
+        .into_any()
+    };
+    let footer = view! {
+        <div class="row justify-end rounded-b-lg bg-subtle">
+            <Button kind=Kind::Primary submit=true label="Save the network policy" unavailable>"Save"</Button>
+        </div>
+    };
     view! {
         <Card title="Network" about="What sandboxes may reach: open, none, or a list such as @packages, *.example.com.">
-            <Form action=SetOrgEgress::PATH name="org-egress" keep=true>
-                <fieldset class="grid gap-4 border-t p-4 sm:grid-cols-2 *:[.notice]:col-span-full" disabled=unavailable.is_some()>
-                    <Field label="Default" name="default" value=default placeholder="The server's" hint="For a new sandbox that names no policy. The server's is open unless its operator changed that." mono=true />
-                    <Field label="Ceiling" name="ceiling" value=ceiling placeholder="No ceiling" hint="No sandbox reaches more. It binds running ones at once." mono=true />
-                    <FormError />
-                </fieldset>
-                <div class="row justify-end rounded-b-lg bg-subtle">
-                    <Button kind=Kind::Primary submit=true label="Save the network policy" unavailable>"Save"</Button>
-                </div>
-            </Form>
+            {settings_form((SetOrgEgress::PATH, "org-egress"), move || team.read().egress.clone(), fields, footer.into_any(), None)}
         </Card>
     }
     .into_any()

@@ -49,6 +49,17 @@ pub fn new_choices(vault: ReadSignal<Vault>) -> AnyView {
     keyed(move || is_admin().to_string(), fields)
 }
 
+/// Only admins have a choice.
+pub fn import_choices(vault: ReadSignal<Vault>) -> AnyView {
+    let fields = || {
+        let unchanged =
+            Choice::new("", "As it is", "An entry keeps its access, and a new one is yours alone.");
+        let choices = [unchanged].into_iter().chain(SecretAccess::ALL.iter().copied().map(choice)).collect();
+        view! { <Choices label=LABEL name="access" choices value="" /> }.into_any()
+    };
+    when(move || vault.read().role >= Role::Admin, fields)
+}
+
 /// For an entry of the org.
 pub fn org_choices(value: SecretAccess) -> AnyView {
     let choices = vec![choice(SecretAccess::Members), choice(SecretAccess::Restricted)];

@@ -15,6 +15,8 @@ pub const VALUE: &str = "hidden_value";
 pub const UPLOAD: &str = "hidden_file";
 /// Followed by a person's id, it names the field that says whether they may use a restricted entry.
 pub const ALLOW: &str = "allow-";
+#[cfg(feature = "ssr")]
+const ACCESS: &str = "personal, members or restricted";
 
 #[derive(Serialize, Deserialize)]
 pub struct Vault {
@@ -48,7 +50,9 @@ pub async fn add_secret(#[server(flatten)] fields: Fields) -> Result<Done, Error
             _ => true,
         });
         let (name, access) = (fields.text("name").trim(), access(&fields)?);
-        let is_taken = |entry: &VaultEntry| super::is_meant(entry, name, access) || entry.id.as_str() == name;
+        let is_taken = |entry: &VaultEntry| {
+            (entry.name == name && entry.is_set_at(Some(access))) || entry.id.as_str() == name
+        };
         if control.list_secrets(&actor).await?.iter().any(is_taken) {
             return Err(pols_control::Error::invalid(format!(
                 "The vault already has {name}. Replace its value, or choose another name."
@@ -99,7 +103,11 @@ pub async fn import_secrets(#[server(flatten)] fields: Fields) -> Result<Done, E
         let values = serde_json::from_str(fields.text(VALUE)).map_err(|_| {
             pols_control::Error::invalid("There is nothing to import. Paste or choose a .env file.")
         })?;
-        let request = pols_api::ImportSecrets { values, access: Some(access(&fields)?) };
+        let request = pols_api::ImportSecrets {
+            values,
+            access: fields.optional("access", ACCESS)?,
+            empty: fields.optional("empty", "skip or overwrite")?,
+        };
         let count = control.import_secrets(&actor, request).await?.len();
         Ok(Done::saying(format!("Imported {}.", crate::format::count(count, "variable", "variables"))))
     })
@@ -113,7 +121,7 @@ fn entry_id(fields: &Fields) -> Result<pols_api::SecretId, pols_api::Problem> {
 
 #[cfg(feature = "ssr")]
 fn access(fields: &Fields) -> Result<SecretAccess, pols_api::Problem> {
-    fields.parse("access", "personal, members or restricted")
+    fields.parse("access", ACCESS)
 }
 
 #[cfg(feature = "ssr")]
@@ -127,7 +135,11 @@ fn content(fields: &Fields) -> pols_control::Result<SetSecret> {
     let upload = fields.filled(UPLOAD);
     let base64 = upload.is_some();
     // A browser that posts the form itself turns each line end into CRLF.
-    let value = upload.unwrap_or_else(|| fields.text(VALUE).replace("\r\n", "\n"));
+    let typed = fields.text(VALUE).replace("\r\n", "\n");
+    // A file keeps its last line end, without which ssh refuses a key.
+    let is_file = fields.0.contains_key("path");
+    let value =
+        upload.unwrap_or_else(|| if is_file { &typed } else { pols_api::pasted_value(&typed) }.to_owned());
     if value.is_empty() {
         return Err(pols_control::Error::invalid("The value is empty. Type or paste one."));
     }

@@ -1,12 +1,14 @@
 //! A `.env` file is read in the browser, so nothing leaves it until its names have been shown.
 
 use leptos::{ev::Event, html, prelude::*, server_fn::ServerFn};
-use pols_api::{SecretAccess, SecretKind, dotenv};
+use pols_api::{
+    EmptyValues, SecretAccess, SecretKind, VaultEntry,
+    dotenv::{self, References},
+};
 
 use super::{
     access,
     functions::{ImportSecrets, VALUE, Vault},
-    is_meant,
     value::{Source, TextOrFile, forget},
 };
 use crate::{browser, format, ui::*};
@@ -14,41 +16,93 @@ use crate::{browser, format, ui::*};
 pub const DIALOG: &str = "import-env";
 const MOST_BYTES: usize = 1 << 20;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Chosen {
+    access: Option<SecretAccess>,
+    references: Option<References>,
+    empty: Option<EmptyValues>,
+}
+
+/// Each variable's name, and whether its value is empty.
+type Names = Vec<(String, bool)>;
+
+fn meant<'a>(vault: &'a Vault, name: &str, chosen: Chosen) -> Option<&'a VaultEntry> {
+    vault.entries.iter().find(|entry| entry.name == name && entry.is_set_at(chosen.access))
+}
+
 pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
-    let names = RwSignal::new(Ok::<Vec<String>, String>(Vec::new()));
-    let chosen = RwSignal::new(SecretAccess::Personal);
+    let (file, chosen) = (RwSignal::new(Vec::new()), RwSignal::new(Chosen::default()));
+    let names = RwSignal::new(Ok::<Names, String>(Vec::new()));
+    // The first line that refers to a variable, in words.
+    let reference = RwSignal::new(None::<String>);
     let variables = NodeRef::<html::Input>::new();
-    let on_change = Callback::new(move |source| {
-        let bytes = match source {
-            Source::Typed(text) => text.into_bytes(),
-            Source::File(bytes) => bytes,
-        };
-        let read = if bytes.len() > MOST_BYTES {
+    Effect::new(move || {
+        let (file, references) = (file.read(), chosen.read().references);
+        let read = if file.len() > MOST_BYTES {
             Err(format!("This is over {} MiB. Import it in parts.", MOST_BYTES >> 20))
         } else {
-            dotenv::parse(&bytes).map_err(|error| error.to_string())
+            let ambiguous = dotenv::parse(&file, References::Refuse).err().filter(|error| error.is_reference);
+            reference.set(ambiguous.map(|error| error.to_string()));
+            dotenv::parse(&file, references.unwrap_or(References::Keep)).map_err(|error| error.to_string())
         };
         if let Some(field) = variables.get_untracked() {
             let json = read.as_ref().ok().and_then(|values| serde_json::to_string(values).ok());
             field.set_value(&json.unwrap_or_default());
         }
-        names.set(read.map(|values| values.into_keys().collect()));
+        names.set(
+            read.map(|values| values.into_iter().map(|(name, value)| (name, value.is_empty())).collect()),
+        );
     });
-    let choose = move |event: Event| chosen.set(event_target_value(&event).parse().unwrap_or_default());
+    let on_change = Callback::new(move |source| {
+        file.set(match source {
+            Source::Typed(text) => text.into_bytes(),
+            Source::File(bytes) => bytes,
+        })
+    });
+    let choose = move |event: Event| {
+        let field: web_sys::HtmlInputElement = event_target(&event);
+        chosen.update(|chosen| match (field.name().as_str(), field.value().as_str()) {
+            ("access", value) => chosen.access = value.parse().ok(),
+            ("empty", value) => chosen.empty = value.parse().ok(),
+            (_, value) => {
+                chosen.references =
+                    Some(if value == "expand" { References::Expand } else { References::Keep })
+            }
+        });
+    };
     let closed = move |event: Event| {
         forget(event);
-        names.set(Ok(Vec::new()));
-        chosen.set(SecretAccess::Personal);
+        file.set(Vec::new());
+        chosen.set(Chosen::default());
+    };
+    let empties_an_entry = move || {
+        let is_emptied = |(name, is_empty): &(String, bool)| {
+            *is_empty && meant(&vault.read(), name, chosen.get()).is_some()
+        };
+        names.read().iter().flatten().any(is_emptied)
     };
     let unavailable = Signal::derive(move || match &*names.read() {
-        Ok(names) => names.is_empty().then_some("Paste or choose a file that sets a variable."),
         Err(_) => Some("Correct the file first."),
+        Ok(names) if names.is_empty() => Some("Paste or choose a file that sets a variable."),
+        _ if reference.read().is_some() && chosen.read().references.is_none() => {
+            Some("Choose what a reference means.")
+        }
+        _ => (empties_an_entry() && chosen.read().empty.is_none())
+            .then_some("Choose what an empty value does."),
     });
     let outcome = move || match names.get() {
         Ok(names) if names.is_empty() => ().into_any(),
         Ok(names) => preview(&vault.read(), names, chosen.get()),
         Err(reason) => view! { <Notice tone=Tone::Bad>{reason} " Nothing is imported."</Notice> }.into_any(),
     };
+    let references = vec![
+        Choice::new("expand", "Expand it", "Put in the value from an earlier line."),
+        Choice::new("keep", "Keep it", "Store the text as it is written."),
+    ];
+    let empties = vec![
+        Choice::new("skip", "Skip it", "The vault keeps its value."),
+        Choice::new("overwrite", "Overwrite", "The entry becomes empty."),
+    ];
     let on_done = Callback::new(|_| browser::close_dialog(DIALOG));
     view! {
         <Dialog id=DIALOG title="Import a .env file" on:close=closed>
@@ -57,7 +111,14 @@ pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
                     <TextOrFile label="Paste its contents" placeholder="NAME=value" limit=MOST_BYTES on_change />
                     <input name=VALUE autocomplete="off" hidden node_ref=variables />
                     {outcome}
-                    <div on:change=choose>{access::new_choices(vault)}</div>
+                    <div class="grid gap-2" hidden=move || reference.read().is_none() on:change=choose>
+                        <Notice tone=Tone::Warn>{move || reference.get()}</Notice>
+                        <Choices label="A reference such as ${NAME}" name="references" choices=references value="" />
+                    </div>
+                    <div hidden=move || !empties_an_entry() on:change=choose>
+                        <Choices label="An empty value for an entry that the vault has" name="empty" choices=empties value="" />
+                    </div>
+                    <div class="empty:hidden" on:change=choose>{access::import_choices(vault)}</div>
                 </div>
                 <div class="dialog-actions">
                     <FormError />
@@ -70,13 +131,19 @@ pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
     .into_any()
 }
 
-fn preview(vault: &Vault, names: Vec<String>, access: SecretAccess) -> AnyView {
+fn preview(vault: &Vault, names: Names, chosen: Chosen) -> AnyView {
     let title = format!("{} to import", format::count(names.len(), "variable", "variables"));
-    let line = |name: String| {
-        let (tone, effect) = match vault.entries.iter().find(|entry| is_meant(entry, &name, access)) {
+    let line = |(name, is_empty): (String, bool)| {
+        let is_shadowed = vault.entries.iter().any(|entry| entry.name == name);
+        let (tone, effect) = match meant(vault, &name, chosen) {
+            None if is_shadowed => (Tone::Warn, "A second entry: sandboxes keep the first"),
             None => (Tone::Good, "New"),
             Some(entry) if entry.kind == SecretKind::File => (Tone::Bad, "Taken by a file"),
-            Some(entry) if entry.access != access => (Tone::Warn, "Replaces value and access"),
+            Some(_) if is_empty && chosen.empty == Some(EmptyValues::Skip) => (Tone::Neutral, "Skipped"),
+            Some(_) if is_empty => (Tone::Bad, "Empties the value"),
+            Some(entry) if chosen.access.is_some_and(|access| access != entry.access) => {
+                (Tone::Warn, "Replaces value and access")
+            }
             Some(_) => (Tone::Warn, "Replaces value"),
         };
         view! {

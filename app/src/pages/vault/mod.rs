@@ -8,18 +8,13 @@ mod value;
 
 use functions::{Vault, vault_page};
 use leptos::prelude::*;
-use pols_api::{Change, Role, SecretAccess, SecretKind, VaultEntry};
+use pols_api::{Change, Role, SecretKind, VaultEntry};
 
 use crate::{load::load, paths, ui::*};
 
 #[component]
 pub fn VaultPage() -> impl IntoView {
     load(vault_page, |change| matches!(change, Change::Vault | Change::Sandbox { .. }), page)
-}
-
-/// Whether storing under this name and access would change `entry`. A person and the org may share a name.
-fn is_meant(entry: &VaultEntry, name: &str, access: SecretAccess) -> bool {
-    entry.name == name && (entry.access == SecretAccess::Personal) == (access == SecretAccess::Personal)
 }
 
 fn page(vault: ReadSignal<Vault>) -> AnyView {

@@ -1,0 +1,37 @@
+//! What an event holds beyond its first lines: a long command, its folder, its input and its output.
+
+use leptos::prelude::*;
+use pols_api::Event;
+
+use crate::{format, ui::icon};
+
+/// A row shows six lines, each of which holds about this much on a phone.
+const SHOWN_LINES: usize = 6;
+const LINE_CHARS: usize = 30;
+
+pub(super) fn details(event: &Event) -> AnyView {
+    let Event { detail, cwd, stdin_bytes, stdin, output, .. } = event.clone();
+    let lines: usize = detail.lines().map(|line| line.chars().count() / LINE_CHARS + 1).sum();
+    let facts = [
+        cwd.map(|cwd| format!("In {cwd}")),
+        stdin_bytes.map(|count| format!("{} on stdin", format::bytes(count))),
+    ];
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+    view! {
+        {(!facts.is_empty()).then(|| view! { <p class="text-xs text-muted">{facts}</p> })}
+        {(lines > SHOWN_LINES).then(|| folded("Whole text", detail))}
+        {stdin.map(|stdin| folded("Start of stdin", stdin))}
+        {output.map(|output| folded("Output", output))}
+    }
+    .into_any()
+}
+
+fn folded(title: &'static str, text: String) -> AnyView {
+    view! {
+        <details class="disclosure mt-1 text-xs">
+            <summary>{icon("icon-[chevron-right]")} {title}</summary>
+            <pre class="output mt-1">{text}</pre>
+        </details>
+    }
+    .into_any()
+}
