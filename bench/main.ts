@@ -8,6 +8,7 @@ import { copy, create, exec, fork } from "./groups/docker.ts";
 import { idle, soak } from "./groups/footprint.ts";
 import { link } from "./groups/link.ts";
 import { list, page } from "./groups/list.ts";
+import { masking } from "./groups/masking.ts";
 import { screenshot, vnc } from "./groups/desktop.ts";
 import { terminal } from "./groups/terminal.ts";
 import { describeHost } from "./support/host.ts";
@@ -17,6 +18,7 @@ import { type Result, summarize, table } from "./support/report.ts";
 const USUAL = {
   create,
   exec,
+  masking,
   fork,
   link,
   vnc,

@@ -75,8 +75,13 @@ export class Network {
     this.#discarding = false;
   }
 
+  /** Both ends of every connection see it close. */
+  cut(): void {
+    for (const browser of this.#connections.keys()) browser.destroy();
+  }
+
   close(): void {
     this.#listener.close();
-    for (const browser of this.#connections.keys()) browser.destroy();
+    this.cut();
   }
 }

@@ -25,7 +25,7 @@ test("a destructive call waits in the Inbox until a person answers", async ({ ag
 
   const denied = careful.refusal("sandbox_delete", { sandbox });
   await link(member, "Inbox 1 waiting").click();
-  const card = region(member, "Approve sandbox.delete on precious?");
+  const card = region(member, "Delete the sandbox precious?");
   await expect(card).toContainText("DELETE /sandboxes/precious");
   await check(member);
   await button(card, "Deny").click();
@@ -43,6 +43,48 @@ test("a destructive call waits in the Inbox until a person answers", async ({ ag
   await expect(member.getByText("Has rules")).toBeVisible();
   expect(await careful.refusal("org_stats", {})).toContain("the key's rule `deny tool org_stats`");
 });
+
+for (const javaScriptEnabled of [true, false])
+  test(`a second click on Approve does not approve the next call, with JavaScript ${javaScriptEnabled ? "on" : "off"}`, async ({
+    login,
+    member,
+    newBrowser,
+    server,
+  }) => {
+    await visit(member, `${server.url}/account`);
+    await button(member, "New API key").click();
+    await textbox(member.getByRole("dialog"), "Name").fill(`clicked ${String(javaScriptEnabled)}`);
+    await member.getByRole("radio", { name: /^Ask before destructive/ }).check();
+    await button(member, "Create key").click();
+    const headers = { authorization: `Bearer ${await textbox(member, "New API key").inputValue()}` };
+    const call = (method: string, path: string) => fetch(`${server.url}/api/v1${path}`, { method, headers });
+    const volumes = ["first", "second", "third"];
+    for (const name of volumes) {
+      await server.pols(["volume", "create", name, "--size", "16MiB"]);
+      expect((await call("DELETE", `/volumes/${name}`)).status).toBe(428);
+    }
+
+    const page = await newBrowser({ storageState: login, javaScriptEnabled });
+    await page.goto(`${server.url}/inbox`);
+    const card = (name: string) => region(page, `Delete the volume ${name}?`);
+    await button(card("first"), "Approve once").hover();
+    // The second click comes once the next card is under the pointer.
+    for (const clickCount of [1, 2]) {
+      await page.mouse.down({ clickCount });
+      await page.mouse.up({ clickCount });
+      await expect(card("first")).toHaveCount(0);
+    }
+    await button(card("third"), "Deny").click();
+    await expect(card("third")).toBeHidden();
+    expect(await (await call("GET", "/approvals")).json()).toMatchObject({
+      items: [{ summary: "Delete the volume second" }],
+    });
+
+    await call("DELETE", "/keys/current");
+    if (!javaScriptEnabled) await page.reload();
+    await expect(card("second")).toBeHidden();
+    for (const name of volumes) await server.pols(["volume", "rm", name]);
+  });
 
 test("Connections shows clients and workspaces as they come and go, and never a key", async ({
   agent,

@@ -64,8 +64,17 @@ test("a sandbox is made, shared, published, stopped and deleted with JavaScript 
   await expect(page.getByRole("alert")).toContainText("1 to 65535");
   await page.getByRole("spinbutton", { name: "Port" }).fill("3000");
   await button(page, "Publish").click();
-  await button(page, "Make public: port 3000").click();
-  await button(page, "Make private: port 3000").click();
+  for (const [choice, access] of [
+    ["Make public", "Public"],
+    ["Open to the organization", "Org"],
+    ["Make private", "Private"],
+  ] as const) {
+    await button(page, "Access to port 3000").click();
+    await button(page, choice).click();
+    await expect(
+      region(page, "Ports").getByRole("listitem").getByText(access, { exact: true }),
+    ).toBeVisible();
+  }
   await button(page, "Unpublish port 3000").click();
   await expect(region(page, "Ports").getByRole("link")).toHaveCount(0);
 

@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { expect, type Page } from "@playwright/test";
+import { check } from "../support/accessibility.ts";
 import { button, link, region, textbox, visit } from "../support/console.ts";
 import { test as base, refusal, SERVER_AWAY } from "../support/fixtures.ts";
 
@@ -160,6 +161,43 @@ test("an edit keeps line ends, outlasts a visit elsewhere, and overwrites nobody
   await expect.poll(() => folder.sh("cat run.bat; stat -c %a run.bat")).toBe("one\r\n二\r\n755\n");
 });
 
+test("a draft outlasts a reload, a rename and the loss of its file, and Refresh shows what is there", async ({
+  member,
+  folder,
+  allowedComplaints,
+}) => {
+  allowedComplaints.push(refusal(404));
+  member.on("dialog", (question) => void question.accept());
+  await folder.sh("echo one >notes");
+  await visit(member, folder.page("notes"));
+  const content = textbox(member, "File content");
+  await expect(content).toHaveValue("one\n");
+  await folder.sh("echo two >>notes");
+  await button(member, "Refresh").click();
+  await expect(content).toHaveValue("one\ntwo\n");
+
+  await content.fill("mine\n");
+  await link(member, "Overview").click();
+  await expect(content).toBeHidden();
+  await member.reload();
+  await link(member, "Files").click();
+  await link(member, `${folder.path}/notes`).click();
+  await expect(content).toHaveValue("mine\n");
+  await button(member, "Rename").click();
+  await textbox(member, "Name").fill("renamed");
+  await button(member.getByRole("dialog"), "Rename").click();
+  await expect(member).toHaveURL(/renamed/);
+  await expect(content).toHaveValue("mine\n");
+
+  await folder.sh("mv renamed elsewhere");
+  await button(member, "Refresh").click();
+  await expect(member.getByText("Your unsaved edits are below")).toBeVisible();
+  await check(member);
+  await button(member, "Save").click();
+  await expect.poll(() => folder.sh("cat renamed elsewhere || true")).toBe("mine\none\ntwo\n");
+  await expect(member.getByText(/Unsaved edits|Your unsaved edits/)).toHaveCount(0);
+});
+
 test("a file is previewed as text or a picture, and is never a page on the console's origin", async ({
   member,
   folder,
@@ -173,9 +211,9 @@ test("a file is previewed as text or a picture, and is never a page on the conso
   );
   await folder.sh("cat >shot.png", await member.screenshot({ clip: { x: 0, y: 0, width: 40, height: 30 } }));
   await visit(member, folder.page());
-  const open = async (name: string, check: () => Promise<void>) => {
+  const open = async (name: string, shows: () => Promise<void>) => {
     await link(member, name).click();
-    await check();
+    await shows();
     await member.goBack();
   };
   for (const name of ["page.html", "image.svg"])

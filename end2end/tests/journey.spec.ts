@@ -153,8 +153,9 @@ test("a new user goes from the set-up link to a shared desktop and a published p
     const stranger = await newBrowser();
     await stranger.goto(url);
     await expect(button(stranger, "Log in")).toBeVisible();
-    await button(ports, "Make public: port 3000").click();
-    await expect(button(ports, "Make private: port 3000")).toBeVisible();
+    await button(ports, "Access to port 3000").click();
+    await button(ports, "Make public").click();
+    await expect(ports.getByRole("listitem").getByText("Public", { exact: true })).toBeVisible();
     await stranger.goto(url);
     await expect(heading(stranger, "Hello from inside")).toBeVisible();
   });

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect } from "@playwright/test";
+import { check } from "../support/accessibility.ts";
 import { button, heading, link, status, textbox, visit } from "../support/console.ts";
 import { refusal, test } from "../support/fixtures.ts";
 import { Sandbox } from "../support/sandbox.ts";
@@ -46,6 +47,7 @@ test("what the create form asks for reaches the sandbox, its fork and a sandbox 
   await button(member, "More actions").click();
   await button(member, "Save as template").click();
   await textbox(member, "Name").fill("golden");
+  await check(member);
   await button(member, "Save template").click();
   await expect(member.getByText("Saved the template golden.")).toBeVisible();
   await button(member, "More actions").click();
@@ -67,6 +69,11 @@ test("what the create form asks for reaches the sandbox, its fork and a sandbox 
     expect(await new Sandbox(server, name).read("~/note")).toBe("a=b c\n");
 
   await link(member, "Templates").click();
+  await expect(member.getByRole("cell", { name: "Private", exact: true })).toBeVisible();
+  await button(member, "Share golden").click();
+  await button(member, "Share template").click();
+  await expect(member.getByRole("cell", { name: "All members" })).toBeVisible();
+  await check(member);
   await button(member, "Delete golden").click();
   await button(member, "Delete template").click();
   await expect(heading(member, "No templates yet")).toBeVisible();

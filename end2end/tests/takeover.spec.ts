@@ -1,8 +1,7 @@
 // People and an agent on one desktop, and the replay afterwards.
 
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { chromium, expect, type Page } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
 import {
@@ -18,13 +17,7 @@ import {
 } from "../support/console.ts";
 import { stdio, test } from "../support/mcp/agent.ts";
 import { Sandbox } from "../support/sandbox.ts";
-
-const [BLUE, MAGENTA, YELLOW, GREEN] = [
-  [0, 0, 255],
-  [255, 0, 255],
-  [255, 255, 0],
-  [0, 255, 0],
-];
+import { BLUE, GREEN, MAGENTA, openShop, recordedColours, YELLOW } from "../support/shop.ts";
 
 const activity = (page: Page) => page.getByRole("group", { name: "Activity" });
 const moment = (page: Page, name: RegExp) =>
@@ -40,10 +33,8 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
   // noVNC logs each refusal while the entry is private.
   allowedComplaints.push(/Failed when connecting.*code: 4423/);
   const password = randomBytes(9).toString("hex");
-  const shop = await Sandbox.create(server, "shop");
+  const shop = await openShop(server, "shop", password);
   const sandbox = shop.name;
-  await shop.sh("cat >shop.py", readFileSync(join(import.meta.dirname, "../support/shop.py")));
-  await shop.serve(8080, `python3 shop.py ${createHash("sha256").update(password).digest("hex")}`);
   // Headless browsers show no notifications, so the page's own are noted instead.
   await member.addInitScript(() => {
     class Noted extends EventTarget {
@@ -96,7 +87,7 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
   await check(holder);
 
   await button(holder, "Private entry").click();
-  await expect(region(holder, "Desktop")).toContainText("can still see the screen");
+  await expect(region(holder, "Desktop")).toContainText("The agent's commands are paused");
   await expect(region(member, "Desktop")).toContainText("is entering something in private");
   await expect.poll(() => browser.isConnected()).toBe(false);
   expect(await pols.refusal("computer_screenshot", { sandbox })).toContain("in private");
@@ -155,26 +146,6 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
     new RegExp(`${password}|unlisted`),
   );
 });
-
-/** Of every frame, in turn. */
-function recordedColours(page: Page, sandbox: string): Promise<number[][]> {
-  return page.evaluate(async (id) => {
-    const colours = [];
-    for (let at: string | null = new Date(0).toISOString(); at;) {
-      const frame: Response = await fetch(`/recordings/${id}?at=${at}`);
-      at = frame.headers.get("pols-until");
-      if (frame.status !== 200) continue;
-      const canvas = new OffscreenCanvas(1, 1).getContext("2d");
-      canvas?.drawImage(await createImageBitmap(await frame.blob()), -300, -800);
-      colours.push(
-        [...(canvas?.getImageData(0, 0, 1, 1).data ?? [])]
-          .slice(0, 3)
-          .map((channel) => (channel > 127 ? 255 : 0)),
-      );
-    }
-    return colours;
-  }, sandbox);
-}
 
 test("one person asks another for control, and a key that is down when the page loses focus comes up", async ({
   member,

@@ -47,8 +47,14 @@ test("what is stored, imported, replaced and deleted reaches a sandbox, and no v
   await textbox(member, "Paste its contents").fill(`GOOD=${MARKER}\nBAD="${MARKER}`);
   await expect(dialog(member).getByRole("alert")).toContainText("Line 2");
   await expect(button(member, "Import")).toBeDisabled();
-  await upload(member, Buffer.from(`\uFEFFexport TOKEN="é $HOME ${MARKER}"\r\nOTHER=${MARKER}\r\n`, "utf16le"));
+  await upload(
+    member,
+    Buffer.from(`\uFEFFexport TOKEN="é $HOME ${MARKER}"\r\nOTHER=${MARKER}\r\n`, "utf16le"),
+  );
   await expect(dialog(member).getByRole("listitem")).toHaveText([/OTHER\s*New/, /TOKEN\s*New/]);
+  await expect(dialog(member)).toContainText("Line 1: The value of TOKEN refers to another variable");
+  await expect(button(member, "Import")).toBeDisabled();
+  await choose(member, /^Keep it/);
   await choose(member, /^All members/);
   await check(member);
   await button(member, "Import").click();
@@ -66,12 +72,29 @@ test("what is stored, imported, replaced and deleted reaches a sandbox, and no v
 
   const sandbox = await createSandbox(server, { name: "keeper", secrets: ["TOKEN", "key.bin"] });
   await expect(link(row(member, "TOKEN"), "keeper")).toBeVisible();
-  expect(await sandbox.sh('echo "$TOKEN"; base64 ~/key')).toBe(`é $HOME ${MARKER}\n${key.toString("base64")}\n`);
+  expect(await sandbox.sh('echo "$TOKEN"; base64 ~/key')).toBe(
+    `é $HOME ${MARKER}\n${key.toString("base64")}\n`,
+  );
 
   await act(member, "TOKEN", "Replace value");
-  await textbox(member, "Value").fill(`new ${MARKER}`);
+  await textbox(member, "Value").fill(`new ${MARKER}\n`);
   await button(member, "Replace").click();
   await expect.poll(() => sandbox.sh('echo "$TOKEN"')).toBe(`new ${MARKER}\n`);
+  for (const [file, choice, value] of [
+    ["TOKEN=\nOTHER=x", /^Skip it/, `new ${MARKER}`],
+    [`OTHER=${MARKER}\nTOKEN="\${OTHER} again"`, /^Expand it/, `${MARKER} again`],
+  ] as const) {
+    await button(member, "Import .env").click();
+    await textbox(member, "Paste its contents").fill(file);
+    await expect(dialog(member).getByRole("listitem")).toHaveCount(2);
+    await expect(button(member, "Import")).toBeDisabled();
+    await choose(member, choice);
+    await check(member);
+    await button(member, "Import").click();
+    await expect(dialog(member)).toBeHidden();
+    expect(await sandbox.sh('echo "$TOKEN"')).toBe(`${value}\n`);
+    await expect(row(member, "TOKEN")).toContainText(["All members"]);
+  }
   await act(member, "TOKEN", "Change who may use it");
   await choose(member, /^Restricted/);
   await button(member, "Save").click();
@@ -90,7 +113,11 @@ test("what is stored, imported, replaced and deleted reaches a sandbox, and no v
   await server.pols(["rm", "keeper", "--yes"]);
 });
 
-test("without JavaScript, a refused entry keeps every field but its value", async ({ newBrowser, login, server }) => {
+test("without JavaScript, a refused entry keeps every field but its value", async ({
+  newBrowser,
+  login,
+  server,
+}) => {
   const page = await newBrowser({ storageState: login, javaScriptEnabled: false, reducedMotion: "reduce" });
   await page.goto(`${server.url}/vault`);
   await button(page, "New entry").click();

@@ -102,3 +102,22 @@ async fn an_org_is_renamed_and_a_withdrawn_invitation_admits_nobody() {
         [("token", token), ("name", "Late"), ("email", "late@example.com"), ("password", PASSWORD)];
     server.submit("join", &newcomer).send().await.expect(404);
 }
+
+#[tokio::test]
+async fn an_invitation_that_ended_with_its_makers_role_stays_ended() {
+    let server = Server::start().await;
+    let admin = server.add_member("Admin", pols_api::Role::Admin).await;
+    let invitation = server.form_value(&admin.cookie, "create_invitation", &[("role", "member")]).await;
+    server.get(&invitation).send().await.expect(200);
+    for role in ["member", "admin"] {
+        server.pols(&["team", "role", &admin.email, role]).ok().await;
+    }
+    let token = invitation.split_once("token=").unwrap().1;
+    let fields = [
+        ("token", token),
+        ("name", "Late"),
+        ("email", "late@example.com"),
+        ("password", crate::harness::PASSWORD),
+    ];
+    assert!(server.submit("join", &fields).send().await.status >= 400);
+}

@@ -3,10 +3,12 @@
 use std::{fs, path::Path};
 
 use http::Method;
-use pols_api::{Link, Status};
+use pols_api::{Link, Port, PortAccess, Status, Template};
 use serde_json::json;
 
-use crate::harness::{Program, Sandbox, Server, save_empty_image, save_tiny_image};
+use crate::harness::{
+    Database, Program, Sandbox, Server, assert_contains, save_empty_image, save_tiny_image,
+};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/integration/fixtures/formats");
 const SECRET: &str = "the value in the vault";
@@ -200,14 +202,12 @@ async fn what_every_format_stored_opens_whole() {
         .parse()
         .unwrap();
     for format in 1..=newest {
-        let (fixture, mut server) = (format!("{FIXTURES}/{format}.tar.xz"), new_host());
+        let fixture = format!("{FIXTURES}/{format}.tar.xz");
         if !Path::new(&fixture).exists() {
             make_fixture(&fixture).await;
             panic!("format {format} had no fixture. Commit {fixture}, and never change it.");
         }
-        Program::new("tar").in_folder(server.path("")).args(&["-xf", &fixture]).ok().await;
-        server.command("restore").args(&[server.path("backup")]).ok().await;
-        server.key = fs::read_to_string(server.path("api-key")).unwrap();
+        let mut server = restored_from(&fixture).await;
         let migrations = migrations_in(&server).await;
         server.serve().await;
         assert_furnished(&server).await;
@@ -216,6 +216,49 @@ async fn what_every_format_stored_opens_whole() {
             "a new migration needs a new data format"
         );
     }
+}
+
+async fn restored_from(fixture: &str) -> Server {
+    let mut server = new_host();
+    Program::new("tar").in_folder(server.path("")).args(&["-xf", fixture]).ok().await;
+    server.command("restore").args(&[server.path("backup")]).ok().await;
+    server.key = fs::read_to_string(server.path("api-key")).unwrap();
+    server
+}
+
+#[tokio::test]
+async fn what_format_2_left_open_is_closed_and_can_be_opened_again() {
+    const KEY: &str = "stored-in-the-plain";
+    let mut server = restored_from(&format!("{FIXTURES}/2.tar.xz")).await;
+    let rows = format!(
+        r#"UPDATE sandboxes SET env_json = '{{"API_KEY":"{KEY}","NODE_ENV":"production"}}';
+        INSERT INTO ports SELECT id, 3000, FALSE FROM sandboxes UNION SELECT id, 3001, TRUE FROM sandboxes;
+        INSERT INTO links (id, org_id, sandbox_id, user_id, scopes, control, audience, created_at, expires_at)
+        SELECT 'lnk-000000000001', org_id, id, owner_id, 'ports', FALSE, 'anyone', 0, 200000000000000 FROM sandboxes WHERE name = 'running';
+        INSERT INTO events (org_id, sandbox_id, at, kind, operation, actor, detail, output)
+        SELECT org_id, id, 0, 'command', column1, 'Owner', 'echo {KEY}', column2 FROM sandboxes,
+        (VALUES ('command.run', NULL), ('command.exit', '{KEY} production')) WHERE name = 'running'"#
+    );
+    Database::of(&server).await.run(&rows).await;
+    server.serve().await;
+    let running = assert_furnished(&server).await;
+
+    let search = server.program("python3").args(&["-c", include_str!("fixtures/find_bytes.py"), KEY]);
+    assert_eq!(search.args(&[server.data_dir().join("state")]).ok().await, "");
+    assert_contains(read(&server, "running:/run/pols-guest/env.sh").await, KEY);
+    let end = running.event("command.exit", "echo [secret:API_KEY]").await;
+    assert_eq!(end.output.unwrap(), "[secret:API_KEY] production");
+    let open = async || {
+        let ports: Vec<Port> = server.pols(&["host", "ls", "running"]).json().await;
+        let links: Vec<Link> = server.pols(&["share", "ls", "running"]).json().await;
+        let templates: Vec<Template> = server.pols(&["template", "ls"]).json().await;
+        (Vec::from_iter(ports.iter().map(Port::access)), links[0].ports.clone(), templates[0].org)
+    };
+    assert_eq!(open().await, (vec![PortAccess::Private, PortAccess::Public], vec![], false));
+    for widening in ["host running 3000 --org", "share ports lnk-000000000001 3000", "template share saved"] {
+        server.pols(&Vec::from_iter(widening.split(' '))).ok().await;
+    }
+    assert_eq!(open().await, (vec![PortAccess::Org, PortAccess::Public], vec![3000], true));
 }
 
 async fn migrations_in(server: &Server) -> String {

@@ -114,8 +114,10 @@ async fn an_env_file_from_windows_arrives_exactly_and_an_ambiguous_one_creates_n
     let text = "\u{FEFF}# Settings\r\nexport A=$HOME#1\r\nB=\"é\r\n'two'\"\r\nC=file\r\n";
     fs::write(server.path("good.env"), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
         .unwrap();
-    let sandbox =
-        server.sandbox_with(&["--size", "small", "--env", "C=flag", "--env-file", "good.env"]).await;
+    server.pols(&["new", "--env-file", "good.env"]).fails(1, "Line 2: The value of A refers").await;
+    let sandbox = server
+        .sandbox_with(&["--size", "small", "--env", "C=flag", "--env-file", "good.env", "--no-expand"])
+        .await;
     let expected = "$HOME#1\né\n'two'\nflag";
     assert_eq!(sandbox.sh("printenv A B C").await, expected);
     assert_eq!(sandbox.pols("ssh").args(&["--", "printenv A B C"]).ok().await, expected);

@@ -210,3 +210,31 @@ async fn move_each_way(mebibytes: u16) {
     let guest_kib = sandbox.sh("awk '/VmHWM/ { print $2 }' /proc/$(pgrep -ox pols-guest)/status").await;
     assert!(guest_kib.parse::<u64>().unwrap() << 10 < BOUND, "{guest_kib} KiB");
 }
+
+#[tokio::test]
+async fn a_removal_is_refused_whole_or_says_and_records_that_it_was_partial() {
+    let server = Server::start().await;
+    server.pols(&["volume", "create", "data", "--size", "64MiB"]).ok().await;
+    for path in ["/etc", "/usr/lib", "/home", "/etc/", "/mnt/../bin"] {
+        server.pols(&["new", "--volume", &format!("data:{path}")]).fails(1, "path").await;
+    }
+    let sandbox =
+        server.sandbox_with(&["box", "--size", "small", "--volume", "data:/home/user/work/data"]).await;
+    sandbox.sh("sudo chown user work; mkdir mixed sticky; touch work/data/kept work/beside mixed/mine; sudo install -D /dev/null mixed/roots/file").await;
+    sandbox.sh("sudo install -d -m 1777 sticky/shared; touch sticky/shared/{a..z}; sudo touch sticky/shared/roots").await;
+    let remove = async |path: &str| {
+        let reply = server
+            .api(Method::DELETE, &format!("/sandboxes/box/files?recursive=true&path={path}"))
+            .send()
+            .await;
+        assert!(reply.status >= 400, "{reply:?}");
+        reply.text()
+    };
+    for path in ["work/data", "work", "work&root=true", "mixed"] {
+        assert_contains(remove(path).await, "so nothing was changed");
+    }
+    sandbox.sh("ls work/data/kept work/beside mixed/mine").await;
+    assert!(!sandbox.events().await.iter().any(|event| event.operation == "file.remove"));
+    assert_contains(remove("sticky").await, "part of it was done");
+    sandbox.event("file.remove", "/home/user/sticky (").await;
+}

@@ -8,6 +8,7 @@ mod harness;
 
 mod accounts;
 mod allowances;
+mod answers;
 mod authorization;
 mod backup;
 mod cli;
@@ -27,6 +28,7 @@ mod installer;
 mod isolation;
 mod lifecycle;
 mod manual;
+mod masking;
 mod monitoring;
 mod operating;
 mod policy;

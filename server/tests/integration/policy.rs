@@ -177,5 +177,30 @@ async fn a_call_to_a_stopped_sandbox_is_shown_without_its_secrets() {
     assert_contains(waiting(&server).await.arguments, "[secret:TOKEN]");
     let told =
         async || Some(server.pols(&["events", "box"]).ok().await).filter(|all| all.contains("approval.ask"));
-    assert_contains(eventually("the event", told).await, "echo [secret:TOKEN]");
+    assert_contains(eventually("the event", told).await, "echo '[secret:TOKEN]'");
+}
+
+#[tokio::test]
+async fn a_rule_with_a_comment_binds_and_a_save_from_an_old_form_is_refused() {
+    let server = Server::start().await;
+    let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
+    set_rules(&server, &cookie, "deny command rm -rf *  # never", "600").await;
+    let stale = [
+        ("set_org_rules", vec![("rules", ""), ("wait", "60"), ("seen", r#"["",600]"#)]),
+        ("set_org_egress", vec![("default", "none"), ("seen", r#"{"default":null,"ceiling":"none"}"#)]),
+        ("set_egress", vec![("sandbox", "box"), ("mode", "open"), ("seen", r#""none""#)]),
+        ("update_sandbox", vec![("sandbox", "box"), ("idle", "60"), ("seen", r#"{"max_life_seconds":7}"#)]),
+        (
+            "set_recording",
+            vec![("days", "1"), ("size", "100"), ("seen", r#"{"enabled":false,"max_days":1,"max_bytes":1}"#)],
+        ),
+        ("set_webhook", vec![("url", ""), ("seen", r#""https://example.test/""#)]),
+    ];
+    for (function, fields) in stale {
+        assert_contains(
+            server.submit(function, &fields).cookie(&cookie).send().await.expect(409).text(),
+            "Someone else changed",
+        );
+    }
+    sandbox.exec(&["--", "rm", "-rf", "anything"]).fails(125, "deny command rm -rf *").await;
 }

@@ -101,3 +101,36 @@ async fn a_port_carries_streams_uploads_and_websockets_until_it_is_made_private(
     publish(&sandbox, &["3000"]).await;
     socket.closed().await;
 }
+
+#[tokio::test]
+async fn a_port_opens_to_the_org_when_asked_and_to_a_link_that_picked_it() {
+    let server = Server::start().await;
+    let (sandbox, viewer) =
+        (server.sandbox("app").await, server.add_member("Viewer", pols_api::Role::Viewer).await);
+    start_app(&sandbox, "127.0.0.1", 3000).await;
+    let url = publish(&sandbox, &["3000"]).await;
+    let post = async || server.request(Method::POST, &url).bearer(&viewer.key).send().await.status;
+    assert_eq!(post().await, 403);
+    publish(&sandbox, &["3000", "--org"]).await;
+    assert_eq!(post().await, 200);
+
+    let share = |flags: &[&str]| server.pols(&["share", "new", "app", "--scope", "ports"]).args(flags);
+    let (link, picked): (pols_api::Link, pols_api::Link) =
+        (share(&[]).json().await, share(&["--port", "3001"]).json().await);
+    publish(&sandbox, &["3001"]).await;
+    let opens = async |link: &pols_api::Link| {
+        let (cookie, mut opened) = (server.get(link.url.as_ref().unwrap()).send().await.cookie(), Vec::new());
+        for port in [3000, 3001] {
+            let entry = server.get(&format!("/ports/{port}-{}?link={}", sandbox.id, link.id)).cookie(&cookie);
+            opened.extend(
+                entry.send().await.header("location").contains(&format!("//{port}-")).then_some(port),
+            );
+        }
+        opened
+    };
+    assert_eq!([opens(&link).await, opens(&picked).await], [[3000], [3001]]);
+    server.pols(&["share", "ports", picked.id.as_str(), "3000", "3001"]).ok().await;
+    assert_eq!(opens(&picked).await, [3000, 3001]);
+    server.pols(&["share", "new", "app", "--scope", "files", "--port", "3000"]).fails(1, "ports scope").await;
+    assert_contains(sandbox.pols("desktop").args(&["--no-open"]).run().await.stderr, "cannot be filtered");
+}

@@ -92,3 +92,25 @@ async fn the_openapi_document_needs_no_key_and_defines_what_it_refers_to() {
         assert!(document.pointer(reference).is_some(), "{reference} is not defined");
     }
 }
+
+#[tokio::test]
+async fn input_that_a_route_would_ignore_is_refused_on_every_route() {
+    let server = Server::start().await;
+    let document: serde_json::Value = server.get("/api/v1/openapi.json").send().await.json();
+    let placeholder = regex_lite::Regex::new(r"\{\w+\}").unwrap();
+    for (path, operations) in document["paths"].as_object().unwrap() {
+        for method in operations.as_object().unwrap().keys() {
+            let target = format!("{}?wait_second=60", placeholder.replace_all(path, "1"));
+            let reply = server.api(method.to_uppercase().parse().unwrap(), &target).send().await;
+            reply.expect_problem(ErrorCode::InvalidRequest, "no query parameter `wait_second`");
+        }
+    }
+    server
+        .api(Method::GET, "/sandboxes?lable=x")
+        .send()
+        .await
+        .expect_problem(ErrorCode::InvalidRequest, "search");
+    server.api(Method::GET, "/volumes?cursor=").send().await.expect(200);
+    let stop = server.api(Method::POST, "/sandboxes/box/stop").json(json!({ "wait_seconds": 60 }));
+    stop.send().await.expect_problem(ErrorCode::InvalidRequest, "takes no body");
+}

@@ -185,7 +185,7 @@ async fn a_private_entry_shuts_everyone_else_out_and_leaves_a_gap() {
 async fn a_request_for_help_outlasts_the_server_and_is_answered_by_handing_back() {
     let mut server = Server::start().await;
     let sandbox = server.sandbox("desk").await;
-    sandbox.pols("ask").args(&[" "]).fails(1, "Give a reason").await;
+    sandbox.pols("ask").args(&[" "]).fails(125, "Give a reason").await;
     let asked: HelpRequest = sandbox.pols("ask").args(&["Please log in", "--no-wait"]).json().await;
     server.restart(Signal::KILL).await;
     sandbox.until("true").await;

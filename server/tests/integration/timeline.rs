@@ -84,7 +84,7 @@ async fn the_timeline_is_filtered_searched_followed_and_exported_whole() {
     let lines = sandbox.pols("events").args(&["--export", "jsonl", "--kind", "file"]).ok().await;
     let details: Vec<String> =
         lines.lines().map(|line| serde_json::from_str::<Event>(line).unwrap().detail).collect();
-    assert_eq!(details, (0..520).map(|number| format!("@{number}")).collect::<Vec<_>>());
+    assert_eq!(details, (0..520).map(|number| format!("/home/user/@{number}")).collect::<Vec<_>>());
     let csv = sandbox.pols("events").args(&["--export", "csv"]).ok().await;
     let reader = "import csv, json; print(json.dumps(list(csv.DictReader(open(0, encoding='utf-8-sig', newline='')))))";
     let rows: Vec<Value> =
@@ -92,7 +92,7 @@ async fn the_timeline_is_filtered_searched_followed_and_exported_whole() {
     let row = rows.iter().find(|row| row["operation"] == "command.exit").unwrap();
     assert_eq!(
         [&row["output"], &row["exit_code"], &rows.last().unwrap()["detail"]],
-        ["'=1+1 100%_Done\n", "0", "'@519"]
+        ["'=1+1 100%_Done\n", "0", "'/home/user/@519"]
     );
 }
 
@@ -123,4 +123,60 @@ async fn a_desktop_link_sees_what_is_done_to_the_desktop_and_no_command() {
     let narrow = feed("desktop").await;
     assert_contains(&narrow, "type 8 characters");
     assert!(!narrow.contains("under way") && !whole.contains("hunter22"), "{narrow}");
+}
+
+#[tokio::test]
+async fn a_command_is_recorded_whole_with_its_folder_and_its_input() {
+    let server = Server::start().await;
+    let (sandbox, viewer) =
+        (server.sandbox("box").await, server.add_member("Viewer", pols_api::Role::Viewer).await);
+    let script = format!(
+        "echo one # harmless\ncat <<'END' >/dev/null\n{}END\n\ttouch x",
+        "it's a line\n".repeat(2000)
+    );
+    sandbox.bash(&script).ok().await;
+    let recorded = sandbox.event("command.run", "touch x").await.detail;
+    let words = server.program("bash").args(&["-c", &format!("printf '%s|' {recorded}")]).ok().await;
+    assert!(words == format!("bash|-c|{script}|"), "{recorded:.200}");
+
+    sandbox.exec(&["--cwd", "/etc", "--", "ls", "hostname"]).ok().await;
+    for operation in ["command.run", "command.exit"] {
+        assert_eq!(sandbox.event(operation, "ls hostname").await.cwd.unwrap(), "/etc");
+    }
+    let piped = format!("touch from-stdin\n{}", "# more\n".repeat(1000));
+    sandbox.exec(&["sh"]).stdin(piped.clone()).ok().await;
+    let whole = json!({ "command": ["dash"], "stdin": piped, "cwd": "." });
+    server.api(Method::POST, "/sandboxes/box/exec").json(whole).send().await.expect(200);
+    sandbox.event("command.exit", "dash").await;
+    let fed = |events: Vec<Event>| {
+        let fed = events
+            .into_iter()
+            .filter(|event| event.operation == "command.exit" && event.stdin_bytes.is_some());
+        Vec::from_iter(fed.map(|event| {
+            (event.cwd.unwrap(), event.stdin_bytes.unwrap(), event.stdin.map(|text| text[..16].to_owned()))
+        }))
+    };
+    let expected = |start: Option<&str>| vec![("/home/user".to_owned(), 7017, start.map(str::to_owned)); 2];
+    assert_eq!(fed(sandbox.events().await), expected(Some("touch from-stdin")));
+    assert_eq!(fed(viewer.runs(sandbox.pols("events")).json().await), expected(None));
+}
+
+#[tokio::test]
+async fn opening_the_desktop_or_a_terminal_is_watching_until_a_key_is_pressed() {
+    let server = Server::start().await;
+    let (sandbox, login) = (server.sandbox("box").await, server.log_in().await);
+    let terminal: Value = server.api(Method::POST, "/sandboxes/box/terminals").send().await.json();
+    let open =
+        async |path: &str| server.get(&format!("/ws/sandboxes/box/{path}")).cookie(&login).socket().await;
+    let (_desktop, mut typist) =
+        (open("desktop").await, open(&format!("terminals/{}", terminal["id"].as_str().unwrap())).await);
+    sandbox.event("desktop.watch", "").await;
+    sandbox.event("terminal.watch", "").await;
+    let operations = Vec::from_iter(sandbox.events().await.into_iter().map(|event| event.operation));
+    assert!(
+        !operations.iter().any(|operation| operation.contains("control") || operation == "terminal.attach"),
+        "{operations:?}"
+    );
+    typist.send_bytes(b"x").await;
+    sandbox.event("terminal.attach", "").await;
 }

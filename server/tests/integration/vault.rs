@@ -129,7 +129,10 @@ async fn an_import_shows_its_names_first_and_sets_all_or_nothing() {
     fs::write(server.path(".env"), "A=1\nB=2\n").unwrap();
     import(&["--org"]).fails(1, "B is restricted").await;
     let preview: Value = import(&["--dry-run"]).json().await;
-    assert_eq!(preview, json!([{"name": "A", "replaces": null}, {"name": "B", "replaces": "restricted"}]));
+    assert_eq!(
+        preview,
+        json!([{"name": "A", "replaces": null, "empty": false}, {"name": "B", "replaces": "restricted", "empty": false}])
+    );
     assert_eq!(listed().await, ["B restricted"]);
 
     let mut asked = Pty::run(import(&[]));
@@ -161,5 +164,32 @@ async fn attaching_an_entry_or_forking_a_sandbox_that_has_one_needs_permission_t
     assert_eq!(member.runs(sandbox.bash("echo $SHARED")).ok().await, "the org's");
     set(&server, &["SHARED", "--keep-value", "--allow", &admin.email], "").await;
     assert_eq!(member.runs(sandbox.bash("echo $SHARED")).ok().await, "");
+    let entries: Vec<VaultEntry> = server.pols(&["vault", "ls"]).json().await;
+    assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.sandboxes.join(","))), ["owners", ""]);
     member.runs(sandbox.pols("fork")).fails(1, "may not use").await;
+}
+
+#[tokio::test]
+async fn a_reference_an_empty_value_and_a_name_that_is_set_twice_each_need_a_choice() {
+    let server = Server::start().await;
+    set(&server, &["TOKEN"], "stored").await;
+    let sandbox = with_secrets(&server, "web", &["TOKEN"]).await;
+    fs::write(server.path(".env"), "SHOP=Corner\nTOKEN=\nSENDER=\"${SHOP}\"\n").unwrap();
+    let import = |flags: &[&str]| server.pols(&["vault", "import", ".env", "--json"]).args(flags);
+    import(&[]).fails(1, "Line 3: The value of SENDER refers to another variable").await;
+    import(&["--expand"]).fails(1, "TOKEN is empty").await;
+    import(&["--expand", "--empty", "skip"]).ok().await;
+    assert_eq!(
+        with_secrets(&server, "other", &["SENDER", "TOKEN"]).await.sh("echo $SENDER $TOKEN").await,
+        "Corner stored"
+    );
+    import(&["--no-expand", "--empty", "overwrite"]).ok().await;
+    assert_eq!(sandbox.sh("echo [$TOKEN]").await, "[]");
+
+    let print = |flags: &[&str]| {
+        server.pols(&["exec", "web", "--env-file", ".env"]).args(flags).args(&["printenv", "SENDER"])
+    };
+    print(&[]).fails(125, "--expand").await;
+    assert_eq!([print(&["--expand"]).ok().await, print(&["--no-expand"]).ok().await], ["Corner", "${SHOP}"]);
+    server.pols(&["new", "--env", "TOKEN=typed", "--secret", "TOKEN"]).fails(1, "TOKEN").await;
 }

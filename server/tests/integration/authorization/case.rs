@@ -24,17 +24,18 @@ pub enum Door {
     Token,
 }
 
+#[derive(Clone)]
 pub struct Case {
     /// As `pols-server routes` prints it.
     pub route: String,
     pub method: Method,
-    pub path: &'static str,
+    pub path: String,
     pub need: Need,
     pub key_scope: &'static str,
     pub link_scope: Option<&'static str>,
-    flags: &'static str,
+    pub flags: &'static str,
     /// A JSON body, or else a query or a form.
-    pub input: &'static str,
+    pub input: String,
 }
 
 impl Case {
@@ -43,7 +44,7 @@ impl Case {
     }
 
     pub fn door(&self) -> Door {
-        match self.path {
+        match self.path.as_str() {
             "/websockify" => Door::Token,
             path if path.starts_with("/api/") || path == "/mcp" => Door::Key,
             _ => Door::Cookie,
@@ -76,11 +77,11 @@ fn parse(line: &'static str) -> Case {
     Case {
         route: format!("{method} {path}"),
         method: method.parse().unwrap(),
-        path,
+        path: path.to_owned(),
         need,
         key_scope,
         link_scope: Some(link_scope).filter(|scope| *scope != "-"),
         flags,
-        input: input.first().unwrap_or(&""),
+        input: input.concat(),
     }
 }

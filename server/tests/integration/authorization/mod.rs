@@ -3,6 +3,8 @@
 //! `cases.txt` says who may use each. A route that it does not list fails the first test.
 
 mod case;
+mod hanging_up;
+mod watchers;
 mod world;
 
 use std::collections::BTreeSet;
@@ -29,7 +31,9 @@ async fn every_route_has_an_authorization_case() {
 
 #[tokio::test]
 async fn each_route_admits_those_who_may_use_it_and_nobody_else() {
-    let world = World::new().await;
+    let mut world = World::new().await;
+    // Some routes take no input that could be invalid, and would start a sandbox for each caller.
+    world.database.run("UPDATE orgs SET quota_running = 1, quota_disk_bytes = 1").await;
     let (cases, mut faults) = (cases(), Vec::new());
     let mut attempt = async |case: &Case, caller: &Caller, admitted: bool| {
         let (status, body) = world.call(case, caller).await;
@@ -73,7 +77,7 @@ fn may_use(case: &Case, caller: &Caller) -> Option<bool> {
         let opens = case
             .link_scope
             .is_some_and(|scope| scope == "any" || scopes.iter().any(|held| held.as_str() == scope));
-        opens && (control || matches!(case.need, Need::Viewer | Need::Link))
+        opens && (control || case.has("watch_link") || matches!(case.need, Need::Viewer | Need::Link))
     };
     let role = match (&caller.credential, case.door()) {
         (Credential::Link { scopes, control, live, .. }, Door::Cookie | Door::Token) => {

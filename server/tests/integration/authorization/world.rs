@@ -4,14 +4,13 @@
 //! The sandbox is stopped, so that a caller who is admitted does no harm.
 
 use http::Method;
-use pols_api::{KeyScope, LinkScope, Role};
+use pols_api::{KeyScope, Link, LinkScope, Role};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection, sqlite::SqliteConnectOptions};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::case::{Case, Door};
-use crate::harness::{Request, Server};
+use crate::harness::{Database, Request, Sandbox, Server};
 
 /// In the name of every object, so that a leak to another org can be seen.
 pub const SECRET_NAME: &str = "inner-circle";
@@ -34,24 +33,31 @@ pub struct Caller {
     pub is_outsider: bool,
 }
 
+impl Caller {
+    pub fn signs(&self, request: Request) -> Request {
+        match &self.credential {
+            Credential::None => request,
+            Credential::Login(secret) => request.cookie(&format!("pols_login={secret}")),
+            Credential::Key { secret, .. } => request.bearer(secret),
+            Credential::Link { cookie, token, .. } => request.cookie(cookie).bearer(token),
+        }
+    }
+}
+
 pub struct World {
-    server: Server,
-    database: SqliteConnection,
+    pub server: Server,
+    pub database: Database,
     /// In rising order of rights.
     pub callers: Vec<Caller>,
-    /// What each `{name}` in a path or an input stands for.
-    objects: Vec<(&'static str, String)>,
+    /// What each `{name}` in a path or an input stands for. Of two with one name, the first counts.
+    pub objects: Vec<(&'static str, String)>,
     rows_made: u32,
 }
 
 impl World {
     pub async fn new() -> Self {
         let server = Server::start().await;
-        let database = SqliteConnectOptions::new()
-            .filename(server.data_dir().join("state/pols.db"))
-            .connect()
-            .await
-            .unwrap();
+        let database = Database::of(&server).await;
         let me: Value = server.api(Method::GET, "/me").send().await.json();
         let (org, operator) = (text(&me["org"]["id"]), text(&me["user"]["id"]));
         let mut world = Self { server, database, callers: Vec::new(), objects: Vec::new(), rows_made: 0 };
@@ -90,20 +96,26 @@ impl World {
         let spare = world.person(&org, "spare", Role::Viewer).await;
         world.objects.extend([("org", org), ("user", spare)]);
         world.make_objects(&keeper_key).await;
-        // Some routes take no input that could be invalid, and would start a sandbox for each caller.
-        world.sql("UPDATE orgs SET quota_running = 1, quota_disk_bytes = 1").await;
         world
+    }
+
+    pub fn object(&self, name: &str) -> String {
+        self.objects.iter().find(|(known, _)| *known == name).unwrap().1.clone()
+    }
+
+    /// The first whose name starts so.
+    pub fn caller(&self, name: &str) -> &Caller {
+        self.callers.iter().find(|caller| caller.name.starts_with(name)).unwrap()
+    }
+
+    /// The sandbox, running.
+    pub async fn resume(&self) -> Sandbox {
+        Sandbox::new(&self.server, self.server.pols(&["resume", SECRET_NAME]).json().await)
     }
 
     /// The status, and the body. A WebSocket's refusal and a redirect to the login page count as theirs would.
     pub async fn call(&self, case: &Case, caller: &Caller) -> (u16, String) {
-        let mut request = self.request(case, caller).header("origin", &self.server.origin());
-        request = match &caller.credential {
-            Credential::None => request,
-            Credential::Login(secret) => request.cookie(&format!("pols_login={secret}")),
-            Credential::Key { secret, .. } => request.bearer(secret),
-            Credential::Link { cookie, token, .. } => request.cookie(cookie).bearer(token),
-        };
+        let request = self.request(case, caller);
         let reply = if !case.has("socket") {
             request.send().await
         } else {
@@ -115,7 +127,11 @@ impl World {
         (if reply.header("location").starts_with("/login") { 401 } else { reply.status }, reply.text())
     }
 
-    fn request(&self, case: &Case, caller: &Caller) -> Request {
+    pub fn request(&self, case: &Case, caller: &Caller) -> Request {
+        caller.signs(self.unsigned_request(case, caller).header("origin", &self.server.origin()))
+    }
+
+    fn unsigned_request(&self, case: &Case, caller: &Caller) -> Request {
         let (link, token) = match &caller.credential {
             Credential::Link { id, token, .. } => (Some(id.as_str()), token.as_str()),
             _ => (None, "none"),
@@ -125,11 +141,15 @@ impl World {
             let text = template
                 .replace("{link?}", &json!(own).to_string())
                 .replace("{link}", own.unwrap_or("{link}"));
+            let shared =
+                |name: &str| format!("{{{}{name}}}", if case.has("shared") { "shared_" } else { "" });
+            let text =
+                text.replace("{address}", &shared("address")).replace("{template}", &shared("template"));
             self.objects.iter().fold(text.replace("{token}", token), |text, (name, value)| {
                 text.replace(&format!("{{{name}}}"), value)
             })
         };
-        let (path, mut input) = (fill(case.path), fill(case.input));
+        let (path, mut input) = (fill(&case.path), fill(&case.input));
         if input.starts_with('{') {
             return self.server.request(case.method.clone(), &path).body("application/json", input);
         }
@@ -161,6 +181,20 @@ impl World {
             .await;
         make(&self.server, Method::POST, &format!("/sandboxes/{sandbox}/ports"), json!({ "port": 3000 }))
             .await;
+        make(
+            &self.server,
+            Method::POST,
+            &format!("/sandboxes/{sandbox}/ports"),
+            json!({ "port": 3001, "org": true }),
+        )
+        .await;
+        let shared = json!({ "name": format!("{SECRET_NAME}-shared"), "sandbox": sandbox, "org": true });
+        self.objects.push((
+            "shared_template",
+            text(&make(&self.server, Method::POST, "/templates", shared).await["id"]),
+        ));
+        let events: Value = self.server.api(Method::GET, "/events?kind=takeover").send().await.json();
+        self.objects.push(("event", events["items"][0]["id"].to_string()));
         // One of each for REST to delete, and one for the console.
         for [template, volume, secret] in
             [["template", "volume", "secret"], ["spare_template", "spare_volume", "spare_secret"]]
@@ -189,25 +223,18 @@ impl World {
             LinkScope::ALL.iter().flat_map(|scope| [false, true].map(|control| (vec![*scope], control, "")));
         let ended =
             ["expires_at = 1", "revoked_at = 1"].map(|ending| (LinkScope::ALL.to_vec(), true, ending));
-        let links = format!("/sandboxes/{sandbox}/links");
         for (scopes, control, ending) in single.chain(ended) {
-            let link =
-                make(&self.server, Method::POST, &links, json!({ "scopes": scopes, "control": control }))
-                    .await;
-            let (id, url) = (text(&link["id"]), text(&link["url"]));
-            let (cookie, token) =
-                (self.server.get(&url).send().await.cookie(), url.rsplit('/').next().unwrap().to_owned());
-            if !ending.is_empty() {
-                self.sql(&format!("UPDATE links SET {ending} WHERE id = '{id}'")).await;
-            }
             let name = format!("link {scopes:?}, control {control} {ending}");
-            self.add(
-                &name,
-                Credential::Link { id, token, cookie, scopes, control, live: ending.is_empty() },
-                Role::Viewer,
-            );
+            let request = json!({ "scopes": scopes, "control": control });
+            self.add_link(&name, key, request, ending).await;
         }
-        let link = make(&self.server, Method::POST, &links, json!({ "scopes": ["stats"] })).await;
+        let link = make(
+            &self.server,
+            Method::POST,
+            &format!("/sandboxes/{sandbox}/links"),
+            json!({ "scopes": ["stats"] }),
+        )
+        .await;
         let fixed = [
             ("port", "3000"),
             ("terminal", "trm-000000000000"),
@@ -225,9 +252,29 @@ impl World {
         self.objects.extend([
             ("link", text(&link["id"])),
             ("address", format!("3000-{sandbox}")),
+            ("shared_address", format!("3001-{sandbox}")),
             ("sb", sandbox.clone()),
             ("sandbox", sandbox),
         ]);
+    }
+
+    /// Makes a link with `key`, and opens it. `ending` is what to set in its row.
+    pub async fn add_link(&mut self, name: &str, key: &str, request: Value, ending: &str) -> String {
+        let making = self.server.api(Method::POST, &format!("/sandboxes/{SECRET_NAME}/links")).bearer(key);
+        let Link { id, url, scopes, control, .. } = making.json(request).send().await.expect(201).json();
+        let (id, url) = (id.to_string(), url.unwrap());
+        let (cookie, token) =
+            (self.server.get(&url).send().await.cookie(), url.rsplit('/').next().unwrap().to_owned());
+        if !ending.is_empty() {
+            self.sql(&format!("UPDATE links SET {ending} WHERE id = '{id}'")).await;
+        }
+        let live = ending.is_empty();
+        self.add(
+            name,
+            Credential::Link { id: id.clone(), token, cookie, scopes, control, live },
+            Role::Viewer,
+        );
+        id
     }
 
     fn add(&mut self, name: &str, credential: Credential, role: Role) {
@@ -243,7 +290,7 @@ impl World {
         });
     }
 
-    async fn add_login_and_key(&mut self, org: &str, user: &str, name: &str, role: Role) -> String {
+    pub async fn add_login_and_key(&mut self, org: &str, user: &str, name: &str, role: Role) -> String {
         let (id, secret) = (self.new_id("lgn"), format!("login-of-{name}"));
         let values = format!(
             "'{id}', '{org}', '{user}', '{}', '', '', 0, 0, {FAR_FUTURE}",
@@ -283,7 +330,7 @@ impl World {
         Credential::Key { secret, scope, read_only, live }
     }
 
-    async fn person(&mut self, org: &str, name: &str, role: Role) -> String {
+    pub async fn person(&mut self, org: &str, name: &str, role: Role) -> String {
         let id = self.new_id("usr");
         self.sql(&format!("INSERT INTO users (id, email, name, operator, created_at) VALUES ('{id}', '{name}-{id}@example.com', '{name}', FALSE, 0)")).await;
         self.sql(&format!(
@@ -299,7 +346,7 @@ impl World {
     }
 
     async fn sql(&mut self, statement: &str) {
-        sqlx::query(AssertSqlSafe(statement)).execute(&mut self.database).await.unwrap();
+        self.database.run(statement).await;
     }
 }
 

@@ -1,6 +1,7 @@
 //! The gateway, between real sandboxes and an internet that each test makes for itself.
 
 mod clients;
+mod hanging_up;
 mod limits;
 mod policies;
 mod secrets;

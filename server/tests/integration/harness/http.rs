@@ -1,6 +1,6 @@
 //! HTTP with nothing added: no redirects, no cookie jar, and any Host that a test likes.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, Method, Response, header};
@@ -9,6 +9,7 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use pols_api::{ErrorCode, Problem};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::io::AsyncWriteExt;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 
 use super::{Socket, assert_contains, host, within};
@@ -89,6 +90,19 @@ impl Request {
 
     pub async fn send(self) -> Reply {
         Reply::read(format!("{} {}", self.method, self.path), self.begin().await).await
+    }
+
+    /// Sends it whole, and closes the connection without reading.
+    pub(super) async fn hang_up_after(self, delay: Duration) {
+        let mut head =
+            format!("{} {} HTTP/1.1\r\ncontent-length: {}\r\n", self.method, self.path, self.body.len());
+        head.extend(
+            self.headers.iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap())),
+        );
+        let mut stream = host::connect_from(self.from, self.port).await.unwrap();
+        stream.write_all(&[head.as_bytes(), b"\r\n", &self.body].concat()).await.unwrap();
+        // Tokio's timers count only whole milliseconds.
+        std::thread::sleep(delay);
     }
 
     /// Opens a WebSocket, or returns the refusal.

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use serde_json::Value;
 
-use super::{Program, Server};
+use super::{McpClient, Program, Server};
 
 /// Each command of both programs with its help, in the order in which that lists them.
 pub async fn commands() -> Vec<(String, String)> {
@@ -30,17 +29,8 @@ pub async fn toolsets() -> Vec<(&'static str, Vec<Value>)> {
     let (server, mut toolsets) = (Server::unstarted(&[]), Vec::new());
     for toolset in ["pols", "microsandbox", "embedenv", "local"] {
         let skills = if toolset == "local" { &["--skills", "files,shell,web,screen"][..] } else { &[] };
-        let mut mcp = server.pols(&["mcp", "--toolset", toolset]).args(skills).spawn();
-        let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-        for message in [
-            json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": client}),
-            json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
-            json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
-        ] {
-            mcp.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await.unwrap();
-        }
-        let listed: Value = serde_json::from_str(&mcp.line_with("inputSchema").await).unwrap();
-        toolsets.push((toolset, listed["result"]["tools"].as_array().unwrap().clone()));
+        let mut mcp = McpClient::start(server.pols(&["mcp", "--toolset", toolset]).args(skills)).await;
+        toolsets.push((toolset, mcp.tools().await));
     }
     toolsets
 }

@@ -1,10 +1,13 @@
 //! A server for each test, and the clients that talk to it.
 
 mod certificate;
+mod database;
+mod hang_up;
 pub mod host;
 mod http;
 mod image;
 pub mod interfaces;
+mod mcp;
 mod member;
 mod program;
 mod pty;
@@ -16,8 +19,11 @@ mod viewer;
 use std::{fmt::Debug, time::Duration};
 
 pub use certificate::make_certificate;
+pub use database::Database;
+pub use hang_up::{HangUps, ROUNDS};
 pub use http::{Reply, Request};
 pub use image::{save_empty_image, save_tiny_image};
+pub use mcp::McpClient;
 use pols_api::RuntimeKind;
 pub use program::{Program, Running, send_signal};
 pub use pty::Pty;

@@ -14,13 +14,14 @@ use super::within;
 /// A WebSocket. It answers pings only while a test reads from it.
 pub struct Socket {
     stream: WebSocketStream<TokioIo<Upgraded>>,
+    peeked: Option<Message>,
     /// Those of the reply that opened it.
     pub headers: HeaderMap,
 }
 
 impl Socket {
     pub(super) async fn new(io: TokioIo<Upgraded>, headers: HeaderMap) -> Self {
-        Self { stream: WebSocketStream::from_raw_socket(io, Role::Client, None).await, headers }
+        Self { stream: WebSocketStream::from_raw_socket(io, Role::Client, None).await, peeked: None, headers }
     }
 
     pub async fn send(&mut self, message: Message) {
@@ -35,8 +36,17 @@ impl Socket {
         self.send(Message::text(serde_json::to_string(&value).unwrap())).await;
     }
 
+    /// What `next` will return.
+    pub async fn peek(&mut self) -> Option<&Message> {
+        self.peeked = self.next().await;
+        self.peeked.as_ref()
+    }
+
     /// The next text, binary or close message. None once the connection has gone.
     pub async fn next(&mut self) -> Option<Message> {
+        if self.peeked.is_some() {
+            return self.peeked.take();
+        }
         within("a WebSocket message", async {
             loop {
                 match self.stream.next().await?.ok()? {

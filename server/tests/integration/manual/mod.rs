@@ -20,7 +20,9 @@ fn pages() -> Vec<(PathBuf, String)> {
     let files = ["docs", "docs/reference"]
         .into_iter()
         .flat_map(|folder| fs::read_dir(checkout().join(folder)).unwrap());
-    let paths = files.map(|file| file.unwrap().path()).chain([checkout().join("README.md")]);
+    let paths = files
+        .map(|file| file.unwrap().path())
+        .chain(["README.md", "CHANGELOG.md"].map(|name| checkout().join(name)));
     let pages = paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
