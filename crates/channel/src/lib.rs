@@ -51,3 +51,8 @@ impl Error {
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whether input to a terminal is a person's keys, rather than a report on the focus or the mouse.
+pub fn is_typing(input: &[u8]) -> bool {
+    !matches!(input, [] | [0x1b, b'[', b'I' | b'O' | b'<' | b'M', ..])
+}

@@ -113,7 +113,7 @@ impl Control {
                 vec![Input::Resize(validate::window(size))]
             }
             TerminalInput::Keys(data) => {
-                if let Some(entry) = first_keys.lock().take() {
+                if let Some(entry) = first_keys.lock().take_if(|_| pols_channel::is_typing(&data)) {
                     control.note(Entry { at: Timestamp::now(), ..entry });
                 }
                 pieces(data).map(Input::Data).collect()

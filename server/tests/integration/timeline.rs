@@ -170,6 +170,8 @@ async fn opening_the_desktop_or_a_terminal_is_watching_until_a_key_is_pressed() 
         async |path: &str| server.get(&format!("/ws/sandboxes/box/{path}")).cookie(&login).socket().await;
     let (_desktop, mut typist) =
         (open("desktop").await, open(&format!("terminals/{}", terminal["id"].as_str().unwrap())).await);
+    // What a terminal sends by itself when it gains the focus.
+    typist.send_bytes(b"\x1b[I").await;
     sandbox.event("desktop.watch", "").await;
     sandbox.event("terminal.watch", "").await;
     let operations = Vec::from_iter(sandbox.events().await.into_iter().map(|event| event.operation));

@@ -88,7 +88,7 @@ impl Session {
             };
             let typing = async {
                 while let Some((data, sender, _room)) = typed.recv().await {
-                    if sender == Sender::Viewer {
+                    if sender == Sender::Viewer && pols_channel::is_typing(&data) {
                         before_keys().await;
                     }
                     let _ = pty.write_all(&data).await;
