@@ -33,6 +33,9 @@ const SEALED: [[&str; 4]; 7] = [
     ["settings", "name", "value", "name = 'sso_client_secret'"],
 ];
 
+/// Nobody can replace these after the loss of a key, so they do not hold up a rotation.
+const DISPENSABLE: [&str; 3] = ["sandboxes", "masked_values", "restricted_texts"];
+
 type Key = [u8; 32];
 
 pub(crate) struct Keyring {
@@ -145,11 +148,15 @@ impl Control {
                 return Ok(());
             }
             for (row, context, sealed) in batch {
-                let resealed = self.keyring.seal(&context, &self.keyring.unseal(&context, &sealed)?)?;
+                after = row;
+                let value = match self.keyring.unseal(&context, &sealed) {
+                    Err(_) if DISPENSABLE.contains(&table) => continue,
+                    value => value?,
+                };
+                let resealed = self.keyring.seal(&context, &value)?;
                 let update =
                     sqlx::query(AssertSqlSafe(format!("UPDATE {table} SET {column} = $1 WHERE rowid = $2")));
                 update.bind(resealed).bind(row).execute(&mut **transaction).await?;
-                after = row;
             }
         }
     }

@@ -3,9 +3,11 @@
 use std::{collections::HashMap, path::Path};
 
 use pols_api::SandboxId;
+use sqlx::AssertSqlSafe;
 
 use crate::{
     Error, Result,
+    access::checked_rules,
     keyring::Keyring,
     masking::{self, Masks, remembered},
     sandboxes::{Variables, seal_variables},
@@ -39,7 +41,29 @@ pub(crate) async fn seal_and_mask(transaction: &mut Transaction, state_dir: &Pat
         remembered::add(transaction, &keyring, &signer, &sandbox, &credentials).await?;
         masks.insert(id, Masks::new(credentials));
     }
-    mask_events(transaction, &masks).await
+    mask_events(transaction, &masks).await?;
+    comment_out_empty_rules(transaction).await
+}
+
+/// A pattern that starts with `#` fitted no command. Now it is a comment, which leaves its rule incomplete.
+async fn comment_out_empty_rules(transaction: &mut Transaction) -> Result<()> {
+    for table in ["orgs", "api_keys"] {
+        let select = format!("SELECT id, tool_rules FROM {table} WHERE tool_rules LIKE '%#%'");
+        let rows: Vec<(String, String)> =
+            sqlx::query_as(AssertSqlSafe(select)).fetch_all(&mut **transaction).await?;
+        for (id, rules) in rows {
+            let kept =
+                |line: &str| if checked_rules(line).is_ok() { line.to_owned() } else { format!("# {line}") };
+            let update =
+                sqlx::query(AssertSqlSafe(format!("UPDATE {table} SET tool_rules = $1 WHERE id = $2")));
+            update
+                .bind(rules.lines().map(kept).collect::<Vec<_>>().join("\n"))
+                .bind(id)
+                .execute(&mut **transaction)
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 async fn mask_events(transaction: &mut Transaction, masks: &HashMap<String, Masks>) -> Result<()> {

@@ -232,6 +232,7 @@ async fn what_format_2_left_open_is_closed_and_can_be_opened_again() {
     let mut server = restored_from(&format!("{FIXTURES}/2.tar.xz")).await;
     let rows = format!(
         r#"UPDATE sandboxes SET env_json = '{{"API_KEY":"{KEY}","NODE_ENV":"production"}}';
+        UPDATE orgs SET tool_rules = 'deny command #*';
         INSERT INTO ports SELECT id, 3000, FALSE FROM sandboxes UNION SELECT id, 3001, TRUE FROM sandboxes;
         INSERT INTO links (id, org_id, sandbox_id, user_id, scopes, control, audience, created_at, expires_at)
         SELECT 'lnk-000000000001', org_id, id, owner_id, 'ports', FALSE, 'anyone', 0, 200000000000000 FROM sandboxes WHERE name = 'running';

@@ -96,3 +96,18 @@ async fn an_admin_redacts_a_command_and_that_is_recorded() {
     let again = server.api(Method::POST, &format!("/events/{}/redact", record.id));
     again.send().await.expect_problem(ErrorCode::Conflict, "cannot be redacted");
 }
+
+#[tokio::test]
+async fn the_loss_of_the_vaults_key_does_not_put_a_disk_out_of_reach() {
+    let mut server = Server::start().await;
+    let sandbox = server.sandbox_with(&["box", "--size", "small", "--env", "API_KEY=sealed-under-it"]).await;
+    sandbox.write("note", "still here").await;
+    sandbox.pols("stop").ok().await;
+    server.stop(Signal::TERM).await;
+    std::fs::remove_file(server.data_dir().join("state/vault.keys")).unwrap();
+    server.serve().await;
+    sandbox.pols("resume").ok().await;
+    assert_eq!(sandbox.sh("cat note; echo $API_KEY").await, "still here");
+    assert_contains(server.log(), "no variables until state/vault.keys is restored");
+    server.api(Method::POST, "/vault-key/rotate").send().await.expect(204);
+}

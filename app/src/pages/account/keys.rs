@@ -85,7 +85,7 @@ fn dialog(on_done: Callback<Done>) -> AnyView {
         Choice::new(
             "ask",
             "Ask before destructive",
-            "Asks you before a call that stops, deletes or takes away. Commands run unasked.",
+            "Asks you before a call that stops, deletes or revokes. Commands and file writes run unasked.",
         ),
         Choice::new("read", "Read only", "Does only what a viewer may."),
     ];

@@ -68,9 +68,10 @@ fn reference_at<'a>(text: &'a str, at: usize, names: &BTreeSet<&str>) -> Option<
         return is_named.then_some((&braced[..inside.len() + nested], inside.len() + 3));
     }
     let (name, _) = split_name(after);
-    let looks_like_a_variable = name.len() > 2
-        && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
-        && !text[..at].ends_with(|c| is_name_character(c) || c == '$');
+    let looks_like_a_variable = name.len() > 1
+        && name.starts_with(|c: char| c.is_ascii_uppercase())
+        && !name.contains(|c: char| c.is_ascii_lowercase())
+        && !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || c == '$');
     (names.contains(name) || looks_like_a_variable).then_some((name, name.len() + 1))
 }
 
@@ -124,6 +125,8 @@ mod tests {
         let doubling: String = (0..40).map(|n| format!("V{}=${{V{n}}}${{V{n}}}\n", n + 1)).collect();
         for (file, fault) in [
             ("A=$HOME/bin".to_owned(), "no earlier line"),
+            ("A=app_$S3_BUCKET".to_owned(), "no earlier line"),
+            ("A=$DB".to_owned(), "no earlier line"),
             ("A=${B}\nB=1".to_owned(), "no earlier line"),
             ("A=${B:-${C}}".to_owned(), "Write the value out"),
             ("A=${B:?missing}".to_owned(), "Write the value out"),

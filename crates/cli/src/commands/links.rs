@@ -91,6 +91,7 @@ fn joined(ports: &[u16], separator: &str) -> String {
 
 fn opens(link: &Link) -> String {
     let scopes = link.scopes.iter().map(|scope| match scope {
+        LinkScope::Ports if link.ports.is_empty() => format!("{scope}(none)"),
         LinkScope::Ports => format!("{scope}({})", joined(&link.ports, ",")),
         _ => scope.to_string(),
     });

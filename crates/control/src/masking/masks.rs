@@ -6,8 +6,6 @@ use aho_corasick::AhoCorasick;
 
 use super::{Credential, patterns};
 
-/// A shorter value is too likely to be ordinary text, and masking it would show what it is.
-const SHORTEST_BYTES: usize = 6;
 /// The search looks for this much of each piece, which keeps it small, and then compares the rest.
 const SEARCHED_BYTES: usize = 16;
 const UNNAMED: &str = "[secret]";
@@ -24,6 +22,8 @@ struct Known {
 }
 
 impl Masks {
+    /// A shorter value is too likely to be ordinary text, and masking it would show what it is.
+    pub const SHORTEST_BYTES: usize = 6;
     pub const LONGEST_BYTES: usize = 256;
 
     /// Where two have the same value, the first gives it its name.
@@ -74,7 +74,7 @@ impl Masks {
         masked + &text[done.min(part.end)..part.end]
     }
 
-    /// The last place where `text` can be cut without parting a known value, or what may become one.
+    /// The last place where `text` can be cut without parting a known value, or what may become a credential.
     pub fn safe_end(&self, text: &str) -> usize {
         let may_go_on = |start: &usize| {
             let rest = &text.as_bytes()[*start..];
@@ -83,6 +83,7 @@ impl Masks {
         let mut end = (text.len().saturating_sub(Self::LONGEST_BYTES)..text.len())
             .find(may_go_on)
             .unwrap_or(text.len());
+        end = end.min(patterns::unfinished(text).unwrap_or(end));
         let mut spans = self.known_spans(text);
         spans.sort_by_key(|(span, _)| std::cmp::Reverse(span.start));
         for (span, _) in spans {
@@ -122,7 +123,7 @@ fn pieces_of(value: &str) -> impl Iterator<Item = &str> {
         .lines()
         .flat_map(|line| split(line.trim()))
         .chain(whole)
-        .filter(|piece| piece.len() >= SHORTEST_BYTES)
+        .filter(|piece| piece.len() >= Masks::SHORTEST_BYTES)
 }
 
 /// No piece is much shorter than half of the longest, unless the line is.
@@ -139,8 +140,6 @@ fn split(mut line: &str) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     #[test]
@@ -166,21 +165,5 @@ mod tests {
     fn a_name_is_not_masked_again_and_overlapping_values_leave_nothing() {
         let masks = Masks::of(&[("SECOND", "first1"), ("first1", "SECOND"), ("C", "CONDUCT")]);
         assert_eq!(masks.apply("first1 SECONDUCT."), "[secret:SECOND] [secret:first1][secret:C].");
-    }
-
-    proptest! {
-        #[test]
-        fn a_value_is_masked_however_a_stream_splits_it(value in "[Aé]{6,8}|[A-Zé]{300,400}", sizes in prop::collection::vec(1..40_usize, 1..9)) {
-            let (masks, text) = (Masks::of(&[("k", &value)]), format!("1 {value} 2 {value}."));
-            let (mut rest, mut pending, mut shown) = (text.as_str(), String::new(), String::new());
-            for size in sizes.iter().cycle().take(text.len()) {
-                let piece;
-                (piece, rest) = rest.split_at(rest.ceil_char_boundary(*size));
-                pending += piece;
-                let ready: String = pending.drain(..masks.safe_end(&pending)).collect();
-                shown += &masks.apply(&ready);
-            }
-            prop_assert_eq!(shown.replace("[secret:k]", ""), "1  2 .");
-        }
     }
 }

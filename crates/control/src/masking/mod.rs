@@ -4,11 +4,13 @@
 mod masks;
 mod patterns;
 pub(crate) mod remembered;
+mod stream;
 mod variables;
 
 pub(crate) use masks::Masks;
 pub(crate) use patterns::compile as compile_patterns;
 use pols_api::{SandboxId, SecretKind};
+pub(crate) use stream::MaskedStream;
 
 use crate::{
     Control, Result,

@@ -20,6 +20,7 @@ const SHAPES: &[&str] = &[
     r"\b(?:lnk|inv)-[a-z0-9]{12}_([\w-]{16,})",
     r"\bkey-[a-z0-9]{12}\.sbx-[a-z0-9]{12}\.\d+_([\w-]{16,})",
     r"hooks\.slack\.com/services/([\w/]{20,})",
+    r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,})",
     // Its lines may end in an escaped line end, as in JSON.
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[nr])+([A-Za-z0-9+/=]{16,}(?:(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/=]{40,})*(?:(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/]*=+)?)",
     r"\b([A-Za-z0-9+/]{4,})(?:\s|\\[nr])+-----END [A-Z ]*PRIVATE KEY",
@@ -66,6 +67,17 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     }
     spans.retain(|span| text.get(span.clone()).is_some());
     spans
+}
+
+/// Where a credential would start that more text could complete.
+pub(super) fn unfinished(text: &str) -> Option<usize> {
+    const LOOKED_AT_BYTES: usize = 512;
+    /// It completes any of the shapes that has begun.
+    const ENDING: &str = "A1B2C3D4E5F6G7H8I9J0K1L2M3N4O5P6Q7R8S9T0@";
+    let from = text.floor_char_boundary(text.len().saturating_sub(LOOKED_AT_BYTES));
+    let spans = find(&[&text[from..], ENDING].concat()).into_iter();
+    let open = spans.filter(|span| from + span.start < text.len() && from + span.end > text.len());
+    open.map(|span| from + span.start).min()
 }
 
 /// Bounds how often the same text is searched.

@@ -16,7 +16,7 @@ use crate::{
 const MAX_VALUES: u32 = 1000;
 const MAX_SEALED_BYTES: u32 = 2 << 20;
 
-/// Newest first.
+/// Newest first, without any whose key was lost.
 pub(super) async fn of(
     database: impl SqliteExecutor<'_>,
     keyring: &Keyring,
@@ -27,12 +27,10 @@ pub(super) async fn of(
     );
     let rows: Vec<(String, String, String)> = query.bind(sandbox.as_str()).fetch_all(database).await?;
     let unsealed = |(digest, name, sealed): (String, String, String)| {
-        Ok(Credential {
-            name,
-            value: String::from_utf8_lossy(&keyring.unseal(&digest, &sealed)?).into_owned(),
-        })
+        let value = keyring.try_unseal(&digest, &sealed)?;
+        Some(Credential { name, value: String::from_utf8_lossy(&value).into_owned() })
     };
-    rows.into_iter().map(unsealed).collect()
+    Ok(rows.into_iter().filter_map(unsealed).collect())
 }
 
 pub(crate) async fn add(

@@ -130,10 +130,21 @@ pub(super) fn looks_random(value: &str) -> bool {
 /// All of `value` if it is a credential. Otherwise any that it holds, such as the password of a URL.
 pub(super) fn secret_parts<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let identifies = words(name).last().is_some_and(|last| IDENTIFYING_WORDS.contains(&last.as_str()));
-    if !is_common_value(value) && (is_secret_name(name) || (looks_random(value) && !identifies)) {
+    // Whoever has a webhook's address can post to it.
+    let is_secret = is_secret_name(name) || words(name).ends_with(&["webhook".to_owned(), "url".to_owned()]);
+    if !is_common_value(value) && (is_secret || (looks_random(value) && !identifies)) {
         return vec![value];
     }
-    patterns::find(value).into_iter().map(|span| &value[span]).collect()
+    let found = patterns::find(value).into_iter().map(|span| &value[span]);
+    let password = url_password(value);
+    found.filter(|part| Some(*part) != password).chain(password).collect()
+}
+
+/// People leave any character in it unescaped, which the patterns for free text must not match.
+fn url_password(value: &str) -> Option<&str> {
+    let (user, password) = value.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?;
+    let is_port_and_path = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    (!user.contains('/') && !is_port_and_path).then_some(password)
 }
 
 /// Whether a vault entry is so plainly a setting that masking it would only hide ordinary text.
@@ -155,6 +166,8 @@ mod tests {
             ("DB_PASS2", "123456", "123456"),
             ("MAILER", "a8F3k2L9q0Zx7Vb4Nm1c5R", "a8F3k2L9q0Zx7Vb4Nm1c5R"),
             ("DATABASE_URL", "postgres://app:hunter22@db/shop", "hunter22"),
+            ("DATABASE_URL", "postgres://app:Xk9$m(Q@2;v/L@db/shop", "Xk9$m(Q@2;v/L"),
+            ("CHAT_WEBHOOK_URL", "https://example.com/hook/abc", "https://example.com/hook/abc"),
             ("X", "sk-proj-abcdefghijklmnopqrstuvwx", "sk-proj-abcdefghijklmnopqrstuvwx"),
         ] {
             assert_eq!(secret_parts(name, value), [secret], "{name}");
@@ -176,6 +189,7 @@ mod tests {
             ("GIT_COMMIT", "8f3a2c9d0e7b4a1c5f6d8e9a0b1c2d3e4f5a6b7c"),
             ("MODEL", "claude-sonnet-4-5-20250929"),
             ("DATABASE_URL", "postgres://db:5432/shop"),
+            ("REGISTRY", "https://example.com:8443/package@latest"),
         ] {
             assert_eq!(secret_parts(name, value), [""; 0], "{name}");
         }

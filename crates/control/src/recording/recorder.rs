@@ -13,7 +13,7 @@ use super::{
     segment::Segment,
     settings_of,
 };
-use crate::{Error, Result, guest, takeover::Desk, terminals, validate::shortened};
+use crate::{Error, Result, guest, masking::MaskedStream, takeover::Desk, terminals, validate::shortened};
 
 const FRAME_PAUSE: Duration = Duration::from_millis(100);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -28,8 +28,7 @@ const MAX_TRACKS: usize = 256;
 struct Track {
     segment: Option<Segment>,
     size: WindowSize,
-    /// An end that may be the start of a secret.
-    held_back: String,
+    output: MaskedStream,
 }
 
 impl Desk {
@@ -138,8 +137,11 @@ impl Desk {
                 tracks.clear();
             }
             let size = terminals::bounded_size(message.size.unwrap_or_default());
-            let track =
-                tracks.entry(id.clone()).or_insert(Track { segment: None, size, held_back: String::new() });
+            let track = tracks.entry(id.clone()).or_insert(Track {
+                segment: None,
+                size,
+                output: MaskedStream::default(),
+            });
             let (now, mut lines) = (Timestamp::now(), String::new());
             let open = track.segment.take().filter(|segment| segment.takes_more(now));
             let is_new = open.is_none();
@@ -155,10 +157,11 @@ impl Desk {
                 add("r", &format!("{}x{}", size.cols, size.rows));
             }
             if message.skipped_bytes > 0 {
-                track.held_back.clear();
+                track.output = MaskedStream::default();
                 add("m", &format!("{} bytes of a flood were left out", message.skipped_bytes));
             }
-            let text = self.masked_output(&mut track.held_back, &message.text, message.ended);
+            let text =
+                track.output.push(&message.text, &self.control.known_masks(&self.sandbox), message.ended);
             if !text.is_empty() {
                 add("o", &text);
             }
@@ -170,16 +173,6 @@ impl Desk {
             sleep(pause).await;
         }
         Ok(())
-    }
-
-    fn masked_output(&self, held_back: &mut String, text: &str, is_last: bool) -> String {
-        /// Only output that repeats a secret's start without end gets this far.
-        const MAX_HELD_BYTES: usize = 64 << 10;
-        let masks = self.control.known_masks(&self.sandbox);
-        held_back.push_str(text);
-        let cut = masks.safe_end(held_back);
-        let cut = if is_last || held_back.len() - cut > MAX_HELD_BYTES { held_back.len() } else { cut };
-        masks.apply(held_back.drain(..cut).as_str())
     }
 
     async fn new_segment(&self, now: Timestamp, suffix: &str) -> Result<Segment> {

@@ -76,7 +76,12 @@ pub(crate) struct SandboxRow {
 impl SandboxRow {
     pub fn variables(&self, keyring: &Keyring) -> Result<Variables> {
         let Some(sealed) = &self.sealed_env else { return Ok(Variables::new()) };
-        serde_json::from_slice(&keyring.unseal(self.id.as_str(), sealed)?).map_err(Error::internal)
+        // Or the loss of the key would also put the disk out of reach.
+        let Some(json) = keyring.try_unseal(self.id.as_str(), sealed) else {
+            tracing::warn!(sandbox = %self.id, "it has no variables until state/vault.keys is restored");
+            return Ok(Variables::new());
+        };
+        serde_json::from_slice(&json).map_err(Error::internal)
     }
 
     /// A row that cannot be read still counts as private.

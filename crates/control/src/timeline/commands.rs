@@ -1,6 +1,6 @@
 //! A command's input and output: for those who watch while it runs, and for the timeline after.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use pols_api::{CommandId, RunningCommand, SandboxId, Timestamp};
@@ -130,6 +130,10 @@ pub(crate) async fn announce_output(desk: &Desk) -> Infallible {
     }
 }
 
+fn long_words(text: &str) -> HashSet<&str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() >= Masks::SHORTEST_BYTES).collect()
+}
+
 fn keep_end(tail: &mut Vec<u8>, data: &[u8]) {
     tail.extend_from_slice(&data[data.len().saturating_sub(KEPT_BYTES)..]);
     tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
@@ -145,14 +149,15 @@ impl Texts {
         }
     }
 
-    /// As `tee` does with a token.
+    /// As `tee` does with a whole line, and `jq` with a word of it.
     fn echoes_stdin(&self) -> bool {
         if self.stdin_head.is_empty() || self.output_tail.is_empty() {
             return false;
         }
         let value = String::from_utf8_lossy(&[&self.stdin_head[..], &self.stdin_tail].concat()).into_owned();
-        Masks::new(vec![Credential { name: String::new(), value }])
-            .occur_in(&String::from_utf8_lossy(&self.output_tail))
+        let output = String::from_utf8_lossy(&self.output_tail);
+        !long_words(&value).is_disjoint(&long_words(&output))
+            || Masks::new(vec![Credential { name: String::new(), value }]).occur_in(&output)
     }
 
     fn fill(&self, mut entry: Entry, masks: &Masks, is_whole: bool) -> Entry {

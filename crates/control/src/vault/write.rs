@@ -59,7 +59,7 @@ impl Control {
                     None if loses_value => {
                         return Err(Error::conflict(format!(
                             "{name} is empty in the import, and has a value in the vault. Nothing was imported. \
-                             Choose whether to skip such lines or to overwrite with them."
+                             Choose what such a line does: set `empty`, or --empty, to skip or overwrite."
                         )));
                     }
                     _ => overwritten.push((in_words(before), deleting(before.is_personal()))),

@@ -92,6 +92,7 @@ async fn plant(world: &mut World) -> Sandbox {
     sandbox.exec(&["--", "echo", &format!("ghp_{MARKER}{}", "0aB1".repeat(7))]).ok().await;
     sandbox.exec(&["--", "echo", &format!("Authorization: Bearer {MARKER}-header")]).ok().await;
     sandbox.exec(&["cat"]).stdin(format!("{MARKER}-echoed\n")).ok().await;
+    sandbox.exec(&["jq", ".db"]).stdin(json!({ "db": format!("{MARKER}-reshaped") }).to_string()).ok().await;
     let background = json!({ "command": ["sh", "-c", "echo $FROM_VAULT; sleep 900"] });
     let make = async |path: &str, body: Value| {
         let made =

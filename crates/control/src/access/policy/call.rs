@@ -113,7 +113,10 @@ pub(super) fn shown(operation: Operation, body: &[u8], masks: &Masks) -> String 
     match (json, str::from_utf8(body)) {
         (Some(Value::Object(mut fields)), _) => {
             fields.retain(|_, value| !value.is_null());
+            let variables = fields.get("env").and_then(|env| serde_json::from_value(env.clone()).ok());
+            let own = Masks::new(crate::masking::credentials_among(&variables.unwrap_or_default(), &[]));
             for (name, value) in &mut fields {
+                mask_strings(value, &own);
                 match (name.as_str(), value) {
                     ("values", Value::Object(values)) => {
                         values.values_mut().for_each(|value| *value = "(hidden)".into())
@@ -167,6 +170,14 @@ mod tests {
 
     fn unmasked(operation: Operation, body: &str) -> String {
         shown(operation, body.as_bytes(), &Masks::default())
+    }
+
+    #[test]
+    fn a_calls_own_credentials_are_masked_and_its_settings_are_not() {
+        let body =
+            r#"{"command":["echo","hunter22"],"env":{"DB_PASSWORD":"hunter22","NODE_ENV":"production"}}"#;
+        let shown = unmasked(Operation::Exec, body);
+        assert!(!shown.contains("hunter22") && shown.contains("production"), "{shown}");
     }
 
     #[test]

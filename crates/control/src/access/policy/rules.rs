@@ -84,6 +84,8 @@ fn parse(line: &str) -> Result<Rule, &'static str> {
             let as_shell: Vec<String> = shell::split(pattern).iter().map(|words| words.join(" ")).collect();
             // Allowing `a | b` would allow `a; b` too.
             let counts = as_shell.len() == 1 || (as_shell.len() > 1 && effect != Effect::Allow);
+            // Without its operator, `* &` would fit every command.
+            let counts = counts && as_shell.iter().any(|part| part.contains(|c| !"* ".contains(c)));
             About::Command(
                 [vec![words[2..].join(" ")]].into_iter().chain(counts.then_some(as_shell)).collect(),
             )
@@ -166,6 +168,13 @@ mod tests {
             ("", Effect::Deny),
         ] {
             assert_eq!(on_script(rules, script), Some(effect), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_of_operators_alone_does_not_fit_every_command() {
+        for rule in ["deny command * &", "deny command *|*"] {
+            assert_eq!(on_script(rule, "cd /; ls"), None, "{rule}");
         }
     }
 
