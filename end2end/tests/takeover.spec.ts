@@ -184,6 +184,43 @@ test("one person asks another for control, and a key that is down when the page 
   await server.pols(["rm", sandbox.name]);
 });
 
+test("handing back answers a request that came meanwhile only if the person has taken it up", async ({
+  member,
+  server,
+}) => {
+  const sandbox = await Sandbox.create(server, "asker");
+  const request = member.getByRole("group", { name: "Request for help" });
+  const handBack = async (note: string) => {
+    await textbox(member, "Note to the agent").fill(note);
+    await button(member, "Hand back").click();
+    await expect(button(member, "Take control")).toBeVisible();
+  };
+  const ask = async (reason: string) => {
+    await server.pols(["ask", sandbox.name, reason, "--no-wait"]);
+    await expect(request).toContainText(reason);
+  };
+  await DesktopPane.open(member, sandbox.page("desktop"));
+  await ask("Please log in");
+  await button(member, "Take control").click();
+  await expect(button(member, "Hand back")).toBeVisible();
+  await expect(button(member, "Help with this")).toBeHidden();
+  await ask("May I delete the database?");
+  await expect(button(member, "Help with this")).toBeVisible();
+  await check(member);
+  await handBack("Yes, done");
+  expect(await server.json("control", sandbox.name)).toMatchObject({ help: { status: "waiting" } });
+
+  await button(member, "Take control").click();
+  await expect(button(member, "Hand back")).toBeVisible();
+  await ask("Please solve the puzzle");
+  await button(member, "Help with this").click();
+  await expect(button(member, "Help with this")).toBeHidden();
+  await handBack("Solved");
+  expect(await server.pols(["ask", sandbox.name, "Please solve the puzzle"])).toBe("Solved\n");
+  await member.close();
+  await server.pols(["rm", sandbox.name]);
+});
+
 test("a terminal replays in step, a moment has a link, and the timeline is searched and exported", async ({
   member,
   server,

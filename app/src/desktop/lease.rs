@@ -138,9 +138,9 @@ impl Lease {
             }
         });
         view! {
-            <div class="flex min-h-11 shrink-0 items-center gap-2.5 border-b bg-warn/8 py-1.5 pr-1.5 pl-3.5 short:min-h-0 short:py-0.5 short:text-xs" role="group" aria-label="Request for help">
+            <div class="flex min-h-11 shrink-0 flex-wrap items-center justify-end gap-x-2.5 gap-y-1 border-b bg-warn/8 py-1.5 pr-1.5 pl-3.5 short:min-h-0 short:py-0.5 short:text-xs" role="group" aria-label="Request for help">
                 {icon("icon-[life-buoy] text-warn")}
-                <p class="line-clamp-3 flex-1 wrap-anywhere" role="status"><b class="font-medium">"The agent asks for help: "</b> {reason}</p>
+                <p class="line-clamp-3 grow basis-52 wrap-anywhere" role="status"><b class="font-medium">"The agent asks for help: "</b> {reason}</p>
                 {when(move || is_untaken && self.is_mine(), accept)}
                 {decline}
             </div>
