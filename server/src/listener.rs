@@ -22,6 +22,8 @@ use crate::{
 /// For the head of each request, and so also for an idle connection.
 const HEAD_WAIT: Duration = Duration::from_secs(20);
 const HEAD_BYTES: usize = 256 << 10;
+/// How long what a client still sends after the last answer is read and dropped.
+const CLOSE_WAIT: Duration = Duration::from_secs(5);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 const MAX_CONNECTIONS: u64 = 50_000;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -106,6 +108,10 @@ impl Door {
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_WAIT).max_buf_size(HEAD_BYTES);
-        http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok()
+        let mut connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
+        (&mut connection).await.ok()?;
+        // Closing with a refused upload unread would reset the connection, and the client would lose the answer.
+        let mut stream = connection.into_parts()?.io.into_inner();
+        timeout(CLOSE_WAIT, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await.ok()?.ok().map(drop)
     }
 }

@@ -7,9 +7,12 @@ use http::Method;
 use pols_api::{ErrorCode, FileInfo, FilePage};
 use rustix::process::Signal;
 use serde_json::json;
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
-use crate::harness::{Program, Pty, Server, assert_contains, host, noise, until};
+use crate::harness::{Program, Pty, Server, assert_contains, host, noise, until, within};
 
 /// Each entry's name, kind, mode, link target and content.
 const DESCRIBE_TREE: &str =
@@ -98,6 +101,24 @@ async fn what_cannot_be_copied_gets_a_prompt_error_that_names_the_cause() {
     server.pols(&["cp", "--root", "web:/etc/shadow", "copy"]).ok().await;
     server.pols(&["cp", "--root", "copy", "web:/etc/"]).ok().await;
     assert_eq!(sandbox.sh("sudo cmp /etc/shadow /etc/copy; stat -c %U /etc/copy").await, "root");
+}
+
+#[tokio::test]
+async fn a_client_that_sends_a_whole_upload_before_it_reads_still_gets_the_refusal() {
+    let server = Server::start().await;
+    // More than the buffers of both sockets hold.
+    let body = vec![0; 32 << 20];
+    let head = format!(
+        "PUT /api/v1/sandboxes/absent/files/content?path=file HTTP/1.1\r\nHost: localhost\r\n\
+         Authorization: Bearer {}\r\nContent-Length: {}\r\n\r\n",
+        server.key,
+        body.len()
+    );
+    let mut upload = TcpStream::connect(("127.0.0.1", server.port)).await.unwrap();
+    upload.write_all(&[head.into_bytes(), body].concat()).await.unwrap();
+    let mut answer = String::new();
+    within("the answer", upload.read_to_string(&mut answer)).await.unwrap();
+    assert_contains(&answer, "no sandbox");
 }
 
 #[tokio::test]
