@@ -182,6 +182,24 @@ async fn a_private_entry_shuts_everyone_else_out_and_leaves_a_gap() {
 }
 
 #[tokio::test]
+async fn programs_that_keep_asking_the_x_server_go_on_after_a_private_entry() {
+    let server = Server::start().await;
+    let sandbox = desk(&server).await;
+    sandbox.write("poller.py", include_str!("fixtures/x_poller.py")).await;
+    sandbox.launch("sh -c 'seq 12 | xargs -P 12 -I N python3 poller.py answered-N'").await;
+    sandbox.until("test $(ls answered-* | wc -l) = 12").await;
+
+    let holder = Person::join(&server).await;
+    for _ in 0..3 {
+        for intent in ["take", "private", "hand_back"] {
+            holder.does(intent).await;
+        }
+    }
+    sandbox.sh("touch thawed").await;
+    sandbox.until("test $(find answered-* -newer thawed | wc -l) = 12").await;
+}
+
+#[tokio::test]
 async fn a_request_for_help_outlasts_the_server_and_is_answered_by_handing_back() {
     let mut server = Server::start().await;
     let sandbox = server.sandbox("desk").await;

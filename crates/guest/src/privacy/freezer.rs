@@ -47,6 +47,10 @@ pub fn thaw(group: &Path) -> io::Result<()> {
     Ok(())
 }
 
+pub fn thaw_process(group: &Path, process: i32) -> io::Result<()> {
+    move_to(group, process)
+}
+
 pub fn is_frozen(group: &Path) -> bool {
     group.join(FROZEN).exists()
 }

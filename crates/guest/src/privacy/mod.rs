@@ -6,9 +6,10 @@
 mod connections;
 mod freezer;
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use connections::{Connection, Peer};
 use tokio::time::{sleep, timeout};
@@ -22,8 +23,9 @@ use crate::machine::{Machine, Owner};
 const STATE_FILE: &str = "/run/pols-guest/private-entry";
 const STARTING: &str = "starting";
 const FROZEN: &str = "frozen";
-const FREEZE_ATTEMPTS: u32 = 5;
-const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const FREEZE_ATTEMPTS: u32 = 16;
+const FREEZE_WAIT: Duration = Duration::from_secs(8);
+const RETRY_PAUSE: Duration = Duration::from_millis(7);
 const X_SERVER_WAIT: Duration = Duration::from_secs(2);
 /// A backlog arrives in larger pieces. It cannot be zero, since a client may be recording our own requests.
 const QUIET_BYTES: usize = 4 << 10;
@@ -57,24 +59,43 @@ pub async fn thaw_early(machine: &Machine, group: &Path) -> Result<()> {
     if freezer::is_frozen(group) { thaw(machine, &[group.to_owned()]).await } else { Ok(()) }
 }
 
+/// A client that awaits a reply could not go on once its queue is discarded. So it is thawed and frozen again,
+/// while the others stay frozen: many clients are seldom all between requests at once.
 async fn begin(machine: &Machine) -> Result<()> {
     machine.write(STATE_FILE, STARTING, 0o644, Owner::Root)?;
-    let groups = groups(machine);
-    for attempts_left in (0..FREEZE_ATTEMPTS).rev() {
+    let (groups, started) = (groups(machine), Instant::now());
+    let mut staying_frozen = HashSet::new();
+    for attempt in 1..=FREEZE_ATTEMPTS {
         for group in &groups {
             freezer::freeze(group).await.cannot("freeze the running commands")?;
         }
         // It does not answer while a frozen client has grabbed it.
         let x_answers = matches!(timeout(X_SERVER_WAIT, desktop::round_trip(machine)).await, Ok(Ok(())));
-        let connections = connections_of(&groups)?;
-        // A client that awaits a reply could not go on once its queue is discarded.
         let is_busy = |one: &Connection| one.peer == Peer::X && (!x_answers || one.has_unread_data());
-        if attempts_left == 0 || !connections.iter().any(is_busy) {
-            connections.iter().filter(|one| one.peer != Peer::X || is_busy(one)).for_each(Connection::close);
+        let may_retry = attempt < FREEZE_ATTEMPTS && started.elapsed() < FREEZE_WAIT;
+        let mut has_thawed = false;
+        for group in &groups {
+            for process in freezer::frozen_processes(group) {
+                if staying_frozen.contains(&process) {
+                    continue;
+                }
+                let connections = connections_of_process(process)?;
+                let (busy, idle): (Vec<_>, Vec<_>) = connections.into_iter().partition(is_busy);
+                if may_retry && !busy.is_empty() {
+                    freezer::thaw_process(group, process).cannot("thaw a running program")?;
+                    has_thawed = true;
+                } else {
+                    let watching = idle.iter().filter(|one| one.peer != Peer::X);
+                    busy.iter().chain(watching).for_each(Connection::close);
+                    staying_frozen.insert(process);
+                }
+            }
+        }
+        if !has_thawed {
             break;
         }
-        groups.iter().try_for_each(|group| freezer::thaw(group)).cannot("thaw the running commands")?;
-        sleep(RETRY_PAUSE).await;
+        // It grows, so as not to keep step with a program that polls.
+        sleep(RETRY_PAUSE * attempt).await;
     }
     machine.write(STATE_FILE, FROZEN, 0o644, Owner::Root)
 }
@@ -114,7 +135,11 @@ fn transient_services(machine: &Machine) -> impl Iterator<Item = PathBuf> {
 fn connections_of(groups: &[PathBuf]) -> Result<Vec<Connection>> {
     let mut found = Vec::new();
     for process in groups.iter().flat_map(|group| freezer::frozen_processes(group)) {
-        found.extend(connections::of(process).cannot("look at a frozen program's connections")?);
+        found.extend(connections_of_process(process)?);
     }
     Ok(found)
+}
+
+fn connections_of_process(process: i32) -> Result<Vec<Connection>> {
+    connections::of(process).cannot("look at a frozen program's connections")
 }
