@@ -14,6 +14,7 @@ const LIST: &str = "present";
 async fn remove_viewer(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
         control
+            .viewers
             .remove_viewer(&actor, fields.text("sandbox"), &fields.parse("viewer", "a viewer's id")?)
             .await?;
         Ok(Done::saying(

@@ -5,7 +5,8 @@ use std::{fs, io, io::Write, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 
 /// Rises with every change that an older pols could not read, a new migration included.
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;
+const FIRST_RELEASED: u32 = 2;
 const FILE: &str = "format";
 const PREFIX: &str = "pols data ";
 const RESTORING: &str = "restoring";
@@ -19,8 +20,8 @@ pub fn check(data_dir: &Path) -> Result<Option<u32>> {
     };
     let word = text.trim().strip_prefix(PREFIX).unwrap_or_default();
     match word.parse() {
-        Ok(format @ 1..=FORMAT) => Ok(Some(format)),
-        Ok(format @ 1..) => bail!(
+        Ok(format @ FIRST_RELEASED..=FORMAT) => Ok(Some(format)),
+        Ok(format @ FIRST_RELEASED..) => bail!(
             "{shown} is in format {format}, from a newer pols; this one reads up to {FORMAT}. Nothing was changed. \
              Upgrade pols-server, or restore a backup from before the upgrade."
         ),

@@ -51,7 +51,7 @@ pub async fn events(
 ) -> Result<Response> {
     let format = export.format.unwrap_or_default();
     let media_type = if format == ExportFormat::Csv { CSV } else { "application/jsonl" };
-    let body = Body::from_stream(control.export_events(actor, query, format).await?);
+    let body = Body::from_stream(control.timeline.export_events(actor, query, format).await?);
     Ok(attachment(&format!("pols-timeline.{format}"), media_type, body))
 }
 

@@ -1,4 +1,4 @@
-//! Accepts connections, and bounds how many there are and how long a client can dawdle.
+//! Accepts connections, and bounds how many there are and how long a client may take to send a request.
 
 use std::{convert::Infallible, io, net::IpAddr, sync::Arc, time::Duration};
 
@@ -15,7 +15,7 @@ use tokio::{
 use tokio_util::io::InspectReader;
 
 use crate::{
-    front::{Front, Peer},
+    host_router::{HostRouter, Peer},
     tls::Certificates,
 };
 
@@ -30,24 +30,24 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
 #[derive(Clone)]
-pub struct Door {
-    front: Arc<Front>,
+pub struct HttpListener {
+    router: Arc<HostRouter>,
     certificates: Option<Certificates>,
     room: Arc<Semaphore>,
 }
 
-impl Door {
-    pub fn new(front: Front, certificates: Option<Certificates>) -> Self {
+impl HttpListener {
+    pub fn new(router: HostRouter, certificates: Option<Certificates>) -> Self {
         // The other half is for the database, the sandboxes and their connections to the outside.
         let half = rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2;
         let room = Arc::new(Semaphore::new(half.min(MAX_CONNECTIONS) as usize));
-        Self { front: Arc::new(front), certificates, room }
+        Self { router: Arc::new(router), certificates, room }
     }
 
     pub async fn serve(self, listener: TcpListener) -> Infallible {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(self.clone().attend(stream))),
+                Ok((stream, _)) => drop(tokio::spawn(self.clone().serve_connection(stream))),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -57,13 +57,13 @@ impl Door {
         }
     }
 
-    async fn attend(self, stream: TcpStream) -> Option<()> {
+    async fn serve_connection(self, stream: TcpStream) -> Option<()> {
         let address = stream.peer_addr().ok()?.ip().to_canonical();
         let is_local = address == stream.local_addr().ok()?.ip().to_canonical();
         let held = (
             self.room.clone().try_acquire_owned().ok()?,
             self.slot_of(address, is_local)?,
-            self.front.metrics.connection(),
+            self.router.metrics.connection(),
         );
         // Keystrokes and pointer moves are tiny, and must not wait for more.
         stream.set_nodelay(true).ok()?;
@@ -90,11 +90,15 @@ impl Door {
     }
 
     /// `None` if the address has too many. A proxy, or this machine, speaks for many and has no limit.
-    fn slot_of(&self, address: IpAddr, is_local: bool) -> Option<Option<pols_control::Slot<IpAddr>>> {
-        if is_local || self.front.proxies.include(address) {
+    fn slot_of(
+        &self,
+        address: IpAddr,
+        is_local: bool,
+    ) -> Option<Option<pols_control::ConnectionSlot<IpAddr>>> {
+        if is_local || self.router.proxies.include(address) {
             return Some(None);
         }
-        self.front.control.admit_connection_from(address).ok().map(Some)
+        self.router.control.authz.admit_connection_from(address).ok().map(Some)
     }
 
     async fn speak_http(
@@ -103,8 +107,8 @@ impl Door {
         peer: Peer,
     ) -> Option<()> {
         let service = service_fn(|request: http::Request<Incoming>| {
-            let front = self.front.clone();
-            async move { Ok::<_, Infallible>(front.answer(peer, request.map(Body::new)).await) }
+            let router = self.router.clone();
+            async move { Ok::<_, Infallible>(router.answer(peer, request.map(Body::new)).await) }
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_WAIT).max_buf_size(HEAD_BYTES);

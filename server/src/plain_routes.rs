@@ -58,7 +58,7 @@ pub fn is_probe(path: &str) -> bool {
 }
 
 async fn ready(State(control): State<Control>) -> Result<&'static str> {
-    if control.is_ready().await {
+    if control.images.is_ready().await {
         return Ok("ready\n");
     }
     Err(Refusal::new(
@@ -74,7 +74,7 @@ async fn enter_link(
     headers: HeaderMap,
 ) -> Result<Response> {
     let private = [(header::REFERRER_POLICY, "no-referrer")];
-    match control.enter_link(&token, &headers).await {
+    match control.authz.enter_link(&token, &headers).await {
         Ok((id, cookie)) => {
             Ok((private, [(header::SET_COOKIE, cookie)], Redirect::to(&format!("/view/{id}")))
                 .into_response())
@@ -91,8 +91,11 @@ async fn export_usage(
     Query(query): Query<UsageQuery>,
     headers: HeaderMap,
 ) -> Response {
-    let export =
-        async { download::usage_csv(&control.usage(&control.console_actor(&headers).await?, query).await?) };
+    let export = async {
+        download::usage_csv(
+            &control.metering.usage(&control.authz.console_actor(&headers).await?, query).await?,
+        )
+    };
     export.await.unwrap_or_else(|refusal| refusal.negotiate(&headers))
 }
 
@@ -104,7 +107,10 @@ async fn thumbnail(
     headers: HeaderMap,
 ) -> Result<Response> {
     Ok(download::jpeg(
-        control.thumbnail(&control.browser_actor(&headers, by.link.as_ref()).await?, &sb).await?,
+        control
+            .desktops
+            .thumbnail(&control.authz.browser_actor(&headers, by.link.as_ref()).await?, &sb)
+            .await?,
     ))
 }
 
@@ -116,8 +122,13 @@ async fn export_events(
     headers: HeaderMap,
 ) -> Response {
     let export = async {
-        download::events(&control, &control.browser_actor(&headers, by.link.as_ref()).await?, query, export)
-            .await
+        download::events(
+            &control,
+            &control.authz.browser_actor(&headers, by.link.as_ref()).await?,
+            query,
+            export,
+        )
+        .await
     };
     export.await.unwrap_or_else(|refusal| refusal.negotiate(&headers))
 }
@@ -128,7 +139,12 @@ async fn recorded_frame(
     Query(query): Query<FrameQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    Ok(download::frame(control.recorded_frame(&control.console_actor(&headers).await?, &sb, query.at).await?))
+    Ok(download::frame(
+        control
+            .recordings
+            .recorded_frame(&control.authz.console_actor(&headers).await?, &sb, query.at)
+            .await?,
+    ))
 }
 
 async fn recorded_terminal(
@@ -136,6 +152,6 @@ async fn recorded_terminal(
     Path((sb, recording)): Path<(String, String)>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let actor = control.console_actor(&headers).await?;
-    Ok(download::cast(&recording, control.recorded_terminal(&actor, &sb, &recording).await?))
+    let actor = control.authz.console_actor(&headers).await?;
+    Ok(download::cast(&recording, control.recordings.recorded_terminal(&actor, &sb, &recording).await?))
 }

@@ -45,7 +45,8 @@ impl Refusal {
 }
 
 pub fn wants_page(request: &HeaderMap) -> bool {
-    crate::front::header_text(request, header::ACCEPT).is_some_and(|accept| accept.contains("text/html"))
+    crate::host_router::header_text(request, header::ACCEPT)
+        .is_some_and(|accept| accept.contains("text/html"))
 }
 
 impl From<pols_control::Error> for Refusal {

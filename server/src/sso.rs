@@ -37,6 +37,7 @@ pub async fn start(
 ) -> Response {
     let invitation = departure.invitation.filter(|token| !token.is_empty());
     match control
+        .accounts
         .begin_sso(SsoIntent::LogIn { next: pols_app::local_or_home(&departure.next).to_owned(), invitation })
         .await
     {
@@ -69,7 +70,7 @@ async fn arrive(
         );
         Refusal::new(ErrorCode::Forbidden, detail)
     })?;
-    Ok(match control.finish_sso(headers, &arrival.state, &code, &browser).await? {
+    Ok(match control.accounts.finish_sso(headers, &arrival.state, &code, &browser).await? {
         SsoOutcome::Linked => Redirect::to("/account").into_response(),
         SsoOutcome::LoggedIn { step: LoginStep::Done(login), next, .. } => {
             ([(header::SET_COOKIE, cookies::login(control.site(), &login))], Redirect::to(&next))

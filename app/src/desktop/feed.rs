@@ -6,24 +6,24 @@ use pols_api::{Event, RunningCommand};
 use super::Controls;
 use crate::{
     paths,
-    screen::Desk,
+    screen::ScreenState,
     timeline::{brief, last_lines},
     ui::{each, follow, icon, relative_time, splitter},
 };
 
-fn events(desk: &Desk) -> &[Event] {
-    desk.feed.as_ref().map_or(&[], |feed| &feed.events)
+fn events(screen_state: &ScreenState) -> &[Event] {
+    screen_state.feed.as_ref().map_or(&[], |feed| &feed.events)
 }
 
-fn running(desk: &Desk) -> &[RunningCommand] {
-    desk.feed.as_ref().map_or(&[], |feed| &feed.running)
+fn running(screen_state: &ScreenState) -> &[RunningCommand] {
+    screen_state.feed.as_ref().map_or(&[], |feed| &feed.running)
 }
 
 /// Marks each click that comes after the page has opened.
-pub fn mark_clicks(desk: ReadSignal<Desk>, controls: Controls) {
+pub fn mark_clicks(screen_state: ReadSignal<ScreenState>, controls: Controls) {
     Effect::new(move |seen: Option<Option<u64>>| {
-        let desk = desk.read();
-        let events = &desk.feed.as_ref()?.events;
+        let screen_state = screen_state.read();
+        let events = &screen_state.feed.as_ref()?.events;
         let fresh = events.iter().take_while(|event| seen.flatten().is_some_and(|seen| event.id > seen));
         for point in fresh.filter_map(|event| event.point) {
             controls.with(|viewer| viewer.mark(point.x, point.y));
@@ -32,10 +32,10 @@ pub fn mark_clicks(desk: ReadSignal<Desk>, controls: Controls) {
     });
 }
 
-pub fn feed(desk: ReadSignal<Desk>, is_member: bool) -> AnyView {
+pub fn feed(screen_state: ReadSignal<ScreenState>, is_member: bool) -> AnyView {
     let command = move |first: &RunningCommand| {
-        let now = follow(desk, first, |desk, first| {
-            running(desk).iter().find(|other| other.event_id == first.event_id)
+        let now = follow(screen_state, first, |screen_state, first| {
+            running(screen_state).iter().find(|other| other.event_id == first.event_id)
         });
         view! {
             <li class="moment">
@@ -56,13 +56,13 @@ pub fn feed(desk: ReadSignal<Desk>, is_member: bool) -> AnyView {
             .then(|| view! { <li class="moment">{brief(event, relative_time(event.at))}</li> })
             .into_any()
     };
-    let is_empty = move || desk.read().feed.is_some() && events(&desk.read()).is_empty();
+    let is_empty = move || screen_state.read().feed.is_some() && events(&screen_state.read()).is_empty();
     view! {
         {splitter("feed", "Size of the picture")}
         <div class="min-h-0 min-w-0 flex-[var(--pane-feed,0.4)_1_0] overflow-y-auto short:hidden" role="group" aria-label="Activity" tabindex="0">
             <ol>
-                {each(desk, running, |command| command.event_id.to_string(), command)}
-                {each(desk, events, crate::timeline::key, event)}
+                {each(screen_state, running, |command| command.event_id.to_string(), command)}
+                {each(screen_state, events, crate::timeline::key, event)}
             </ol>
             <p class="p-4 text-center text-muted" hidden=move || !is_empty()>
                 "What an agent does here appears as it happens. "

@@ -4,7 +4,7 @@ use leptos::{prelude::*, server_fn::ServerFn};
 use pols_api::{Contender, ControlHolder, HelpRequest};
 
 use super::Controls;
-use crate::{error::Error, pages::AnswerHelp, screen::Desk, target::Target, ui::*};
+use crate::{error::Error, pages::AnswerHelp, screen::ScreenState, target::Target, ui::*};
 
 #[server(prefix = "/fn", endpoint = "move_control")]
 async fn move_control(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
@@ -23,7 +23,7 @@ async fn move_control(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
                 return Err(pols_control::Error::invalid("Choose what to do with control. Reload the page."));
             }
         };
-        control.move_control(&actor, fields.text("sandbox"), wanted).await?;
+        control.takeover.move_control(&actor, fields.text("sandbox"), wanted).await?;
         Ok(Done::default())
     })
     .await
@@ -32,16 +32,21 @@ async fn move_control(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 #[derive(Clone, Copy)]
 pub struct Lease {
     target: StoredValue<Target>,
-    desk: ReadSignal<Desk>,
+    screen_state: ReadSignal<ScreenState>,
     holder: Memo<Option<ControlHolder>>,
     can_control: bool,
     controls: Controls,
 }
 
 impl Lease {
-    pub(super) fn new(target: Target, desk: ReadSignal<Desk>, can_control: bool, controls: Controls) -> Self {
-        let holder = Memo::new(move |_| desk.read().control.holder.clone());
-        Self { target: StoredValue::new(target), desk, holder, can_control, controls }
+    pub(super) fn new(
+        target: Target,
+        screen_state: ReadSignal<ScreenState>,
+        can_control: bool,
+        controls: Controls,
+    ) -> Self {
+        let holder = Memo::new(move |_| screen_state.read().control.holder.clone());
+        Self { target: StoredValue::new(target), screen_state, holder, can_control, controls }
     }
 
     /// An icon, and words on who is driving.
@@ -52,7 +57,7 @@ impl Lease {
                     ("icon-[mouse-pointer-2] text-accent", "You have control".to_owned())
                 }
                 Some(holder) => ("icon-[hand]", format!("{} has control", holder.person.name)),
-                None if self.desk.read().control.agent_active => {
+                None if self.screen_state.read().control.agent_active => {
                     ("icon-[bot]", "The agent is driving".to_owned())
                 }
                 None if self.can_control => ("icon-[mouse-pointer-2]", "Click or type to use it".to_owned()),
@@ -68,7 +73,7 @@ impl Lease {
             Some(holder) if !holder.person.is_you => {
                 toasts.info(&format!("{} has control, so your input is not sent.", holder.person.name))
             }
-            None if self.desk.read_untracked().control.agent_active => {
+            None if self.screen_state.read_untracked().control.agent_active => {
                 toasts.info("The agent is driving. Take control to step in.")
             }
             _ => {}
@@ -81,7 +86,7 @@ impl Lease {
             _ if !self.can_control => "",
             None => "take",
             Some(holder) if holder.person.is_you || holder.private => "",
-            Some(_) if self.desk.read().control.waiting.iter().any(|person| person.is_you) => "asked",
+            Some(_) if self.screen_state.read().control.waiting.iter().any(|person| person.is_you) => "asked",
             Some(_) => "ask",
         };
         let is_member = self.target.read_value().link.is_none();
@@ -105,7 +110,7 @@ impl Lease {
 
     /// Beneath the toolbar: a request for help, and the holder's choices.
     pub fn bars(self) -> AnyView {
-        let help = Memo::new(move |_| self.desk.read().control.help.clone());
+        let help = Memo::new(move |_| self.screen_state.read().control.help.clone());
         (move || help.get().map(|help| self.help(help)), when(move || self.is_mine(), move || self.choices()))
             .into_any()
     }
@@ -187,7 +192,7 @@ impl Lease {
                 {self.form("flex gap-2", switches.into_any())}
                 {self.form("flex flex-1 basis-72 gap-2", hand_back.into_any())}
                 <p class="w-full text-xs text-muted" role="status">{warning}</p>
-                {each(self.desk, |desk| &desk.control.waiting, |person| person.id.clone(), pass)}
+                {each(self.screen_state, |screen_state| &screen_state.control.waiting, |person| person.id.clone(), pass)}
             </div>
         }
         .into_any()

@@ -40,7 +40,8 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
         Some(link) => format!("/ws/links/{link}/desktop"),
         None => format!("/ws/sandboxes/{}/desktop", target.sandbox),
     };
-    let (desk, feed_open) = (screen::follow_desk(target.clone(), true), browser::remembered_switch("feed"));
+    let (screen_state, feed_open) =
+        (screen::follow_screen_state(target.clone(), true), browser::remembered_switch("feed"));
     let (frame, host, exit) = (NodeRef::new(), NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
     let controls = Controls { viewer: StoredValue::new(None), state };
@@ -49,8 +50,8 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
     let [actual_size, keys_open, clipboard_open] = [false; 3].map(RwSignal::new);
 
     let is_member = target.link.is_none();
-    let lease = lease::Lease::new(target, desk, control, controls);
-    feed::mark_clicks(desk, controls);
+    let lease = lease::Lease::new(target, screen_state, control, controls);
+    feed::mark_clicks(screen_state, controls);
 
     let on_event = move |event| match event {
         Event::Live => _ = state.try_set(State::Live),
@@ -125,9 +126,9 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
                     <div class="absolute inset-0 scheme-dark" data-captures-keys node_ref=host></div>
                     {screen::veil(state)}
                 </div>
-                {when(move || feed_open.get(), move || feed::feed(desk, is_member))}
+                {when(move || feed_open.get(), move || feed::feed(screen_state, is_member))}
             </div>
-            {screen::status_bar("Desktop", state, desk, lease.role(), exit)}
+            {screen::status_bar("Desktop", state, screen_state, lease.role(), exit)}
         </section>
     }
     .into_any()

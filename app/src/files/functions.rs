@@ -22,13 +22,13 @@ pub async fn look(control: &Control, actor: &Actor, sandbox: &str, query: &str) 
     let path = if path.is_empty() { "~/".to_owned() } else { path };
     let place = async {
         let stat = StatFile { path: path.clone(), follow_symlink: true, root: false };
-        let info = control.stat_file(actor, sandbox, stat).await?;
+        let info = control.files.stat_file(actor, sandbox, stat).await?;
         if info.kind != FileKind::Directory {
             return Ok(Place::File(info));
         }
         let listing =
             ListFiles { path: info.path, cursor: Some(cursor), limit: Some(PAGE_ITEMS), root: false };
-        control.list_files(actor, sandbox, listing).await.map(Place::Folder)
+        control.files.list_files(actor, sandbox, listing).await.map(Place::Folder)
     };
     place.await.unwrap_or_else(|error| Place::Refused { path, problem: error.into() })
 }
@@ -40,7 +40,7 @@ pub async fn read_text(sandbox: String, link: Option<LinkId>, path: String) -> R
     server::run_by(link, |control, actor| async move {
         let max_bytes = Some(super::text::TEXT_BYTES as u64 + 1);
         let request = pols_api::ReadFile { path, max_bytes, ..Default::default() };
-        let (info, pieces) = control.read_file(&actor, &sandbox, request).await?;
+        let (info, pieces) = control.files.read_file(&actor, &sandbox, request).await?;
         Ok(Text::read(&pieces.map_ok(Vec::from).try_concat().await?, info.modified_at))
     })
     .await
@@ -63,7 +63,7 @@ pub async fn save_text(
             ..Default::default()
         };
         let content = futures::stream::iter([Ok::<_, ()>(content.into())]);
-        Ok(control.write_file(&actor, &sandbox, request, content).await?.modified_at)
+        Ok(control.files.write_file(&actor, &sandbox, request, content).await?.modified_at)
     })
     .await
 }
@@ -71,7 +71,7 @@ pub async fn save_text(
 #[server(prefix = "/fn", endpoint = "file_exists", input = Json)]
 pub async fn file_exists(sandbox: String, link: Option<LinkId>, path: String) -> Result<bool, Error> {
     server::run_by(link, |control, actor| async move {
-        let stat = |path| control.stat_file(&actor, &sandbox, StatFile { path, ..Default::default() });
+        let stat = |path| control.files.stat_file(&actor, &sandbox, StatFile { path, ..Default::default() });
         match stat(path).await {
             // A sandbox that is not there is an error, unlike a file.
             Err(error) if error.code == ErrorCode::NotFound => stat("~/".into()).await.map(|_| false),
@@ -95,7 +95,7 @@ pub async fn make_folder(#[server(flatten)] fields: Fields) -> Result<Done, Erro
         let path = named(&fields, fields.text("folder"))?;
         let request =
             pols_api::MakeDirectory { path, make_parents: fields.is_on("parents"), ..Default::default() };
-        control.make_directory(&actor, fields.text("sandbox"), request).await?;
+        control.files.make_directory(&actor, fields.text("sandbox"), request).await?;
         Ok(Done::default())
     })
     .await
@@ -107,7 +107,7 @@ pub async fn make_file(#[server(flatten)] fields: Fields) -> Result<Done, Error>
         let (sandbox, path) = (fields.text("sandbox"), named(&fields, fields.text("folder"))?);
         // As root, so that whoever may only watch is refused here, and not told that the name is free.
         let existing = StatFile { path: path.clone(), root: true, ..Default::default() };
-        match control.stat_file(&actor, sandbox, existing).await {
+        match control.files.stat_file(&actor, sandbox, existing).await {
             Err(error) if error.code == ErrorCode::NotFound => {}
             Err(error) => return Err(error),
             Ok(_) => {
@@ -119,7 +119,7 @@ pub async fn make_file(#[server(flatten)] fields: Fields) -> Result<Done, Error>
             }
         }
         let request = pols_api::WriteFile { path, ..Default::default() };
-        let made = control.write_file::<()>(&actor, sandbox, request, futures::stream::empty()).await?;
+        let made = control.files.write_file::<()>(&actor, sandbox, request, futures::stream::empty()).await?;
         Ok(Done::going_to(address::page(&made.path, "")))
     })
     .await
@@ -132,7 +132,7 @@ pub async fn rename_file(#[server(flatten)] fields: Fields) -> Result<Done, Erro
         let (sandbox, path) = (fields.text("sandbox"), fields.text("path").to_owned());
         let request =
             pols_api::MoveFile { to: named(&fields, address::parent(&path))?, path, ..Default::default() };
-        let moved = control.move_file(&actor, sandbox, request).await?;
+        let moved = control.files.move_file(&actor, sandbox, request).await?;
         let location = fields.is_on("shown").then(|| address::page(&moved.path, ""));
         Ok(Done { location, ..Done::with_value(moved.path) })
     })
@@ -145,7 +145,7 @@ pub async fn remove_file(#[server(flatten)] fields: Fields) -> Result<Done, Erro
         let (sandbox, path) = (fields.text("sandbox"), fields.text("path"));
         let request =
             pols_api::RemoveFile { path: path.to_owned(), recursive: fields.is_on("recursive"), root: false };
-        control.remove_file(&actor, sandbox, request).await?;
+        control.files.remove_file(&actor, sandbox, request).await?;
         let location = fields.is_on("shown").then(|| address::page(address::parent(path), ""));
         Ok(Done { location, ..Done::saying(format!("Removed {path}.")) })
     })

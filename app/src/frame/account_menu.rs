@@ -13,7 +13,7 @@ use crate::{
 #[server(prefix = "/fn", endpoint = "log_out")]
 async fn log_out(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, _| async move {
-        control.log_out(&actor).await?;
+        control.accounts.log_out(&actor).await?;
         server::add_header(http::header::SET_COOKIE, &pols_control::cookies::forget_login(control.site()));
         Ok(Done::leaving_for(paths::LOGIN))
     })
@@ -33,7 +33,7 @@ async fn set_theme(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "switch_org")]
 async fn switch_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.switch_org(&actor, &fields.parse("org", "the id of an organization")?).await?;
+        control.team.switch_org(&actor, &fields.parse("org", "the id of an organization")?).await?;
         Ok(Done::leaving_for(paths::SANDBOXES))
     })
     .await

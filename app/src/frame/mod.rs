@@ -49,13 +49,13 @@ pub struct Visitor {
 #[server(prefix = "/fn", endpoint = "whoami", input = Json)]
 async fn whoami() -> Result<Visitor, Error> {
     crate::server::run(|control, actor| async move {
-        let identity = control.identity(&actor).await?;
+        let identity = control.accounts.identity(&actor).await?;
         let images = if identity.operator {
-            control.list_images_uncounted(&actor).await.unwrap_or_default()
+            control.images.list_images_uncounted(&actor).await.unwrap_or_default()
         } else {
             Vec::new()
         };
-        let memberships = control.list_memberships(&actor).await?;
+        let memberships = control.team.list_memberships(&actor).await?;
         Ok(Visitor {
             identity,
             memberships,

@@ -15,7 +15,7 @@ const DIALOG: &str = "palette";
 async fn find_sandboxes(search: String) -> Result<Vec<(String, Status)>, Error> {
     crate::server::run(|control, actor| async move {
         let query = pols_api::SandboxQuery { search: Some(search), limit: Some(6), ..Default::default() };
-        let found = control.list_sandboxes(&actor, query).await?;
+        let found = control.sandboxes.list_sandboxes(&actor, query).await?;
         Ok(found.items.into_iter().map(|sandbox| (sandbox.name, sandbox.status)).collect())
     })
     .await

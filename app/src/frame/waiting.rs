@@ -31,19 +31,19 @@ pub async fn read(
     control: &pols_control::Control,
     actor: &pols_control::Actor,
 ) -> pols_control::Result<Vec<Waiting>> {
-    let help = control.list_help(actor).await?.into_iter().map(|help| Waiting {
+    let help = control.takeover.list_help(actor).await?.into_iter().map(|help| Waiting {
         id: help.id.to_string(),
         title: format!("An agent asks for help in {}", help.sandbox_name),
         text: help.reason,
         href: crate::paths::sandbox_tab(help.sandbox_id.as_str(), "desktop"),
     });
-    let approvals = control.list_approvals(actor)?.into_iter().map(|approval| Waiting {
+    let approvals = control.policies.list_approvals(actor).await?.into_iter().map(|approval| Waiting {
         id: approval.id.to_string(),
         title: format!("An agent asks for approval: {}", approval.summary),
         text: approval.asked_by,
         href: crate::paths::INBOX.to_owned(),
     });
-    let entries = control.list_private_entries(actor).await?.into_iter();
+    let entries = control.takeover.list_private_entries(actor).await?.into_iter();
     let abandoned = entries.filter(|entry| entry.abandoned && entry.can_end).map(|entry| Waiting {
         id: format!("{} {}", entry.sandbox_id, entry.started_at),
         title: format!("Private entry is still on in {}", entry.sandbox_name),

@@ -8,7 +8,10 @@ use crate::{error::Error, load::load, timeline::timeline, ui::PageHeader};
 #[server(prefix = "/fn", endpoint = "activity_page", input = Json)]
 async fn activity_page(#[server(default)] query: String) -> Result<(Page<Event>, bool), Error> {
     crate::server::run(|control, actor| async move {
-        Ok((control.list_events(&actor, crate::timeline::asked(None, &query)).await?, actor.may_redact()))
+        Ok((
+            control.timeline.list_events(&actor, crate::timeline::asked(None, &query)).await?,
+            actor.may_redact(),
+        ))
     })
     .await
 }

@@ -46,7 +46,7 @@ pub struct Offer {
 #[server(prefix = "/fn", endpoint = "sandbox_offer", input = Json)]
 async fn sandbox_offer() -> Result<Offer, Error> {
     server::run(|control, actor| async move {
-        let mut images = control.list_images_uncounted(&actor).await?;
+        let mut images = control.images.list_images_uncounted(&actor).await?;
         let is_usable = |image: &pols_api::Image| {
             matches!(image.status, pols_api::ImageStatus::Ready { .. }) && !image.name.starts_with("sha256:")
         };
@@ -57,17 +57,19 @@ async fn sandbox_offer() -> Result<Offer, Error> {
             let value = if image.default { String::new() } else { format!("{IMAGE}{}", image.name) };
             (value, image.recipe.map_or(image.name, |recipe| recipe.title))
         });
-        let templates =
-            control.list_templates(&actor).await?.into_iter().map(|Template { name, size, .. }| {
+        let templates = control.templates.list_templates(&actor).await?.into_iter().map(
+            |Template { name, size, .. }| {
                 (format!("{TEMPLATE}{name}"), format!("Template {name} (size {size} or above)"))
-            });
-        let volumes = control.list_volumes(&actor).await?.into_iter().filter(|volume| volume.can_control);
+            },
+        );
+        let volumes =
+            control.volumes.list_volumes(&actor).await?.into_iter().filter(|volume| volume.can_control);
         Ok(Offer {
             sources: images.chain(templates).collect(),
             volumes: volumes.map(|volume| volume.name).collect(),
             secrets: secret_picker::attachable(&control, &actor, &[]).await?,
-            egress: control.default_policy(&actor).await?.to_string(),
-            quota: control.quota_status_if_limited(&actor).await?,
+            egress: control.egress.default_policy(&actor).await?.to_string(),
+            quota: control.quotas.quota_status_if_limited(&actor).await?,
             image_is_old,
         })
     })
@@ -77,7 +79,7 @@ async fn sandbox_offer() -> Result<Offer, Error> {
 #[server(prefix = "/fn", endpoint = "create_sandbox")]
 async fn create_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let sandbox = control.create_sandbox(&actor, request(&fields)?, None).await?;
+        let sandbox = control.sandboxes.create_sandbox(&actor, request(&fields)?, None).await?;
         Ok(Done::going_to(paths::sandbox(&sandbox.name)))
     })
     .await

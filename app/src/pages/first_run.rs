@@ -21,10 +21,12 @@ pub async fn read(
     actor: &pols_control::Actor,
     sandbox: Option<&pols_api::SandboxSummary>,
 ) -> pols_control::Result<Option<Progress>> {
-    if crate::server::is_checklist_hidden() || control.identity(actor).await?.role < pols_api::Role::Member {
+    if crate::server::is_checklist_hidden()
+        || control.accounts.identity(actor).await?.role < pols_api::Role::Member
+    {
         return Ok(None);
     }
-    let progress = control.milestones(actor).await?.map(|reached| Progress {
+    let progress = control.timeline.milestones(actor).await?.map(|reached| Progress {
         // One that was deleted has no desktop to open.
         done: [
             reached.made_sandbox && (sandbox.is_some() || reached.opened_desktop),

@@ -9,7 +9,7 @@ use crate::{error::Error, ui::*};
 pub async fn build_image(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
         let request = pols_api::BuildImage { name: fields.filled("image"), refresh: fields.is_on("refresh") };
-        control.build_image(&actor, request).await?;
+        control.images.build_image(&actor, request).await?;
         Ok(Done::default())
     })
     .await

@@ -10,7 +10,7 @@ use crate::{error::Error, ui::*};
 #[server(prefix = "/fn", endpoint = "stop_sandbox")]
 async fn stop_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.stop_sandbox(&actor, fields.text("sandbox")).await?;
+        control.sandboxes.stop_sandbox(&actor, fields.text("sandbox")).await?;
         Ok(Done::default())
     })
     .await
@@ -19,7 +19,7 @@ async fn stop_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 #[server(prefix = "/fn", endpoint = "resume_sandbox")]
 async fn resume_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.resume_sandbox(&actor, fields.text("sandbox")).await?;
+        control.sandboxes.resume_sandbox(&actor, fields.text("sandbox")).await?;
         Ok(Done::default())
     })
     .await
@@ -28,7 +28,7 @@ async fn resume_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error
 #[server(prefix = "/fn", endpoint = "delete_sandbox")]
 async fn delete_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let sandbox = control.delete_sandbox(&actor, fields.text("sandbox")).await?;
+        let sandbox = control.sandboxes.delete_sandbox(&actor, fields.text("sandbox")).await?;
         let location = fields.is_on("leave").then(|| crate::paths::SANDBOXES.to_owned());
         Ok(Done { location, ..Done::saying(format!("Deleted {}.", sandbox.name)) })
     })

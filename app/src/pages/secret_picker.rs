@@ -22,6 +22,7 @@ pub(super) async fn attachable(
     present: &[String],
 ) -> pols_control::Result<Vec<Attachable>> {
     let usable = control
+        .vault
         .list_secrets(actor)
         .await?
         .into_iter()

@@ -21,8 +21,8 @@ pub struct Templates {
 #[server(prefix = "/fn", endpoint = "templates_page", input = Json)]
 async fn templates_page() -> Result<Templates, Error> {
     server::run(|control, actor| async move {
-        let may_create = control.identity(&actor).await?.role >= pols_api::Role::Member;
-        Ok(Templates { items: control.list_templates(&actor).await?, may_create })
+        let may_create = control.accounts.identity(&actor).await?.role >= pols_api::Role::Member;
+        Ok(Templates { items: control.templates.list_templates(&actor).await?, may_create })
     })
     .await
 }
@@ -30,7 +30,7 @@ async fn templates_page() -> Result<Templates, Error> {
 #[server(prefix = "/fn", endpoint = "delete_template")]
 async fn delete_template(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.delete_template(&actor, fields.text("template")).await?;
+        control.templates.delete_template(&actor, fields.text("template")).await?;
         Ok(Done::saying("Deleted the template."))
     })
     .await
@@ -41,7 +41,7 @@ async fn share_template(#[server(flatten)] fields: Fields) -> Result<Done, Error
     server::submit(fields, |control, actor, fields| async move {
         let request = pols_api::UpdateTemplate { org: fields.is_on("org") };
         let Template { name, org, .. } =
-            control.update_template(&actor, fields.text("template"), request).await?;
+            control.templates.update_template(&actor, fields.text("template"), request).await?;
         Ok(Done::saying(format!("{name} is {}.", if org { "shared with all members" } else { "private" })))
     })
     .await

@@ -24,7 +24,7 @@ const MONTHS: [&str; 12] = [
 #[server(prefix = "/fn", endpoint = "usage_page", input = Json)]
 async fn usage_page(month: String) -> Result<Usage, Error> {
     crate::server::run(|control, actor| async move {
-        control.usage(&actor, pols_api::UsageQuery { month: Some(month) }).await
+        control.metering.usage(&actor, pols_api::UsageQuery { month: Some(month) }).await
     })
     .await
 }

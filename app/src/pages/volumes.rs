@@ -20,8 +20,8 @@ pub struct Volumes {
 #[server(prefix = "/fn", endpoint = "volumes_page", input = Json)]
 async fn volumes_page() -> Result<Volumes, Error> {
     server::run(|control, actor| async move {
-        let may_create = control.identity(&actor).await?.role >= pols_api::Role::Member;
-        Ok(Volumes { items: control.list_volumes(&actor).await?, may_create })
+        let may_create = control.accounts.identity(&actor).await?.role >= pols_api::Role::Member;
+        Ok(Volumes { items: control.volumes.list_volumes(&actor).await?, may_create })
     })
     .await
 }
@@ -32,7 +32,7 @@ async fn create_volume(#[server(flatten)] fields: Fields) -> Result<Done, Error>
         let gib: u64 = fields.parse("size", "a whole number of GiB")?;
         let name = fields.text("name").trim().to_owned();
         let request = pols_api::CreateVolume { name, size_bytes: Some(gib.saturating_mul(1 << 30)) };
-        let volume = control.create_volume(&actor, request, None).await?;
+        let volume = control.volumes.create_volume(&actor, request, None).await?;
         Ok(Done::saying(format!("Created {}. Attach it when you create a sandbox.", volume.name)))
     })
     .await
@@ -41,7 +41,7 @@ async fn create_volume(#[server(flatten)] fields: Fields) -> Result<Done, Error>
 #[server(prefix = "/fn", endpoint = "delete_volume")]
 async fn delete_volume(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.delete_volume(&actor, fields.text("volume")).await?;
+        control.volumes.delete_volume(&actor, fields.text("volume")).await?;
         Ok(Done::saying("Deleted the volume."))
     })
     .await

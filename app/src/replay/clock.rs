@@ -5,7 +5,7 @@ use std::time::Duration;
 use leptos::{prelude::*, task::spawn_local};
 use pols_api::{Event, Timestamp};
 
-use super::{Reel, SETTLE_MILLIS, screens::Screens};
+use super::{ReplayData, SETTLE_MILLIS, screens::Screens};
 use crate::{browser, format, paths, screen::tool, ui::*};
 
 const TICK_MILLIS: i64 = 100;
@@ -16,7 +16,7 @@ const SPEEDS: [i64; 4] = [1, 2, 4, 8];
 
 #[derive(Clone, Copy)]
 pub struct Clock {
-    pub reel: Memo<Reel>,
+    pub replay_data: Memo<ReplayData>,
     /// In milliseconds since the epoch.
     pub now: RwSignal<i64>,
     /// The latest event up to now.
@@ -26,19 +26,19 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn new(reel: Memo<Reel>) -> Self {
-        let now = RwSignal::new(reel.read_untracked().opens_at);
+    pub fn new(replay_data: Memo<ReplayData>) -> Self {
+        let now = RwSignal::new(replay_data.read_untracked().opens_at);
         let current = Memo::new(move |_| {
-            reel.read().events.iter().rfind(|event| event.at.millis() <= now.get()).cloned()
+            replay_data.read().events.iter().rfind(|event| event.at.millis() <= now.get()).cloned()
         });
-        Self { reel, now, current, playing: RwSignal::new(false), speed: RwSignal::new(0) }
+        Self { replay_data, now, current, playing: RwSignal::new(false), speed: RwSignal::new(0) }
     }
 
     /// Goes to just after the event, when the screen shows what it did.
     pub fn show(self, event: u64) {
-        let reel = self.reel.read_untracked();
+        let replay_data = self.replay_data.read_untracked();
         let mut from_it =
-            reel.events.iter().skip_while(|other| other.id != event).map(|event| event.at.millis());
+            replay_data.events.iter().skip_while(|other| other.id != event).map(|event| event.at.millis());
         if let Some(at) = from_it.next() {
             self.playing.set(false);
             self.now.set((at + SETTLE_MILLIS).min(from_it.next().map_or(i64::MAX, |next| next - 1)).max(at));
@@ -53,35 +53,36 @@ impl Clock {
             if !self.playing.get_untracked() {
                 continue;
             }
-            let (reel, now) = (self.reel.read_untracked(), self.now.get_untracked());
-            let next_event = reel.events.iter().map(|event| event.at.millis()).find(|at| *at > now);
-            let upcoming = next_event.unwrap_or(reel.end).min(screens.next_change() as i64);
+            let (replay_data, now) = (self.replay_data.read_untracked(), self.now.get_untracked());
+            let next_event = replay_data.events.iter().map(|event| event.at.millis()).find(|at| *at > now);
+            let upcoming = next_event.unwrap_or(replay_data.end).min(screens.next_change() as i64);
             idle_ticks = if upcoming - now > IDLE_MILLIS { idle_ticks + 1 } else { 0 };
             let step = TICK_MILLIS * SPEEDS[self.speed.get_untracked()];
             let next = if idle_ticks > PAUSE_TICKS { upcoming - SETTLE_MILLIS } else { now + step };
-            self.now.set(next.min(reel.end));
-            self.playing.set(next < reel.end);
+            self.now.set(next.min(replay_data.end));
+            self.playing.set(next < replay_data.end);
         }
     }
 
     pub fn controls(self, sandbox: String) -> AnyView {
-        let Self { reel, now, current, playing, speed } = self;
+        let Self { replay_data, now, current, playing, speed } = self;
         let toggle = move |_| {
-            if now.get_untracked() >= reel.read_untracked().end {
-                now.set(reel.read_untracked().start);
+            if now.get_untracked() >= replay_data.read_untracked().end {
+                now.set(replay_data.read_untracked().start);
             }
             playing.update(|playing| *playing = !*playing);
         };
-        let span = move || reel.with(|reel| (reel.end - reel.start).max(1));
+        let span = move || replay_data.with(|replay_data| (replay_data.end - replay_data.start).max(1));
         let drag = move |event| {
             let offset =
                 event_target_value(&event).split('.').next().and_then(|whole| whole.parse::<i64>().ok());
-            now.set(reel.read_untracked().start + offset.unwrap_or(0));
+            now.set(replay_data.read_untracked().start + offset.unwrap_or(0));
         };
         let ticks = move || {
-            let reel = reel.read();
-            let tick = |event: &Event| format!("M{} 0v1", (event.at.millis() - reel.start) * 1000 / span());
-            reel.events.iter().map(tick).collect::<String>()
+            let replay_data = replay_data.read();
+            let tick =
+                |event: &Event| format!("M{} 0v1", (event.at.millis() - replay_data.start) * 1000 / span());
+            replay_data.events.iter().map(tick).collect::<String>()
         };
         let toasts = use_toasts();
         let copy_link = move || {
@@ -111,7 +112,7 @@ impl Clock {
                         type="range"
                         step="any"
                         max=move || span().to_string()
-                        prop:value=move || (now.get() - reel.read().start).to_string()
+                        prop:value=move || (now.get() - replay_data.read().start).to_string()
                         aria-label="Position"
                         aria-valuetext=time
                         on:input=drag

@@ -1,18 +1,18 @@
 //! Plays a sandbox's recordings in step with its timeline.
 
 mod clock;
-mod reel;
+mod replay_data;
 mod screens;
 
 use leptos::{html, prelude::*, server_fn::ServerFn};
 use pols_api::{DESKTOP_HEIGHT, DESKTOP_WIDTH, Event, SandboxId};
 
-pub use self::reel::Reel;
+pub use self::replay_data::ReplayData;
 #[cfg(feature = "ssr")]
-pub use self::reel::read;
+pub use self::replay_data::read;
 use self::{
     clock::Clock,
-    reel::EraseRecordings,
+    replay_data::EraseRecordings,
     screens::{Mounted, Screens},
 };
 use crate::{browser, format, pages::use_query_value, paths, screen, timeline::brief, ui::*};
@@ -21,14 +21,16 @@ use crate::{browser, format, pages::use_query_value, paths, screen, timeline::br
 const SETTLE_MILLIS: i64 = 800;
 const MARKER_MILLIS: i64 = 2000;
 
-pub fn replay(sandbox: SandboxId, reel: Memo<Reel>) -> AnyView {
-    let clock = Clock::new(reel);
+pub fn replay(sandbox: SandboxId, replay_data: Memo<ReplayData>) -> AnyView {
+    let clock = Clock::new(replay_data);
     let (event, at) = (use_query_value("event"), use_query_value("at"));
     let has_event = Memo::new(move |_| {
-        event.get().parse().ok().filter(|id| reel.read().events.iter().any(|event| event.id == *id))
+        event.get().parse().ok().filter(|id| replay_data.read().events.iter().any(|event| event.id == *id))
     });
     let go_to_address = move || match (at.get().parse::<i64>(), has_event.get()) {
-        (Ok(at), _) => clock.now.set(reel.with_untracked(|reel| at.max(reel.start).min(reel.end))),
+        (Ok(at), _) => clock
+            .now
+            .set(replay_data.with_untracked(|replay_data| at.max(replay_data.start).min(replay_data.end))),
         (_, Some(event)) => clock.show(event),
         _ => {}
     };
@@ -36,7 +38,7 @@ pub fn replay(sandbox: SandboxId, reel: Memo<Reel>) -> AnyView {
     Effect::new(go_to_address);
 
     let frame = NodeRef::new();
-    let unavailable = (!reel.read_untracked().can_erase).then_some("Only an admin or an owner can.");
+    let unavailable = (!replay_data.read_untracked().can_erase).then_some("Only an admin or an owner can.");
     view! {
         <div class="hidden noscript:block"><Notice tone=Tone::Warn>"A replay needs JavaScript."</Notice></div>
         <div class="screens">
@@ -72,7 +74,7 @@ pub fn replay(sandbox: SandboxId, reel: Memo<Reel>) -> AnyView {
 }
 
 fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
-    let Clock { reel, now, current, .. } = clock;
+    let Clock { replay_data, now, current, .. } = clock;
     let (picture, terminal) = (NodeRef::<html::Img>::new(), NodeRef::<html::Div>::new());
     let (screens, shown, terminal_name) =
         (RwSignal::new(None::<Screens>), RwSignal::new(false), RwSignal::new(String::new()));
@@ -97,7 +99,7 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
         });
     });
     Effect::new(move || {
-        let casts = serde_json::to_string(&reel.read().casts).unwrap_or_default();
+        let casts = serde_json::to_string(&replay_data.read().casts).unwrap_or_default();
         screens.get().iter().for_each(|screens| screens.set_casts(&casts));
     });
     Effect::new(move || screens.get().iter().for_each(|screens| screens.seek(now.get() as f64)));
@@ -106,13 +108,18 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
         let is_edge = |event: &&Event| {
             event.operation.starts_with("control.private_") && event.at.millis() <= now.get()
         };
-        reel.read().events.iter().rfind(is_edge).is_some_and(|edge| edge.operation == "control.private_start")
+        replay_data
+            .read()
+            .events
+            .iter()
+            .rfind(is_edge)
+            .is_some_and(|edge| edge.operation == "control.private_start")
     });
     let gap = move || {
         let (symbol, words) = match () {
             () if shown.get() => return None,
             () if is_private.get() => ("icon-[eye-off]", "Private entry. Nothing was recorded."),
-            () if reel.read().has_desktop => {
+            () if replay_data.read().has_desktop => {
                 ("icon-[monitor-off]", "The desktop was not recorded at this moment.")
             }
             () => (
@@ -135,7 +142,8 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
         );
         Some(view! { <span class="click-marker" style=place></span> })
     };
-    let only_terminals = move || reel.with(|reel| !reel.has_desktop && !reel.casts.is_empty());
+    let only_terminals =
+        move || replay_data.with(|replay_data| !replay_data.has_desktop && !replay_data.casts.is_empty());
     view! {
         <div class="relative grid min-h-0 flex-2 place-items-center bg-screen [container-type:size]" hidden=only_terminals>
             <div class="relative aspect-video w-[min(100cqw,100cqh*16/9)]" hidden=move || !shown.get()>
@@ -144,7 +152,7 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
             </div>
             {gap}
         </div>
-        <div class="flex min-h-0 flex-1 flex-col overflow-hidden border-t bg-screen data-blank:max-h-7" data-blank=move || !only_terminals() && terminal_name.read().is_empty() role="group" aria-label="Recorded terminal" hidden=move || reel.read().casts.is_empty()>
+        <div class="flex min-h-0 flex-1 flex-col overflow-hidden border-t bg-screen data-blank:max-h-7" data-blank=move || !only_terminals() && terminal_name.read().is_empty() role="group" aria-label="Recorded terminal" hidden=move || replay_data.read().casts.is_empty()>
             <p class="flex items-center gap-1.5 px-3 py-1 text-xs text-white/70">
                 {icon("icon-[square-terminal]")}
                 {move || Some(terminal_name.get()).filter(|name| !name.is_empty()).unwrap_or_else(|| "No terminal had printed anything yet".to_owned())}
@@ -156,7 +164,7 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
 }
 
 fn moments(sandbox: String, clock: Clock) -> AnyView {
-    let Clock { reel, current, .. } = clock;
+    let Clock { replay_data, current, .. } = clock;
     let current = Memo::new(move |_| current.get().map(|event| event.id));
     Effect::new(move || {
         current.track();
@@ -164,8 +172,8 @@ fn moments(sandbox: String, clock: Clock) -> AnyView {
             browser::find("#moments [aria-current]").iter().for_each(|row| browser::reveal(row))
         });
     });
-    let events = RwSignal::new(reel.read_untracked().events.clone());
-    Effect::new(move || events.set(reel.read().events.clone()));
+    let events = RwSignal::new(replay_data.read_untracked().events.clone());
+    Effect::new(move || events.set(replay_data.read().events.clone()));
     let row = move |event: &Event| {
         let (id, time) = (event.id, format::exact(event.at)[11..19].to_owned());
         view! {
@@ -177,17 +185,17 @@ fn moments(sandbox: String, clock: Clock) -> AnyView {
         }
         .into_any()
     };
-    let more = |text: &'static str, edge: fn(&Reel) -> Option<&Event>| {
+    let more = |text: &'static str, edge: fn(&ReplayData) -> Option<&Event>| {
         let sandbox = sandbox.clone();
         move || {
-            edge(&reel.read()).map(|event| view! { <a class="moment link justify-center" href=paths::moment(&sandbox, event.id)>{text}</a> })
+            edge(&replay_data.read()).map(|event| view! { <a class="moment link justify-center" href=paths::moment(&sandbox, event.id)>{text}</a> })
         }
     };
     view! {
         <div id="moments" class="shrink-0 overflow-y-auto @max-4xl:h-2/5 @max-4xl:border-t @4xl:w-96 @4xl:border-l">
-            {more("Earlier", |reel| reel.events.first().filter(|_| reel.has_earlier))}
+            {more("Earlier", |replay_data| replay_data.events.first().filter(|_| replay_data.has_earlier))}
             <ol aria-label="Moments">{each(events.read_only(), Vec::as_slice, |event| event.id.to_string(), row)}</ol>
-            {more("Later", |reel| reel.events.last().filter(|_| reel.has_later))}
+            {more("Later", |replay_data| replay_data.events.last().filter(|_| replay_data.has_later))}
         </div>
     }
     .into_any()

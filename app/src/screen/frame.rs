@@ -1,6 +1,6 @@
 use leptos::{ev, html, prelude::*};
 
-use super::{Desk, State};
+use super::{ScreenState, State};
 use crate::ui::{Badge, Tone, icon};
 
 /// A toolbar's button that has only an icon. One that switches something says whether it is `pressed`.
@@ -81,12 +81,12 @@ pub fn veil(state: RwSignal<State>) -> AnyView {
 pub fn status_bar(
     name: &'static str,
     state: RwSignal<State>,
-    desk: ReadSignal<Desk>,
+    screen_state: ReadSignal<ScreenState>,
     role: Signal<(&'static str, String)>,
     exit: NodeRef<html::P>,
 ) -> AnyView {
     let connection = move || {
-        let is_private = desk.read().control.holder.as_ref().is_some_and(|holder| holder.private);
+        let is_private = screen_state.read().control.holder.as_ref().is_some_and(|holder| holder.private);
         let (tone, icon, text) = match *state.read() {
             State::Reconnecting(_) if is_private => (Tone::Neutral, "icon-[eye-off]", "Paused"),
             State::Connecting => (Tone::Neutral, "dot dot-hollow", "Connecting"),
@@ -98,7 +98,7 @@ pub fn status_bar(
         view! { <Badge tone icon>{text}</Badge> }
     };
     let recorded = move || {
-        let control = &desk.read().control;
+        let control = &screen_state.read().control;
         let is_private = control.holder.as_ref().is_some_and(|holder| holder.private);
         let (symbol, text) = if is_private {
             ("icon-[eye-off]", "Recording paused")

@@ -1,9 +1,9 @@
 //! What the terminal and the desktop share: a connection that mends itself, and the frame around it.
 
 mod connection;
-mod desk;
 mod frame;
+mod screen_state;
 
 pub use connection::*;
-pub use desk::*;
 pub use frame::*;
+pub use screen_state::*;

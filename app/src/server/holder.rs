@@ -36,6 +36,6 @@ where
     F: Future<Output = pols_control::Result<T>>,
 {
     let control = control()?;
-    let actor = control.browser_actor(&headers(), link.as_ref()).await?;
+    let actor = control.authz.browser_actor(&headers(), link.as_ref()).await?;
     Ok(work(control, actor).await?)
 }

@@ -66,7 +66,7 @@ where
     F: Future<Output = pols_control::Result<T>>,
 {
     let control = control()?;
-    let actor = control.console_actor(&headers()).await?;
+    let actor = control.authz.console_actor(&headers()).await?;
     Ok(work(control, actor).await?)
 }
 

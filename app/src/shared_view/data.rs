@@ -45,14 +45,14 @@ pub async fn read_shared_view(
     let is_page = with_context(|request: &http::request::Parts| request.method.is_safe()) == Some(true);
     let opened = async {
         let control = server::control()?;
-        let holder = control.link_actor(&server::headers(), &link_id(&link)?).await?;
-        let view = control.shared_view(&holder).await?;
+        let holder = control.authz.link_actor(&server::headers(), &link_id(&link)?).await?;
+        let view = control.links.shared_view(&holder).await?;
         let id = view.sandbox_id.to_string();
         let asked = view.scopes.iter().find(|scope| scope.as_str() == tab);
         let mut opened = Opened {
             tab: asked.or(view.scopes.first()).copied().unwrap_or(LinkScope::Desktop),
             view,
-            viewers: control.list_viewers(&holder, &id).await?,
+            viewers: control.viewers.list_viewers(&holder, &id).await?,
             picture: None,
             files: None,
             ports: Vec::new(),
@@ -62,22 +62,22 @@ pub async fn read_shared_view(
         };
         match opened.tab {
             LinkScope::Desktop if is_page => {
-                let jpeg = control.thumbnail(&holder, &id).await.ok().flatten();
+                let jpeg = control.desktops.thumbnail(&holder, &id).await.ok().flatten();
                 opened.picture =
                     jpeg.map(|jpeg| format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(jpeg)));
             }
             LinkScope::Desktop | LinkScope::Terminal => {}
             LinkScope::Files => opened.files = Some(crate::files::look(&control, &holder, &id, &query).await),
-            LinkScope::Ports => opened.ports = control.list_ports(&holder, &id).await?,
+            LinkScope::Ports => opened.ports = control.ports.list_ports(&holder, &id).await?,
             LinkScope::Stats => {
-                let stats = control.sandbox_stats(&holder, &id).await?;
+                let stats = control.stats.sandbox_stats(&holder, &id).await?;
                 opened.history = History::new(&stats.samples, pols_api::Timestamp::now());
                 opened.limits =
                     [stats.cpu_limit_millicores.into(), stats.memory_limit_bytes, stats.disk_limit_bytes];
             }
             LinkScope::Timeline => {
                 opened.events =
-                    control.list_events(&holder, crate::timeline::asked(Some(id), &query)).await?;
+                    control.timeline.list_events(&holder, crate::timeline::asked(Some(id), &query)).await?;
             }
         }
         Ok::<_, Problem>(opened)
@@ -90,8 +90,10 @@ pub async fn read_shared_view(
 pub async fn unlock_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     let result = async {
         let (link, from) = (link_id(fields.text("link"))?, server::client_address()?);
-        let pass =
-            server::control()?.unlock_link(&server::headers(), &link, fields.text("password"), from).await?;
+        let pass = server::control()?
+            .authz
+            .unlock_link(&server::headers(), &link, fields.text("password"), from)
+            .await?;
         server::add_header(http::header::SET_COOKIE, &pass);
         Ok(Done::going_to(format!("/view/{link}")))
     };

@@ -10,13 +10,17 @@ use crate::{
 
 #[server(prefix = "/fn", endpoint = "list_terminals", input = Json)]
 pub async fn list_terminals(sandbox: String, link: Option<LinkId>) -> Result<Vec<Terminal>, Error> {
-    server::run_by(link, |control, actor| async move { control.list_terminals(&actor, &sandbox).await }).await
+    server::run_by(
+        link,
+        |control, actor| async move { control.terminals.list_terminals(&actor, &sandbox).await },
+    )
+    .await
 }
 
 #[server(prefix = "/fn", endpoint = "open_terminal", input = Json)]
 pub async fn open_terminal(sandbox: String, link: Option<LinkId>) -> Result<Terminal, Error> {
     server::run_by(link, |control, actor| async move {
-        control.open_terminal(&actor, &sandbox, Default::default()).await
+        control.terminals.open_terminal(&actor, &sandbox, Default::default()).await
     })
     .await
 }
@@ -25,7 +29,10 @@ pub async fn open_terminal(sandbox: String, link: Option<LinkId>) -> Result<Term
 pub async fn rename_terminal(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit_by(fields, |control, actor, fields| async move {
         let terminal = fields.parse("terminal", "a terminal's id")?;
-        control.rename_terminal(&actor, fields.text("sandbox"), &terminal, fields.text("name")).await?;
+        control
+            .terminals
+            .rename_terminal(&actor, fields.text("sandbox"), &terminal, fields.text("name"))
+            .await?;
         Ok(Done::default())
     })
     .await
@@ -35,7 +42,7 @@ pub async fn rename_terminal(#[server(flatten)] fields: Fields) -> Result<Done, 
 pub async fn close_terminal(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit_by(fields, |control, actor, fields| async move {
         let terminal = fields.parse("terminal", "a terminal's id")?;
-        control.close_terminal(&actor, fields.text("sandbox"), &terminal).await?;
+        control.terminals.close_terminal(&actor, fields.text("sandbox"), &terminal).await?;
         Ok(Done::default())
     })
     .await

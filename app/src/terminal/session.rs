@@ -19,7 +19,7 @@ pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Se
     let path = target.request(&format!("/ws/sandboxes/{}/terminals/{terminal}", target.sandbox));
     let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
-    let desk = screen::follow_desk(target.clone(), false);
+    let screen_state = screen::follow_screen_state(target.clone(), false);
     let (symbol, role) =
         if control { ("icon-[keyboard]", "You can type") } else { ("icon-[eye]", "View only") };
     let socket = Socket::default();
@@ -74,7 +74,7 @@ pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Se
             {screen::veil(state)}
             {when(move || search.open.get(), move || search_bar(search, emulator))}
         </div>
-        {screen::status_bar("Terminal", state, desk, Signal::stored((symbol, role.to_owned())), exit)}
+        {screen::status_bar("Terminal", state, screen_state, Signal::stored((symbol, role.to_owned())), exit)}
     }
     .into_any()
 }

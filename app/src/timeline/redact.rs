@@ -6,7 +6,7 @@ use crate::{error::Error, ui::*};
 #[server(prefix = "/fn", endpoint = "redact_event")]
 async fn redact_event(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
-        control.redact_event(&actor, fields.parse("event", "the id of an event")?).await?;
+        control.timeline.redact_event(&actor, fields.parse("event", "the id of an event")?).await?;
         Ok(Done::saying("Redacted the event."))
     })
     .await

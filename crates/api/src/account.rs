@@ -1,33 +1,33 @@
 use crate::{KeyId, LoginId, OrgId, Timestamp, UserId};
 
-words! {
+wire_enum! {
     /// In rising order of rights.
     pub enum Role {
-        Viewer = "viewer",
-        Member = "member",
-        Admin = "admin",
-        Owner = "owner",
+        Viewer,
+        Member,
+        Admin,
+        Owner,
     }
 }
 
-words! {
+wire_enum! {
     /// A part of the product that a key may use. Every key may list and read sandboxes.
     pub enum KeyScope {
         /// Create, fork, stop, resume and delete them.
-        Sandboxes = "sandboxes",
+        Sandboxes,
         /// Commands, terminals, SSH and forwarded ports.
-        Commands = "commands",
-        Files = "files",
-        Desktop = "desktop",
+        Commands,
+        Files,
+        Desktop,
         /// Links and published ports.
-        Sharing = "sharing",
+        Sharing,
         /// Templates and volumes.
-        Storage = "storage",
-        Vault = "vault",
+        Storage,
+        Vault,
         /// Stats, usage and the timeline.
-        Records = "records",
+        Records,
         /// Members, quotas, orgs and images.
-        Admin = "admin",
+        Admin,
     }
 }
 

@@ -5,26 +5,26 @@ use crate::{ApprovalId, Person, SandboxId, Timestamp};
 /// The rules of a key that is made with "Ask before destructive".
 pub const ASK_BEFORE_DESTRUCTIVE: &str = "ask class destructive";
 
-words! {
+wire_enum! {
     pub enum ApprovalStatus {
-        Waiting = "waiting",
+        Waiting,
         /// The same request now passes, once.
-        Approved = "approved",
-        Used = "used",
-        Denied = "denied",
+        Approved,
+        Used,
+        Denied,
         /// Nobody answered in time, which denies it.
-        Expired = "expired",
+        Expired,
         /// Its key has ended, or its sandbox was deleted.
-        Withdrawn = "withdrawn",
+        Withdrawn,
     }
 }
 
-words! {
+wire_enum! {
     pub enum McpTransport {
-        Stdio = "stdio",
-        Http = "http",
+        Stdio,
+        Http,
         /// The older HTTP+SSE transport.
-        Sse = "sse",
+        Sse,
     }
 }
 

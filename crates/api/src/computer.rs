@@ -5,12 +5,12 @@ use crate::Timestamp;
 pub const DESKTOP_WIDTH: u32 = 1920;
 pub const DESKTOP_HEIGHT: u32 = 1080;
 
-words! {
+wire_enum! {
     #[derive(Default)]
     pub enum PictureFormat {
         #[default]
-        Png = "png",
-        Jpeg = "jpeg",
+        Png,
+        Jpeg,
     }
 }
 
@@ -23,22 +23,22 @@ impl PictureFormat {
     }
 }
 
-words! {
+wire_enum! {
     #[derive(Default)]
     pub enum MouseButton {
         #[default]
-        Left = "left",
-        Middle = "middle",
-        Right = "right",
+        Left,
+        Middle,
+        Right,
     }
 }
 
-words! {
+wire_enum! {
     pub enum ScrollDirection {
-        Up = "up",
-        Down = "down",
-        Left = "left",
-        Right = "right",
+        Up,
+        Down,
+        Left,
+        Right,
     }
 }
 

@@ -1,33 +1,35 @@
 use crate::{SandboxId, Timestamp};
 
-words! {
+wire_enum! {
     pub enum EventKind {
-        Lifecycle = "lifecycle",
+        Lifecycle,
         /// Commands, terminals and SSH.
-        Command = "command",
-        File = "file",
+        Command,
+        File,
         /// Computer use and DevTools.
-        Computer = "computer",
+        Computer,
         /// Who had control, private entry and requests for help.
-        Takeover = "takeover",
+        Takeover,
         /// Calls that the tool policy parked or refused.
-        Approval = "approval",
-        Network = "network",
-        Secret = "secret",
+        Approval,
+        Network,
+        Secret,
         /// Links, published ports and viewers.
-        Sharing = "sharing",
+        Sharing,
         /// Accounts, the team and settings.
         #[serde(other)]
-        Other = "other",
+        Other,
     }
 }
 
-words! {
+wire_enum! {
     #[derive(Default)]
     pub enum ExportFormat {
         #[default]
-        JsonLines = "jsonl",
-        Csv = "csv",
+        #[serde(rename = "jsonl")]
+        #[strum(serialize = "jsonl")]
+        JsonLines,
+        Csv,
     }
 }
 

@@ -51,13 +51,13 @@ impl From<FileMode> for String {
     }
 }
 
-words! {
+wire_enum! {
     pub enum FileKind {
-        File = "file",
-        Directory = "directory",
-        Symlink = "symlink",
+        File,
+        Directory,
+        Symlink,
         /// A device, socket or FIFO.
-        Other = "other",
+        Other,
     }
 }
 

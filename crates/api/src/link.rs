@@ -1,26 +1,26 @@
 use crate::{Hidden, LinkId, Person, SandboxId, Status, Timestamp, ViewerId};
 
-words! {
+wire_enum! {
     /// What a link opens.
     pub enum LinkScope {
-        Desktop = "desktop",
-        Terminal = "terminal",
-        Files = "files",
+        Desktop,
+        Terminal,
+        Files,
         /// Those that the link's maker picked.
-        Ports = "ports",
-        Stats = "stats",
-        Timeline = "timeline",
+        Ports,
+        Stats,
+        Timeline,
     }
 }
 
-words! {
+wire_enum! {
     #[derive(Default)]
     pub enum Audience {
         /// Whoever has the link.
         #[default]
-        Anyone = "anyone",
+        Anyone,
         /// Members of the org who have the link, once they log in.
-        Org = "org",
+        Org,
     }
 }
 

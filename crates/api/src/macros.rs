@@ -9,47 +9,25 @@ macro_rules! wire {
     )*};
 }
 
-/// An enum whose variants are spelled the same in JSON, the database, URLs and on the command line.
-/// The word is a `tt` because utoipa does not see through a `literal`, and would publish the variant's name.
-macro_rules! words {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:tt,)* }) => {
+/// The same for an enum without fields, whose variants are spelled in snake case in JSON, the database
+/// and URLs, and on the command line.
+macro_rules! wire_enum {
+    ($(#[$meta:meta])* pub enum $name:ident $variants:tt) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray, strum::VariantNames)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        #[strum(parse_err_ty = $crate::UnknownWord, parse_err_fn = $crate::UnknownWord::of::<Self>)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+        #[cfg_attr(feature = "sql", derive(sqlx::Type), sqlx(rename_all = "snake_case"))]
         $(#[$meta])*
-        pub enum $name {
-            $(#[serde(rename = $word)] $(#[$variant_meta])* $variant,)*
-        }
+        pub enum $name $variants
 
         impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
             pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::UnknownWord;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                let known = Self::ALL.iter().copied().find(|word| word.as_str() == text);
-                known.ok_or($crate::UnknownWord(&[$($word),*]))
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = $crate::UnknownWord;
-
-            fn try_from(text: String) -> Result<Self, Self::Error> {
-                text.parse()
+                self.into()
             }
         }
     };
@@ -57,7 +35,13 @@ macro_rules! words {
 
 /// Holds the words that would have been accepted.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct UnknownWord(pub(crate) &'static [&'static str]);
+pub struct UnknownWord(&'static [&'static str]);
+
+impl UnknownWord {
+    pub(crate) fn of<T: strum::VariantNames>(_: &str) -> Self {
+        Self(T::VARIANTS)
+    }
+}
 
 impl fmt::Display for UnknownWord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,10 +1,10 @@
-words! {
+wire_enum! {
     /// Who may use a published port, besides the holders of a link that opens it.
     pub enum PortAccess {
         /// Those who control its sandbox.
-        Private = "private",
-        Org = "org",
-        Public = "public",
+        Private,
+        Org,
+        Public,
     }
 }
 

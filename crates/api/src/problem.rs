@@ -2,45 +2,45 @@ use std::fmt;
 
 use crate::ApprovalId;
 
-words! {
+wire_enum! {
     /// Why a request failed. Codes are never renamed, and more may be added.
     pub enum ErrorCode {
-        InvalidRequest = "invalid_request",
-        Unauthenticated = "unauthenticated",
-        Forbidden = "forbidden",
-        NotFound = "not_found",
-        MethodNotAllowed = "method_not_allowed",
-        NameTaken = "name_taken",
+        InvalidRequest,
+        Unauthenticated,
+        Forbidden,
+        NotFound,
+        MethodNotAllowed,
+        NameTaken,
         /// The object's present state does not allow this.
-        Conflict = "conflict",
-        NotRunning = "not_running",
-        LimitExceeded = "limit_exceeded",
-        LinkExpired = "link_expired",
-        LinkRevoked = "link_revoked",
+        Conflict,
+        NotRunning,
+        LimitExceeded,
+        LinkExpired,
+        LinkRevoked,
         /// The link's owner has removed this viewer.
-        ViewerRemoved = "viewer_removed",
+        ViewerRemoved,
         /// The link is for members of its org, who must log in.
-        LoginRequired = "login_required",
+        LoginRequired,
         /// The link has a password that this browser has not given.
-        PasswordRequired = "password_required",
-        QuotaExceeded = "quota_exceeded",
+        PasswordRequired,
+        QuotaExceeded,
         /// A rule of the org's or the key's tool policy forbids it, or its approval was refused.
-        PolicyDenied = "policy_denied",
+        PolicyDenied,
         /// A person must approve it. Wait for `approval_id`, then send the same request again.
-        ApprovalRequired = "approval_required",
+        ApprovalRequired,
         /// A person has control of the sandbox. Try again once they have handed back.
-        HumanInControl = "human_in_control",
-        TooLarge = "too_large",
-        WrongHost = "wrong_host",
-        RateLimited = "rate_limited",
+        HumanInControl,
+        TooLarge,
+        WrongHost,
+        RateLimited,
         /// The sandbox did not answer, or answered badly.
-        GuestFailed = "guest_failed",
+        GuestFailed,
         /// The host is short of memory or disk.
-        NoCapacity = "no_capacity",
-        Unavailable = "unavailable",
+        NoCapacity,
+        Unavailable,
         /// Also what a client reads for a code that is newer than it is.
         #[serde(other)]
-        Internal = "internal",
+        Internal,
     }
 }
 

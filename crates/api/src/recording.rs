@@ -1,9 +1,9 @@
 use crate::Timestamp;
 
-words! {
+wire_enum! {
     pub enum RecordingKind {
-        Desktop = "desktop",
-        Terminal = "terminal",
+        Desktop,
+        Terminal,
     }
 }
 

@@ -1,26 +1,26 @@
 //! Where sandboxes run, and what keeps them from the host.
 
-words! {
+wire_enum! {
     /// What stands between a sandbox and the host.
     pub enum Isolation {
         /// Its own user ids and namespaces, on the host's kernel.
-        Container = "container",
+        Container,
         /// Its own kernel, in a virtual machine.
-        Vm = "vm",
+        Vm,
     }
 }
 
-words! {
+wire_enum! {
     /// What runs a sandbox and keeps its disk. Neither a disk nor a volume can move to another.
     #[derive(Default)]
     pub enum RuntimeKind {
         /// A system container on the server's host.
         #[default]
-        Container = "container",
+        Container,
         /// A virtual machine on the server's host.
-        Vm = "vm",
+        Vm,
         /// A system container in a Pod of a Kubernetes cluster.
-        Kubernetes = "kubernetes",
+        Kubernetes,
     }
 }
 
@@ -32,11 +32,6 @@ impl RuntimeKind {
         }
     }
 
-    /// Whether several running sandboxes can have one volume, which takes a kernel that they share.
-    pub fn shares_volumes(self) -> bool {
-        self == Self::Container
-    }
-
     pub fn title(self) -> &'static str {
         match self {
             Self::Container => "Containers",
@@ -46,12 +41,12 @@ impl RuntimeKind {
     }
 }
 
-words! {
+wire_enum! {
     pub enum RuntimeReadiness {
-        Ready = "ready",
+        Ready,
         /// The server is finding out whether it works here.
-        Checking = "checking",
-        Unavailable = "unavailable",
+        Checking,
+        Unavailable,
     }
 }
 

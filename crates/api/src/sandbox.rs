@@ -6,14 +6,14 @@ const GIB: u64 = 1 << 30;
 /// For an ephemeral sandbox that is given no limit of its own.
 pub const EPHEMERAL_IDLE_SECONDS: u32 = 30 * 60;
 
-words! {
+wire_enum! {
     #[derive(Default)]
     pub enum Size {
-        Small = "small",
+        Small,
         #[default]
-        Default = "default",
-        Large = "large",
-        Xlarge = "xlarge",
+        Default,
+        Large,
+        Xlarge,
     }
 }
 
@@ -41,16 +41,16 @@ impl Size {
     }
 }
 
-words! {
+wire_enum! {
     pub enum Status {
-        Creating = "creating",
-        Starting = "starting",
-        Running = "running",
-        Stopping = "stopping",
-        Stopped = "stopped",
-        Deleting = "deleting",
-        Deleted = "deleted",
-        Failed = "failed",
+        Creating,
+        Starting,
+        Running,
+        Stopping,
+        Stopped,
+        Deleting,
+        Deleted,
+        Failed,
     }
 }
 
@@ -61,28 +61,28 @@ impl Status {
     }
 }
 
-words! {
+wire_enum! {
     pub enum DesiredState {
-        Running = "running",
-        Stopped = "stopped",
-        Deleted = "deleted",
+        Running,
+        Stopped,
+        Deleted,
     }
 }
 
-words! {
+wire_enum! {
     pub enum OriginKind {
-        Fork = "fork",
-        Template = "template",
+        Fork,
+        Template,
     }
 }
 
-words! {
+wire_enum! {
     #[derive(Default)]
     pub enum SandboxOrder {
         #[default]
-        Newest = "newest",
-        Oldest = "oldest",
-        Name = "name",
+        Newest,
+        Oldest,
+        Name,
     }
 }
 

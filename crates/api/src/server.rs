@@ -1,11 +1,11 @@
 use crate::Timestamp;
 
-words! {
+wire_enum! {
     pub enum CheckStatus {
-        Ok = "ok",
+        Ok,
         /// pols works, with a drawback.
-        Warn = "warn",
-        Fail = "fail",
+        Warn,
+        Fail,
     }
 }
 

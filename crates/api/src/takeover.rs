@@ -2,15 +2,15 @@
 
 use crate::{HelpId, SandboxId, Timestamp};
 
-words! {
+wire_enum! {
     pub enum HelpStatus {
-        Waiting = "waiting",
+        Waiting,
         /// A person has taken control.
-        Helping = "helping",
-        Done = "done",
-        Declined = "declined",
+        Helping,
+        Done,
+        Declined,
         /// It was withdrawn or replaced, or its sandbox stopped.
-        Cancelled = "cancelled",
+        Cancelled,
     }
 }
 

@@ -6,6 +6,7 @@ use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 /// A moment, to the millisecond. On the wire it is RFC 3339 in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String, format = DateTime))]
+#[cfg_attr(feature = "sql", derive(sqlx::Type), sqlx(transparent))]
 pub struct Timestamp(i64);
 
 /// The end of the year 9999, after which RFC 3339 has no spelling.

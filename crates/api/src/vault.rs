@@ -23,37 +23,37 @@ pub fn pasted_value(text: &str) -> &str {
     text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text)
 }
 
-words! {
+wire_enum! {
     /// What an import does with `NAME=` where the vault has a value for that name.
     pub enum EmptyValues {
-        Skip = "skip",
-        Overwrite = "overwrite",
+        Skip,
+        Overwrite,
     }
 }
 
-words! {
+wire_enum! {
     #[derive(Default)]
     pub enum SecretKind {
         /// An environment variable of every command, terminal and SSH login.
         #[default]
-        Env = "env",
+        Env,
         /// A file that is kept in the sandbox's memory.
-        File = "file",
+        File,
         /// A variable that holds only a placeholder. The gateway swaps it for the value in the
         /// headers of HTTPS requests to the entry's hosts.
-        Bound = "bound",
+        Bound,
     }
 }
 
-words! {
+wire_enum! {
     /// Who may attach an entry. All but `personal` belong to the org, and its admins manage them.
     #[derive(Default)]
     pub enum SecretAccess {
         #[default]
-        Personal = "personal",
-        Members = "members",
+        Personal,
+        Members,
         /// Admins, and the members named in `allowed_users`.
-        Restricted = "restricted",
+        Restricted,
     }
 }
 

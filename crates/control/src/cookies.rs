@@ -2,9 +2,9 @@
 
 use cookie::{Cookie, SameSite, time::Duration};
 use http::{HeaderMap, header::COOKIE};
-use pols_api::{ErrorCode, LinkId, Timestamp, limits};
+use pols_api::{LinkId, Timestamp, limits};
 
-use crate::{Actor, Control, Credential, Error, LoginToken, Result, Site};
+use crate::Site;
 
 const HOST_PREFIX: &str = "__Host-";
 const OUR_PREFIX: &str = "pols_";
@@ -15,9 +15,18 @@ const SSO: &str = "sso";
 /// A link's cookie outlives the link by this much, so that its page can say that it expired.
 const LINK_GRACE_SECONDS: u64 = 24 * 3600;
 
+pub struct LoginToken {
+    pub secret: String,
+    pub expires_at: Timestamp,
+}
+
 /// The value of a Set-Cookie header, as for the rest of these.
 pub fn login(site: &Site, token: &LoginToken) -> String {
     set(site, LOGIN, &token.secret, seconds_until(token.expires_at))
+}
+
+pub(crate) fn login_secret(site: &Site, headers: &HeaderMap) -> Option<String> {
+    get(site, headers, LOGIN)
 }
 
 pub fn forget_login(site: &Site) -> String {
@@ -57,23 +66,6 @@ pub fn is_ours(pair: &[u8]) -> bool {
     name.strip_prefix(HOST_PREFIX.as_bytes()).unwrap_or(name).starts_with(OUR_PREFIX.as_bytes())
 }
 
-impl Control {
-    pub async fn console_actor(&self, headers: &HeaderMap) -> Result<Actor> {
-        match get(&self.site, headers, LOGIN) {
-            Some(secret) => self.authenticate(Credential::Login(&secret)).await,
-            None => Err(Error::new(ErrorCode::Unauthenticated, "Log in to continue.")),
-        }
-    }
-
-    /// The holder of `link` if one is named, and otherwise whoever is logged in.
-    pub async fn browser_actor(&self, headers: &HeaderMap, link: Option<&LinkId>) -> Result<Actor> {
-        match link {
-            Some(link) => self.link_actor(headers, link).await,
-            None => self.console_actor(headers).await,
-        }
-    }
-}
-
 fn seconds_until(moment: Timestamp) -> u64 {
     moment.since(Timestamp::now()).as_secs()
 }
@@ -89,7 +81,7 @@ fn set(site: &Site, name: &str, value: &str, seconds: u64) -> String {
         .http_only(true)
         .secure(site.is_https())
         .same_site(SameSite::Lax)
-        .max_age(Duration::seconds(crate::store::signed(seconds)))
+        .max_age(Duration::seconds(i64::try_from(seconds).unwrap_or(i64::MAX)))
         .to_string()
 }
 

@@ -106,7 +106,7 @@ impl Site {
         format!("{}://{address}.{}{port}", self.url.scheme(), self.ports_domain)
     }
 
-    pub(crate) fn websocket_origin(&self) -> String {
+    pub fn websocket_origin(&self) -> String {
         self.origin.replacen("http", "ws", 1)
     }
 

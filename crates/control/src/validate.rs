@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pols_api::{SandboxId, TemplateId, Timestamp, VolumeId, WindowSize, limits};
+use pols_api::{
+    SandboxId, TemplateId, Timestamp, VolumeId, WindowSize, limits,
+    text::{is_unsafe_to_show, quoted},
+};
 
 use crate::{Error, Result};
 
@@ -32,15 +35,10 @@ pub(crate) fn name(name: &str) -> Result<()> {
     )))
 }
 
-/// Controls, and what turns round the text that follows it. Right-to-left text needs neither.
-pub(crate) fn disturbs(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 /// One line of free text, without the space around it.
 pub(crate) fn label<'a>(what: &str, text: &'a str) -> Result<&'a str> {
     let text = text.trim();
-    if text.is_empty() || text.chars().count() > limits::LABEL_CHARS || text.contains(disturbs) {
+    if text.is_empty() || text.chars().count() > limits::LABEL_CHARS || text.contains(is_unsafe_to_show) {
         return Err(Error::invalid(format!(
             "{what} must be one line of 1 to {} characters, with no control characters.",
             limits::LABEL_CHARS
@@ -142,22 +140,6 @@ pub(crate) fn window(size: WindowSize) -> pols_channel::proto::WindowSize {
     pols_channel::proto::WindowSize { cols: side(size.cols), rows: side(size.rows) }
 }
 
-/// Someone's text, fit to stand in a message.
-pub(crate) fn quoted(text: &str) -> String {
-    format!("{:?}", shortened(text, 60))
-}
-
-/// At most `max_chars` characters on one line.
-pub(crate) fn shortened(text: &str, max_chars: usize) -> String {
-    let mut chars = text.chars().map(|c| if disturbs(c) { ' ' } else { c });
-    let mut short: String = chars.by_ref().take(max_chars).collect();
-    if chars.next().is_some() {
-        short.pop();
-        short.push('…');
-    }
-    short
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -190,11 +172,5 @@ mod tests {
         }
         assert!(one("A", "\0").is_err());
         assert!(one("A", &"x".repeat(limits::ENV_BYTES)).is_err());
-    }
-
-    #[test]
-    fn shortening_cuts_between_characters_and_drops_escapes() {
-        assert_eq!(shortened("日本語のテキスト", 4), "日本語…");
-        assert_eq!(shortened("a\x1b[2Jb", 6), "a [2Jb");
     }
 }

@@ -10,7 +10,8 @@ use std::{
 use anyhow::Context;
 use parking_lot::Mutex;
 use pols_api::{RuntimeKind, SandboxId};
-use pols_runtime::{Error, ErrorKind, Exit, MachineState, Network, Result, Runtime, RuntimeClient};
+use pols_driver::{Error, ErrorKind, Exit, MachineState, Network, Result, Runtime};
+use pols_runtime::RuntimeClient;
 use serde::Serialize;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -183,8 +184,8 @@ impl Agent {
         }
     }
 
-    fn local_disk(&self) -> pols_runtime::DiskSpec {
-        pols_runtime::DiskSpec { runtime: RuntimeKind::Container, ..self.orders.plan.disk.clone() }
+    fn local_disk(&self) -> pols_driver::DiskSpec {
+        pols_driver::DiskSpec { runtime: RuntimeKind::Container, ..self.orders.plan.disk.clone() }
     }
 
     async fn boot(&self, boot: &Boot) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::{io, net::IpAddr, time::Duration};
 
-use pols_runtime::{Error, ErrorKind, Result};
+use pols_driver::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 use tokio::{io::AsyncRead, net::TcpStream};
 use tokio_rustls::{TlsConnector, client::TlsStream};

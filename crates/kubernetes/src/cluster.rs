@@ -13,7 +13,8 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams, PostParams},
 };
 use parking_lot::Mutex;
-use pols_runtime::{Error, ErrorKind, Result, RuntimeClient, Turns};
+use pols_driver::{Error, ErrorKind, Result};
+use pols_runtime::{KeyedMutex, RuntimeClient};
 use tokio_rustls::TlsConnector;
 
 use crate::{
@@ -42,7 +43,7 @@ pub struct Cluster(Arc<Connected>);
 pub struct Connected {
     pub(crate) host: Arc<RuntimeClient>,
     pub(crate) watches: Watches,
-    pub(crate) turns: Turns,
+    pub(crate) locks: KeyedMutex,
     pub(crate) blueprints: Blueprints,
     pods: Api<Pod>,
     claims: Api<PersistentVolumeClaim>,
@@ -79,7 +80,7 @@ impl Cluster {
         let cluster = Self(Arc::new(Connected {
             host,
             watches: Watches::start(pods.clone(), claims.clone(), &selector),
-            turns: Turns::default(),
+            locks: KeyedMutex::default(),
             blueprints: Blueprints { settings, server: authority.fingerprint.clone() },
             pods,
             claims,

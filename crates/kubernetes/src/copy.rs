@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use kube::ResourceExt;
-use pols_runtime::{DiskSpec, Error, ErrorKind, Result, backup::DiskOwner};
+use pols_driver::{DiskSpec, Error, ErrorKind, Result};
+use pols_runtime::backup::DiskOwner;
 
 use crate::{
     Cluster,
@@ -26,7 +27,7 @@ impl Cluster {
     pub(crate) async fn copy(&self, owner: DiskOwner, source: &str, disk_bytes: Option<u64>) -> Result<()> {
         let (cluster, source) = (self.clone(), source.to_owned());
         let copy = async move {
-            let _turns = cluster.turns.take(&[owner.as_str(), &source]).await;
+            let _locked = cluster.locks.lock(&[owner.as_str(), &source]).await;
             let copied = cluster.fill(&owner, &source, disk_bytes).await;
             let removed = join_all([owner.as_str(), &source].map(|id| cluster.remove_copier(id))).await;
             removed.into_iter().fold(copied, Result::and)
@@ -101,7 +102,7 @@ impl Cluster {
                     let ended = self.pod(id).map(|pod| status::standing(&pod));
                     let cause = match ended {
                         Some(status::Standing::Ended(
-                            pols_runtime::Exit::Failed(cause) | pols_runtime::Exit::Evicted(cause),
+                            pols_driver::Exit::Failed(cause) | pols_driver::Exit::Evicted(cause),
                         )) => cause,
                         _ => error.message,
                     };
@@ -128,7 +129,7 @@ impl Cluster {
         for pod in self.watches.now(|seen| seen.pods.all()).iter().filter(|pod| !status::is_sandbox(pod)) {
             let name = pod.name_any();
             let id = name.trim_start_matches("pols-");
-            let _turn = self.turns.take(&[id]).await;
+            let _locked = self.locks.lock(&[id]).await;
             if let Err(error) = self.remove_copier(id).await {
                 tracing::warn!("cannot remove the Pod {name}: {error}");
             }

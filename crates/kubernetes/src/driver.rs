@@ -7,10 +7,11 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
-use pols_runtime::{
-    ByteStream, DiskSpec, Error, ErrorKind, Exit, Limits, MachineState, Network, Result, Runtime, Source,
-    Usage, VolumeMount, backup::DiskOwner,
+use pols_driver::{
+    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, Exit, Limits, MachineState, Network, Result,
+    Runtime, Source, Usage, VolumeMount,
 };
+use pols_runtime::backup::DiskOwner;
 
 use crate::{
     Cluster,
@@ -52,7 +53,7 @@ impl Cluster {
     }
 
     async fn remove(&self, owner: DiskOwner) -> Result<()> {
-        let _turn = self.turns.take(&[owner.as_str()]).await;
+        let _locked = self.locks.lock(&[owner.as_str()]).await;
         self.remove_claim(owner.as_str()).await?;
         self.host.pin_image(owner, None).await
     }
@@ -65,8 +66,12 @@ fn ending(error: Error) -> Error {
 
 #[async_trait]
 impl Runtime for Cluster {
+    fn capabilities(&self, _: RuntimeKind) -> Capabilities {
+        Capabilities { shares_volumes: false, boot_memory_bytes: None, boot_timeout: Duration::from_secs(60) }
+    }
+
     async fn create(&self, id: &SandboxId, disk: &DiskSpec) -> Result<()> {
-        let _turn = self.turns.take(&[id.as_str()]).await;
+        let _locked = self.locks.lock(&[id.as_str()]).await;
         self.host.pin_image(DiskOwner::Sandbox(id.clone()), Some(&disk.image_digest)).await?;
         self.make_claim(id.as_str(), &Content::Blank(disk.clone()), None).await
     }
@@ -81,7 +86,7 @@ impl Runtime for Cluster {
 
     async fn start(&self, id: &SandboxId, limits: &Limits, mounts: &[VolumeMount]) -> Result<()> {
         let ids: Vec<&str> = mounts.iter().map(|mount| mount.volume.as_str()).chain([id.as_str()]).collect();
-        let _turns = self.turns.take(&ids).await;
+        let _locked = self.locks.lock(&ids).await;
         let (claim, content) = self.existing_claim(id.as_str()).await?;
         if self.running_pod(id.as_str()).is_some() {
             return Ok(());
@@ -107,7 +112,7 @@ impl Runtime for Cluster {
     }
 
     async fn stop(&self, id: &SandboxId) -> Result<()> {
-        let _turn = self.turns.take(&[id.as_str()]).await;
+        let _locked = self.locks.lock(&[id.as_str()]).await;
         self.remove_pod(id.as_str(), None).await
     }
 

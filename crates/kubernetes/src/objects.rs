@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use kube::ResourceExt;
-use pols_runtime::DiskSpec;
+use pols_driver::DiskSpec;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

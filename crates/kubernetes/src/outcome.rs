@@ -1,6 +1,6 @@
 //! What the API server's answer to a write means.
 
-use pols_runtime::{Error, ErrorKind, Result};
+use pols_driver::{Error, ErrorKind, Result};
 
 pub const ALREADY_EXISTS: &str = "AlreadyExists";
 pub const NOT_FOUND: &str = "NotFound";

@@ -6,7 +6,8 @@
 use std::{io, time::Duration};
 
 use pols_api::VolumeId;
-use pols_runtime::{DiskSpec, Limits, VolumeMount, image::SavedImage};
+use pols_driver::{DiskSpec, Limits, VolumeMount};
+use pols_runtime::image::SavedImage;
 use rustix::net::sockopt;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{

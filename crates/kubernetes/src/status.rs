@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{ContainerState, Pod, PodCondition};
 use kube::ResourceExt;
-use pols_runtime::Exit;
+use pols_driver::Exit;
 
 use crate::objects::SANDBOX_LABEL;
 

@@ -11,7 +11,7 @@ use kube::{
         watcher::{self, Event},
     },
 };
-use pols_runtime::{Error, ErrorKind, Exit, Result};
+use pols_driver::{Error, ErrorKind, Exit, Result};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch::{Receiver, Sender};
 

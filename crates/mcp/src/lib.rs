@@ -2,11 +2,12 @@
 //! whichever transport carries it.
 
 mod call;
+mod compat;
 mod content;
-mod embedenv;
+
 #[cfg(feature = "local")]
 pub mod local;
-mod microsandbox;
+
 mod page_text;
 mod pols;
 mod presence;

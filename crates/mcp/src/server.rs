@@ -22,7 +22,8 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{
     call::{Call, Failure},
-    embedenv, microsandbox, pols,
+    compat::{embedenv, microsandbox},
+    pols,
     presence::Presence,
     tool::Tool,
 };

@@ -6,7 +6,7 @@ use pols_api::{Check, CheckStatus};
 use rustix::mount::FsOpenFlags;
 
 use crate::{
-    Config,
+    Config, VmSupport,
     disk::{LOOP_CONTROL, Space},
     image::Store,
     local::{
@@ -14,7 +14,7 @@ use crate::{
         reaper,
     },
     support::{GIB, Tool, gib, read_number, read_text},
-    vm::{Hypervisor, Support},
+    vm::Hypervisor,
 };
 
 /// The first kernel that can put an overlay on idmapped layers.
@@ -104,13 +104,13 @@ fn network() -> Finding {
 fn virtual_machines(config: &Config) -> Finding {
     let store = is_root().then(|| Store::existing(&config.image_dir)).flatten();
     match Hypervisor::known_support_in(store.as_ref(), config.allow_emulation) {
-        Some(Support::Kvm) => ok("a guest booted with KVM, so `--runtime vm` is recommended"),
-        Some(Support::Emulated(reason)) => warn(
+        Some(VmSupport::Kvm) => ok("a guest booted with KVM, so `--runtime vm` is recommended"),
+        Some(VmSupport::Emulated(reason)) => warn(
             format!("they are emulated, slowly, as {reason}"),
             "use emulation only for tests: QEMU does not count it as a security boundary",
         ),
-        Some(Support::Unavailable(reason)) => ok(format!("not offered, as {reason}")),
-        Some(Support::Checking) | None => {
+        Some(VmSupport::Unavailable(reason)) => ok(format!("not offered, as {reason}")),
+        Some(VmSupport::Checking) | None => {
             ok("KVM is present but untried; `pols-server image build --vm` tries it")
         }
     }

@@ -21,13 +21,13 @@ pub fn routes() -> Routes {
 /// Who this key acts as
 #[utoipa::path(get, path = "/me", tag = "account", responses((status = 200, description = "The caller", body = Identity)))]
 async fn get_identity(Caller(control, actor): Caller) -> Result<Json<Identity>> {
-    Ok(Json(control.identity(&actor).await?))
+    Ok(Json(control.accounts.identity(&actor).await?))
 }
 
 /// Revoke this key, and the links that it made
 #[utoipa::path(delete, path = "/keys/current", tag = "account", responses((status = 204, description = "Revoked")))]
 async fn revoke_current_key(Caller(control, actor): Caller) -> Result<StatusCode> {
-    control.log_out(&actor).await?;
+    control.accounts.log_out(&actor).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -39,7 +39,7 @@ async fn start_device_login(
     Extension(ClientAddress(from)): Extension<ClientAddress>,
     Json(request): Json<StartDeviceLogin>,
 ) -> Result<(StatusCode, Json<DeviceLogin>)> {
-    Ok((StatusCode::CREATED, Json(control.start_device_login(&request.client_name, from)?)))
+    Ok((StatusCode::CREATED, Json(control.keys.start_device_login(&request.client_name, from)?)))
 }
 
 /// Collect the key, once it is confirmed
@@ -49,5 +49,5 @@ async fn collect_device_login(
     State(control): State<Control>,
     Json(request): Json<CollectDeviceLogin>,
 ) -> Result<Json<DeviceLoginOutcome>> {
-    Ok(Json(control.collect_device_login(&request.device_code).await?))
+    Ok(Json(control.keys.collect_device_login(&request.device_code).await?))
 }

@@ -22,14 +22,14 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/tool-policy", tag = "agents",
     responses((status = 200, description = "The org's and its own", body = ToolPolicy)))]
 async fn get_tool_policy(Caller(control, actor): Caller) -> Result<Json<ToolPolicy>> {
-    Ok(Json(control.tool_policy(&actor).await?))
+    Ok(Json(control.policies.tool_policy(&actor).await?))
 }
 
 /// List this key's calls that wait for a person
 #[utoipa::path(get, path = "/approvals", tag = "agents",
     responses((status = 200, description = "Oldest first", body = Page<Approval>)))]
 async fn list_approvals(Caller(control, actor): Caller) -> Result<Json<Page<Approval>>> {
-    Ok(Json(Page::whole(control.list_approvals(&actor)?)))
+    Ok(Json(Page::whole(control.policies.list_approvals(&actor).await?)))
 }
 
 /// Get an approval, or wait for its answer
@@ -40,16 +40,16 @@ async fn list_approvals(Caller(control, actor): Caller) -> Result<Json<Page<Appr
 async fn get_approval(
     Caller(control, actor): Caller,
     Path(approval): Path<ApprovalId>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
 ) -> Result<Json<Approval>> {
-    Ok(Json(control.get_approval(&actor, &approval, patience).await?))
+    Ok(Json(control.policies.get_approval(&actor, &approval, wait).await?))
 }
 
 /// List the org's connected MCP clients
 #[utoipa::path(get, path = "/mcp-clients", tag = "agents",
     responses((status = 200, description = "In the order in which they connected", body = Page<McpClient>)))]
 async fn list_mcp_clients(Caller(control, actor): Caller) -> Result<Json<Page<McpClient>>> {
-    Ok(Json(Page::whole(control.list_mcp_clients(&actor).await?)))
+    Ok(Json(Page::whole(control.mcp_clients.list_mcp_clients(&actor).await?)))
 }
 
 /// Say that an MCP client uses this key, as `pols mcp` does
@@ -59,6 +59,6 @@ async fn report_mcp_client(
     Caller(control, actor): Caller,
     Json(report): Json<McpClientReport>,
 ) -> Result<StatusCode> {
-    control.report_mcp_client(&actor, report)?;
+    control.mcp_clients.report_mcp_client(&actor, report).await?;
     Ok(StatusCode::NO_CONTENT)
 }

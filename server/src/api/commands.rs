@@ -27,7 +27,7 @@ async fn exec(
     Path(sb): Path<String>,
     Json(request): Json<ExecRequest>,
 ) -> Result<Json<ExecResult>> {
-    Ok(Json(control.exec(&actor, &sb, request).await?))
+    Ok(Json(control.commands.exec(&actor, &sb, request).await?))
 }
 
 /// Run a command over a WebSocket
@@ -40,7 +40,7 @@ async fn exec_stream(
     Path(sb): Path<String>,
     Upgrade(upgrade): Upgrade,
 ) -> Result<Response> {
-    let sandbox = control.get_sandbox(&actor, &sb).await?;
+    let sandbox = control.sandboxes.get_sandbox(&actor, &sb).await?;
     Ok(upgrade.on_upgrade(move |socket| sockets::exec::run(socket, control, actor, sandbox.id)))
 }
 
@@ -51,7 +51,7 @@ async fn list_commands(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
 ) -> Result<Json<Page<Command>>> {
-    Ok(Json(Page::whole(control.list_commands(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.commands.list_commands(&actor, &sb).await?)))
 }
 
 /// Start a command in the background
@@ -64,7 +64,7 @@ async fn start_command(
     Path(sb): Path<String>,
     Json(request): Json<ExecRequest>,
 ) -> Result<(StatusCode, Json<Command>)> {
-    Ok((StatusCode::CREATED, Json(control.start_command(&actor, &sb, request).await?)))
+    Ok((StatusCode::CREATED, Json(control.commands.start_command(&actor, &sb, request).await?)))
 }
 
 /// Poll a background command's state and output
@@ -75,7 +75,7 @@ async fn poll_command(
     Path((sb, command)): Path<(String, CommandId)>,
     Query(query): Query<CommandQuery>,
 ) -> Result<Json<CommandOutput>> {
-    Ok(Json(control.poll_command(&actor, &sb, &command, query).await?))
+    Ok(Json(control.commands.poll_command(&actor, &sb, &command, query).await?))
 }
 
 /// Kill a background command and all that it started
@@ -85,5 +85,5 @@ async fn kill_command(
     Caller(control, actor): Caller,
     Path((sb, command)): Path<(String, CommandId)>,
 ) -> Result<Json<Command>> {
-    Ok(Json(control.kill_command(&actor, &sb, &command).await?))
+    Ok(Json(control.commands.kill_command(&actor, &sb, &command).await?))
 }

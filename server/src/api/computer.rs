@@ -23,7 +23,7 @@ async fn take_screenshot(
     Query(query): Query<ScreenshotQuery>,
 ) -> Result<Response> {
     let format = query.format.unwrap_or_default();
-    Ok(download::inert(format.media_type(), control.screenshot(&actor, &sb, query).await?))
+    Ok(download::inert(format.media_type(), control.desktops.screenshot(&actor, &sb, query).await?))
 }
 
 /// Click, drag, type, press keys or scroll
@@ -34,7 +34,7 @@ async fn send_input(
     Path(sb): Path<String>,
     Json(action): Json<ComputerAction>,
 ) -> Result<StatusCode> {
-    control.act(&actor, &sb, action).await?;
+    control.desktops.act(&actor, &sb, action).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -42,5 +42,5 @@ async fn send_input(
 #[utoipa::path(post, path = "/sandboxes/{sb}/computer/devtools", tag = "computer",
     responses((status = 200, description = "The address", body = DevTools)))]
 async fn open_devtools(Caller(control, actor): Caller, Path(sb): Path<String>) -> Result<Json<DevTools>> {
-    Ok(Json(control.open_devtools(&actor, &sb).await?))
+    Ok(Json(control.desktops.open_devtools(&actor, &sb).await?))
 }

@@ -18,7 +18,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/sandboxes/{sb}/egress", tag = "egress",
     responses((status = 200, description = "Its policy and its org's ceiling", body = SandboxEgress)))]
 async fn get_egress(Caller(control, actor): Caller, Path(sb): Path<String>) -> Result<Json<SandboxEgress>> {
-    Ok(Json(control.egress(&actor, &sb).await?))
+    Ok(Json(control.egress.egress(&actor, &sb).await?))
 }
 
 /// Change a sandbox's policy, and close the connections that it no longer allows
@@ -29,7 +29,7 @@ async fn set_egress(
     Path(sb): Path<String>,
     Json(request): Json<SetEgress>,
 ) -> Result<Json<SandboxEgress>> {
-    Ok(Json(control.set_egress(&actor, &sb, request.policy, None).await?))
+    Ok(Json(control.egress.set_egress(&actor, &sb, request.policy, None).await?))
 }
 
 /// List a sandbox's open and recent outgoing connections
@@ -39,11 +39,11 @@ async fn list_connections(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
 ) -> Result<Json<Page<EgressConnection>>> {
-    Ok(Json(Page::whole(control.list_connections(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.egress.list_connections(&actor, &sb).await?)))
 }
 
 /// The org's default policy and ceiling, which an admin sets in the console
 #[utoipa::path(get, path = "/org/egress", tag = "egress", responses((status = 200, description = "Both", body = OrgEgress)))]
 async fn get_org_egress(Caller(control, actor): Caller) -> Result<Json<OrgEgress>> {
-    Ok(Json(control.org_egress(&actor).await?))
+    Ok(Json(control.egress.org_egress(&actor).await?))
 }

@@ -7,11 +7,11 @@ use axum::{
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header, request::Parts};
 use pols_api::{ErrorCode, Wait, limits};
-use pols_control::{Actor, Control, Credential, Patience};
+use pols_control::{Actor, Control, Credential, WaitTime};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    front::header_text,
+    host_router::header_text,
     problem::{Refusal, Result},
 };
 
@@ -29,7 +29,7 @@ impl FromRequestParts<Control> for Caller {
             let detail = "Send an API key as `Authorization: Bearer KEY`. Run `pols login`, or make one on the Account page.";
             Refusal::new(ErrorCode::Unauthenticated, detail)
         })?;
-        Ok(Self(control.clone(), control.authenticate(Credential::Key(key)).await?))
+        Ok(Self(control.clone(), control.authz.authenticate(Credential::Key(key)).await?))
     }
 }
 
@@ -117,14 +117,14 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 }
 
 /// The `wait_seconds` of the query.
-pub struct Waiting(pub Patience);
+pub struct Waiting(pub WaitTime);
 
 impl<S: Sync> FromRequestParts<S> for Waiting {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let Query::<Wait>(wait) = Query::from_request_parts(parts, state).await?;
-        Ok(Self(Patience::new(wait.wait_seconds)?))
+        Ok(Self(WaitTime::new(wait.wait_seconds)?))
     }
 }
 
@@ -140,7 +140,7 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let key = parts.headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned)).transpose();
-        key.map(Self).map_err(|_| Refusal::invalid("Idempotency-Key must be ASCII. A UUID does well."))
+        key.map(Self).map_err(|_| Refusal::invalid("Idempotency-Key must be ASCII. Use a UUID."))
     }
 }
 

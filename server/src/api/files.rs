@@ -47,7 +47,7 @@ async fn list_files(
     Path(sb): Path<String>,
     Query(request): Query<ListFiles>,
 ) -> Result<Json<FilePage>> {
-    Ok(Json(control.list_files(&actor, &sb, request).await?))
+    Ok(Json(control.files.list_files(&actor, &sb, request).await?))
 }
 
 /// Remove a file, a link or a folder
@@ -60,7 +60,7 @@ async fn remove_file(
     Path(sb): Path<String>,
     Query(request): Query<RemoveFile>,
 ) -> Result<StatusCode> {
-    control.remove_file(&actor, &sb, request).await?;
+    control.files.remove_file(&actor, &sb, request).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -72,7 +72,7 @@ async fn stat_file(
     Path(sb): Path<String>,
     Query(request): Query<StatFile>,
 ) -> Result<Json<FileInfo>> {
-    Ok(Json(control.stat_file(&actor, &sb, request).await?))
+    Ok(Json(control.files.stat_file(&actor, &sb, request).await?))
 }
 
 /// Download a regular file
@@ -83,7 +83,7 @@ async fn read_file(
     Path(sb): Path<String>,
     Query(request): Query<ReadFile>,
 ) -> Result<Response> {
-    let (info, bytes) = control.read_file(&actor, &sb, request).await?;
+    let (info, bytes) = control.files.read_file(&actor, &sb, request).await?;
     Ok(download::attachment(&info.name, download::OPAQUE, FileContent(Body::from_stream(bytes))))
 }
 
@@ -99,7 +99,7 @@ async fn write_file(
     Query(request): Query<WriteFile>,
     content: Body,
 ) -> Result<Json<FileInfo>> {
-    Ok(Json(control.write_file(&actor, &sb, request, content.into_data_stream()).await?))
+    Ok(Json(control.files.write_file(&actor, &sb, request, content.into_data_stream()).await?))
 }
 
 /// Make a folder
@@ -110,7 +110,7 @@ async fn make_directory(
     Path(sb): Path<String>,
     Json(request): Json<MakeDirectory>,
 ) -> Result<Json<FileInfo>> {
-    Ok(Json(control.make_directory(&actor, &sb, request).await?))
+    Ok(Json(control.files.make_directory(&actor, &sb, request).await?))
 }
 
 /// Make a symbolic link
@@ -121,7 +121,7 @@ async fn make_symlink(
     Path(sb): Path<String>,
     Json(request): Json<MakeSymlink>,
 ) -> Result<Json<FileInfo>> {
-    Ok(Json(control.make_symlink(&actor, &sb, request).await?))
+    Ok(Json(control.files.make_symlink(&actor, &sb, request).await?))
 }
 
 /// Move or rename
@@ -132,5 +132,5 @@ async fn move_file(
     Path(sb): Path<String>,
     Json(request): Json<MoveFile>,
 ) -> Result<Json<FileInfo>> {
-    Ok(Json(control.move_file(&actor, &sb, request).await?))
+    Ok(Json(control.files.move_file(&actor, &sb, request).await?))
 }

@@ -20,7 +20,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/sandboxes/{sb}/links", tag = "links",
     responses((status = 200, description = "Newest first", body = Page<Link>)))]
 async fn list_links(Caller(control, actor): Caller, Path(sb): Path<String>) -> Result<Json<Page<Link>>> {
-    Ok(Json(Page::whole(control.list_links(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.links.list_links(&actor, &sb).await?)))
 }
 
 /// Make a link that opens part of a sandbox
@@ -31,7 +31,7 @@ async fn create_link(
     Path(sb): Path<String>,
     Json(request): Json<CreateLink>,
 ) -> Result<(StatusCode, Json<Link>)> {
-    Ok((StatusCode::CREATED, Json(control.create_link(&actor, &sb, request).await?)))
+    Ok((StatusCode::CREATED, Json(control.links.create_link(&actor, &sb, request).await?)))
 }
 
 /// Choose the ports that a link opens
@@ -42,13 +42,13 @@ async fn update_link(
     Path(link): Path<LinkId>,
     Json(request): Json<UpdateLink>,
 ) -> Result<Json<Link>> {
-    Ok(Json(control.update_link(&actor, &link, request).await?))
+    Ok(Json(control.links.update_link(&actor, &link, request).await?))
 }
 
 /// Revoke a link and close its connections
 #[utoipa::path(delete, path = "/links/{link}", tag = "links", responses((status = 204, description = "Revoked")))]
 async fn revoke_link(Caller(control, actor): Caller, Path(link): Path<LinkId>) -> Result<StatusCode> {
-    control.revoke_link(&actor, &link).await?;
+    control.links.revoke_link(&actor, &link).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -56,7 +56,7 @@ async fn revoke_link(Caller(control, actor): Caller, Path(link): Path<LinkId>) -
 #[utoipa::path(get, path = "/sandboxes/{sb}/viewers", tag = "links",
     responses((status = 200, description = "In the order in which they came", body = Page<Viewer>)))]
 async fn list_viewers(Caller(control, actor): Caller, Path(sb): Path<String>) -> Result<Json<Page<Viewer>>> {
-    Ok(Json(Page::whole(control.list_viewers(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.viewers.list_viewers(&actor, &sb).await?)))
 }
 
 /// Remove one holder from their link, and close their connections
@@ -65,6 +65,6 @@ async fn remove_viewer(
     Caller(control, actor): Caller,
     Path((sb, viewer)): Path<(String, ViewerId)>,
 ) -> Result<StatusCode> {
-    control.remove_viewer(&actor, &sb, &viewer).await?;
+    control.viewers.remove_viewer(&actor, &sb, &viewer).await?;
     Ok(StatusCode::NO_CONTENT)
 }

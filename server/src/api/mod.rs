@@ -25,7 +25,6 @@ mod terminals;
 mod tunnels;
 mod unknown_input;
 mod vault;
-mod workspaces;
 
 use std::sync::LazyLock;
 
@@ -40,7 +39,7 @@ use crate::problem::Refusal;
 pub const PREFIX: &str = "/api/v1";
 const DOCUMENT: &str = "/openapi.json";
 
-type Routes = OpenApiRouter<Control>;
+pub type Routes = OpenApiRouter<Control>;
 
 fn routes() -> Routes {
     let nouns = [
@@ -63,7 +62,7 @@ fn routes() -> Routes {
         recordings::routes(),
         takeover::routes(),
         agents::routes(),
-        workspaces::routes(),
+        crate::compat::embedenv::routes(),
         server::routes(),
     ];
     nouns.into_iter().fold(Routes::new(), Routes::merge)

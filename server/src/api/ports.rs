@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/sandboxes/{sb}/ports", tag = "ports",
     responses((status = 200, description = "By number", body = Page<Port>)))]
 async fn list_ports(Caller(control, actor): Caller, Path(sb): Path<String>) -> Result<Json<Page<Port>>> {
-    Ok(Json(Page::whole(control.list_ports(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.ports.list_ports(&actor, &sb).await?)))
 }
 
 /// Publish a port on an origin of its own, or change who may use it
@@ -30,7 +30,7 @@ async fn publish_port(
     Path(sb): Path<String>,
     Json(request): Json<PublishPort>,
 ) -> Result<Json<Port>> {
-    Ok(Json(control.publish_port(&actor, &sb, request).await?))
+    Ok(Json(control.ports.publish_port(&actor, &sb, request).await?))
 }
 
 /// Unpublish a port and close its connections
@@ -39,7 +39,7 @@ async fn unpublish_port(
     Caller(control, actor): Caller,
     Path((sb, port)): Path<(String, u16)>,
 ) -> Result<StatusCode> {
-    control.unpublish_port(&actor, &sb, port).await?;
+    control.ports.unpublish_port(&actor, &sb, port).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -50,5 +50,5 @@ async fn list_listeners(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
 ) -> Result<Json<Page<Listener>>> {
-    Ok(Json(Page::whole(control.list_listeners(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.ports.list_listeners(&actor, &sb).await?)))
 }

@@ -24,7 +24,7 @@ async fn list_recordings(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
 ) -> Result<Json<Page<Recording>>> {
-    Ok(Json(Page::whole(control.list_recordings(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.recordings.list_recordings(&actor, &sb).await?)))
 }
 
 /// Download a terminal's recording
@@ -34,7 +34,7 @@ async fn get_recorded_terminal(
     Caller(control, actor): Caller,
     Path((sb, recording)): Path<(String, String)>,
 ) -> Result<Response> {
-    Ok(download::cast(&recording, control.recorded_terminal(&actor, &sb, &recording).await?))
+    Ok(download::cast(&recording, control.recordings.recorded_terminal(&actor, &sb, &recording).await?))
 }
 
 /// The desktop as it was at a moment
@@ -48,12 +48,12 @@ async fn get_recorded_frame(
     Path(sb): Path<String>,
     Query(query): Query<FrameQuery>,
 ) -> Result<Response> {
-    Ok(download::frame(control.recorded_frame(&actor, &sb, query.at).await?))
+    Ok(download::frame(control.recordings.recorded_frame(&actor, &sb, query.at).await?))
 }
 
 /// Whether the org records, and how much it keeps
 #[utoipa::path(get, path = "/org/recording", tag = "recordings",
     responses((status = 200, description = "Its settings and use", body = RecordingStatus)))]
 async fn get_recording_status(Caller(control, actor): Caller) -> Result<Json<RecordingStatus>> {
-    Ok(Json(control.recording_status(&actor).await?))
+    Ok(Json(control.recordings.recording_status(&actor).await?))
 }

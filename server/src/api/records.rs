@@ -25,7 +25,7 @@ pub fn routes() -> Routes {
 /// CPU, memory and disk, summed over the org's running sandboxes
 #[utoipa::path(get, path = "/stats", tag = "records", responses((status = 200, description = "The totals", body = OrgStats)))]
 async fn get_org_stats(Caller(control, actor): Caller) -> Result<Json<OrgStats>> {
-    Ok(Json(control.org_stats(&actor).await?))
+    Ok(Json(control.stats.org_stats(&actor).await?))
 }
 
 /// A sandbox's CPU, memory and disk, now and over the last hour
@@ -35,7 +35,7 @@ async fn get_sandbox_stats(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
 ) -> Result<Json<SandboxStats>> {
-    Ok(Json(control.sandbox_stats(&actor, &sb).await?))
+    Ok(Json(control.stats.sandbox_stats(&actor, &sb).await?))
 }
 
 /// The timeline of the org or of one sandbox
@@ -45,7 +45,7 @@ async fn list_events(
     Caller(control, actor): Caller,
     Query(query): Query<EventQuery>,
 ) -> Result<Json<Page<Event>>> {
-    Ok(Json(control.list_events(&actor, query).await?))
+    Ok(Json(control.timeline.list_events(&actor, query).await?))
 }
 
 /// The same as a file, oldest first and without a limit
@@ -64,7 +64,7 @@ async fn export_events(
 /// Who did what and when stays. A command's start and end are erased together, and the redaction is recorded.
 #[utoipa::path(post, path = "/events/{event}/redact", tag = "records", responses((status = 204, description = "Erased")))]
 async fn redact_event(Caller(control, actor): Caller, Path(event): Path<u64>) -> Result<StatusCode> {
-    control.redact_event(&actor, event).await?;
+    control.timeline.redact_event(&actor, event).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -72,12 +72,12 @@ async fn redact_event(Caller(control, actor): Caller, Path(event): Path<u64>) ->
 #[utoipa::path(get, path = "/usage", tag = "records", params(UsageQuery),
     responses((status = 200, description = "By sandbox and by day", body = Usage)))]
 async fn get_usage(Caller(control, actor): Caller, Query(query): Query<UsageQuery>) -> Result<Json<Usage>> {
-    Ok(Json(control.usage(&actor, query).await?))
+    Ok(Json(control.metering.usage(&actor, query).await?))
 }
 
 /// The same as CSV
 #[utoipa::path(get, path = "/usage.csv", tag = "records", params(UsageQuery),
     responses((status = 200, description = "A row for each sandbox", body = String, content_type = "text/csv")))]
 async fn export_usage(Caller(control, actor): Caller, Query(query): Query<UsageQuery>) -> Result<Response> {
-    download::usage_csv(&control.usage(&actor, query).await?)
+    download::usage_csv(&control.metering.usage(&actor, query).await?)
 }

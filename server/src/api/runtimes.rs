@@ -15,7 +15,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/runtimes", tag = "runtimes",
     responses((status = 200, description = "The runtimes", body = Runtimes)))]
 async fn list_runtimes(Caller(control, actor): Caller) -> Result<Json<Runtimes>> {
-    Ok(Json(control.list_runtimes(&actor).await?))
+    Ok(Json(control.runtimes.list_runtimes(&actor).await?))
 }
 
 /// Choose what runs new sandboxes (operator only)
@@ -25,5 +25,5 @@ async fn choose_runtime(
     Caller(control, actor): Caller,
     Json(request): Json<ChooseRuntime>,
 ) -> Result<Json<Runtimes>> {
-    Ok(Json(control.choose_default_runtime(&actor, request.runtime).await?))
+    Ok(Json(control.runtimes.choose_default_runtime(&actor, request.runtime).await?))
 }

@@ -15,6 +15,7 @@ pub fn routes() -> Routes {
         .routes(routes!(fork_sandbox))
         .routes(routes!(stop_sandbox))
         .routes(routes!(resume_sandbox))
+        .routes(routes!(open_workspace))
 }
 
 /// List the org's sandboxes
@@ -24,7 +25,7 @@ async fn list_sandboxes(
     Caller(control, actor): Caller,
     Query(query): Query<SandboxQuery>,
 ) -> Result<Json<Page<Sandbox>>> {
-    Ok(Json(control.list_sandboxes(&actor, query).await?))
+    Ok(Json(control.sandboxes.list_sandboxes(&actor, query).await?))
 }
 
 /// Create a sandbox
@@ -33,12 +34,12 @@ async fn list_sandboxes(
     responses((status = 201, description = "The sandbox", body = Sandbox)))]
 async fn create_sandbox(
     Caller(control, actor): Caller,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
     IdempotencyKey(key): IdempotencyKey,
     Json(request): Json<CreateSandbox>,
 ) -> Result<(StatusCode, Json<Sandbox>)> {
-    let sandbox = control.create_sandbox(&actor, request, key.as_deref()).await?;
-    Ok((StatusCode::CREATED, Json(control.settled(&actor, sandbox, patience).await?)))
+    let sandbox = control.sandboxes.create_sandbox(&actor, request, key.as_deref()).await?;
+    Ok((StatusCode::CREATED, Json(control.sandboxes.settled(&actor, sandbox, wait).await?)))
 }
 
 /// Get a sandbox. A deleted one is found by its id.
@@ -47,10 +48,10 @@ async fn create_sandbox(
 async fn get_sandbox(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
 ) -> Result<Json<Sandbox>> {
-    let sandbox = control.get_sandbox(&actor, &sb).await?;
-    Ok(Json(control.settled(&actor, sandbox, patience).await?))
+    let sandbox = control.sandboxes.get_sandbox(&actor, &sb).await?;
+    Ok(Json(control.sandboxes.settled(&actor, sandbox, wait).await?))
 }
 
 /// Fork a running or stopped sandbox into a new running one
@@ -59,12 +60,12 @@ async fn get_sandbox(
 async fn fork_sandbox(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
     IdempotencyKey(key): IdempotencyKey,
     Json(request): Json<ForkSandbox>,
 ) -> Result<(StatusCode, Json<Sandbox>)> {
-    let fork = control.fork_sandbox(&actor, &sb, request, key.as_deref()).await?;
-    Ok((StatusCode::CREATED, Json(control.settled(&actor, fork, patience).await?)))
+    let fork = control.sandboxes.fork_sandbox(&actor, &sb, request, key.as_deref()).await?;
+    Ok((StatusCode::CREATED, Json(control.sandboxes.settled(&actor, fork, wait).await?)))
 }
 
 /// Change a sandbox's idle stop or maximum life
@@ -75,7 +76,7 @@ async fn update_sandbox(
     Path(sb): Path<String>,
     Json(request): Json<UpdateSandbox>,
 ) -> Result<Json<Sandbox>> {
-    Ok(Json(control.update_sandbox(&actor, &sb, request, None).await?))
+    Ok(Json(control.sandboxes.update_sandbox(&actor, &sb, request, None).await?))
 }
 
 /// Delete a sandbox and its disk
@@ -84,10 +85,10 @@ async fn update_sandbox(
 async fn delete_sandbox(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
 ) -> Result<Json<Sandbox>> {
-    let sandbox = control.delete_sandbox(&actor, &sb).await?;
-    Ok(Json(control.settled(&actor, sandbox, patience).await?))
+    let sandbox = control.sandboxes.delete_sandbox(&actor, &sb).await?;
+    Ok(Json(control.sandboxes.settled(&actor, sandbox, wait).await?))
 }
 
 /// Stop a sandbox and keep its disk
@@ -96,10 +97,10 @@ async fn delete_sandbox(
 async fn stop_sandbox(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
 ) -> Result<Json<Sandbox>> {
-    let sandbox = control.stop_sandbox(&actor, &sb).await?;
-    Ok(Json(control.settled(&actor, sandbox, patience).await?))
+    let sandbox = control.sandboxes.stop_sandbox(&actor, &sb).await?;
+    Ok(Json(control.sandboxes.settled(&actor, sandbox, wait).await?))
 }
 
 /// Start a stopped sandbox, or restart one that has failed
@@ -108,8 +109,15 @@ async fn stop_sandbox(
 async fn resume_sandbox(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
 ) -> Result<Json<Sandbox>> {
-    let sandbox = control.resume_sandbox(&actor, &sb).await?;
-    Ok(Json(control.settled(&actor, sandbox, patience).await?))
+    let sandbox = control.sandboxes.resume_sandbox(&actor, &sb).await?;
+    Ok(Json(control.sandboxes.settled(&actor, sandbox, wait).await?))
+}
+
+/// Get this key's own workspace, running, and make it if there is none
+#[utoipa::path(post, path = "/workspace", tag = "workspaces",
+    responses((status = 200, description = "The workspace", body = Sandbox)))]
+async fn open_workspace(Caller(control, actor): Caller) -> Result<Json<Sandbox>> {
+    Ok(Json(control.workspaces.open_workspace(&actor).await?))
 }

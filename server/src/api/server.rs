@@ -14,5 +14,5 @@ pub fn routes() -> Routes {
 /// The host's capacity, and what `pols-server doctor` checks (operator only)
 #[utoipa::path(get, path = "/server", tag = "server", responses((status = 200, description = "Its state", body = ServerStatus)))]
 async fn get_server(Caller(control, actor): Caller) -> Result<Json<ServerStatus>> {
-    Ok(Json(control.server_status(&actor).await?))
+    Ok(Json(control.health.server_status(&actor).await?))
 }

@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
 /// List the templates that you may use
 #[utoipa::path(get, path = "/templates", tag = "templates", responses((status = 200, description = "By name", body = Page<Template>)))]
 async fn list_templates(Caller(control, actor): Caller) -> Result<Json<Page<Template>>> {
-    Ok(Json(Page::whole(control.list_templates(&actor).await?)))
+    Ok(Json(Page::whole(control.templates.list_templates(&actor).await?)))
 }
 
 /// Save a sandbox's disk as a template
@@ -34,7 +34,7 @@ async fn save_template(
     IdempotencyKey(key): IdempotencyKey,
     Json(request): Json<SaveTemplate>,
 ) -> Result<(StatusCode, Json<Template>)> {
-    Ok((StatusCode::CREATED, Json(control.save_template(&actor, request, key.as_deref()).await?)))
+    Ok((StatusCode::CREATED, Json(control.templates.save_template(&actor, request, key.as_deref()).await?)))
 }
 
 /// Get a template
@@ -44,7 +44,7 @@ async fn get_template(
     Caller(control, actor): Caller,
     Path(template): Path<String>,
 ) -> Result<Json<Template>> {
-    Ok(Json(control.get_template(&actor, &template).await?))
+    Ok(Json(control.templates.get_template(&actor, &template).await?))
 }
 
 /// Share a template with the org, or take it back
@@ -55,20 +55,20 @@ async fn update_template(
     Path(template): Path<String>,
     Json(request): Json<UpdateTemplate>,
 ) -> Result<Json<Template>> {
-    Ok(Json(control.update_template(&actor, &template, request).await?))
+    Ok(Json(control.templates.update_template(&actor, &template, request).await?))
 }
 
 /// Delete a template. Sandboxes made from it are unharmed.
 #[utoipa::path(delete, path = "/templates/{template}", tag = "templates", responses((status = 204, description = "Deleted")))]
 async fn delete_template(Caller(control, actor): Caller, Path(template): Path<String>) -> Result<StatusCode> {
-    control.delete_template(&actor, &template).await?;
+    control.templates.delete_template(&actor, &template).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// List the org's volumes
 #[utoipa::path(get, path = "/volumes", tag = "volumes", responses((status = 200, description = "By name", body = Page<Volume>)))]
 async fn list_volumes(Caller(control, actor): Caller) -> Result<Json<Page<Volume>>> {
-    Ok(Json(Page::whole(control.list_volumes(&actor).await?)))
+    Ok(Json(Page::whole(control.volumes.list_volumes(&actor).await?)))
 }
 
 /// Create an empty volume
@@ -79,18 +79,18 @@ async fn create_volume(
     IdempotencyKey(key): IdempotencyKey,
     Json(request): Json<CreateVolume>,
 ) -> Result<(StatusCode, Json<Volume>)> {
-    Ok((StatusCode::CREATED, Json(control.create_volume(&actor, request, key.as_deref()).await?)))
+    Ok((StatusCode::CREATED, Json(control.volumes.create_volume(&actor, request, key.as_deref()).await?)))
 }
 
 /// Get a volume
 #[utoipa::path(get, path = "/volumes/{volume}", tag = "volumes", responses((status = 200, description = "The volume", body = Volume)))]
 async fn get_volume(Caller(control, actor): Caller, Path(volume): Path<String>) -> Result<Json<Volume>> {
-    Ok(Json(control.get_volume(&actor, &volume).await?))
+    Ok(Json(control.volumes.get_volume(&actor, &volume).await?))
 }
 
 /// Delete a volume that no sandbox has
 #[utoipa::path(delete, path = "/volumes/{volume}", tag = "volumes", responses((status = 204, description = "Deleted")))]
 async fn delete_volume(Caller(control, actor): Caller, Path(volume): Path<String>) -> Result<StatusCode> {
-    control.delete_volume(&actor, &volume).await?;
+    control.volumes.delete_volume(&actor, &volume).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -25,16 +25,16 @@ pub fn routes() -> Routes {
 async fn get_control(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
 ) -> Result<Json<ControlState>> {
-    Ok(Json(control.control_state(&actor, &sb, patience).await?))
+    Ok(Json(control.takeover.control_state(&actor, &sb, wait).await?))
 }
 
 /// List the org's private entries, each of which lasts until a person ends it in the console
 #[utoipa::path(get, path = "/private-entries", tag = "takeover",
     responses((status = 200, description = "Oldest first", body = Page<PrivateEntry>)))]
 async fn list_private_entries(Caller(control, actor): Caller) -> Result<Json<Page<PrivateEntry>>> {
-    Ok(Json(Page::whole(control.list_private_entries(&actor).await?)))
+    Ok(Json(Page::whole(control.takeover.list_private_entries(&actor).await?)))
 }
 
 /// Ask for a person
@@ -48,14 +48,14 @@ async fn ask_for_help(
     Path(sb): Path<String>,
     Json(request): Json<AskForHelp>,
 ) -> Result<(StatusCode, Json<HelpRequest>)> {
-    Ok((StatusCode::CREATED, Json(control.ask_for_help(&actor, &sb, request).await?)))
+    Ok((StatusCode::CREATED, Json(control.takeover.ask_for_help(&actor, &sb, request).await?)))
 }
 
 /// List the org's open requests for help
 #[utoipa::path(get, path = "/help-requests", tag = "takeover",
     responses((status = 200, description = "Oldest first", body = Page<HelpRequest>)))]
 async fn list_help(Caller(control, actor): Caller) -> Result<Json<Page<HelpRequest>>> {
-    Ok(Json(Page::whole(control.list_help(&actor).await?)))
+    Ok(Json(Page::whole(control.takeover.list_help(&actor).await?)))
 }
 
 /// Get a request for help, or wait for its answer
@@ -64,9 +64,9 @@ async fn list_help(Caller(control, actor): Caller) -> Result<Json<Page<HelpReque
 async fn get_help(
     Caller(control, actor): Caller,
     Path(request): Path<HelpId>,
-    Waiting(patience): Waiting,
+    Waiting(wait): Waiting,
 ) -> Result<Json<HelpRequest>> {
-    Ok(Json(control.get_help(&actor, &request, patience).await?))
+    Ok(Json(control.takeover.get_help(&actor, &request, wait).await?))
 }
 
 /// Withdraw a request for help
@@ -76,5 +76,5 @@ async fn cancel_help(
     Caller(control, actor): Caller,
     Path(request): Path<HelpId>,
 ) -> Result<Json<HelpRequest>> {
-    Ok(Json(control.cancel_help(&actor, &request).await?))
+    Ok(Json(control.takeover.cancel_help(&actor, &request).await?))
 }

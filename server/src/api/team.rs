@@ -23,7 +23,7 @@ pub fn routes() -> Routes {
 /// List the org's members
 #[utoipa::path(get, path = "/members", tag = "team", responses((status = 200, description = "By name", body = Page<Member>)))]
 async fn list_members(Caller(control, actor): Caller) -> Result<Json<Page<Member>>> {
-    Ok(Json(Page::whole(control.list_members(&actor).await?)))
+    Ok(Json(Page::whole(control.team.list_members(&actor).await?)))
 }
 
 /// Change a member's role
@@ -33,33 +33,33 @@ async fn set_role(
     Path(user): Path<UserId>,
     Json(request): Json<SetRole>,
 ) -> Result<StatusCode> {
-    control.set_role(&actor, &user, request.role).await?;
+    control.team.set_role(&actor, &user, request.role).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Remove a member: their logins, keys and links end, and their sandboxes stay
 #[utoipa::path(delete, path = "/members/{user}", tag = "team", responses((status = 204, description = "Removed")))]
 async fn remove_member(Caller(control, actor): Caller, Path(user): Path<UserId>) -> Result<StatusCode> {
-    control.remove_member(&actor, &user).await?;
+    control.team.remove_member(&actor, &user).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Rename the org
 #[utoipa::path(patch, path = "/org", tag = "team", request_body = NameOrg, responses((status = 200, description = "The org", body = Org)))]
 async fn rename_org(Caller(control, actor): Caller, Json(request): Json<NameOrg>) -> Result<Json<Org>> {
-    Ok(Json(control.rename_org(&actor, &request.name).await?))
+    Ok(Json(control.team.rename_org(&actor, &request.name).await?))
 }
 
 /// The org's quota, and how much of it is used
 #[utoipa::path(get, path = "/quota", tag = "team", responses((status = 200, description = "Limits and use", body = QuotaStatus)))]
 async fn get_quota(Caller(control, actor): Caller) -> Result<Json<QuotaStatus>> {
-    Ok(Json(control.quota_status(&actor).await?))
+    Ok(Json(control.quotas.quota_status(&actor).await?))
 }
 
 /// List the server's orgs (operator only)
 #[utoipa::path(get, path = "/orgs", tag = "team", responses((status = 200, description = "By name", body = Page<OrgOverview>)))]
 async fn list_orgs(Caller(control, actor): Caller) -> Result<Json<Page<OrgOverview>>> {
-    Ok(Json(Page::whole(control.list_orgs(&actor).await?)))
+    Ok(Json(Page::whole(control.quotas.list_orgs(&actor).await?)))
 }
 
 /// Create an org, with yourself as its owner (operator only)
@@ -68,7 +68,7 @@ async fn create_org(
     Caller(control, actor): Caller,
     Json(request): Json<NameOrg>,
 ) -> Result<(StatusCode, Json<Org>)> {
-    Ok((StatusCode::CREATED, Json(control.create_org(&actor, &request.name).await?)))
+    Ok((StatusCode::CREATED, Json(control.team.create_org(&actor, &request.name).await?)))
 }
 
 /// Replace an org's quota (operator only)
@@ -79,5 +79,5 @@ async fn set_quota(
     Path(org): Path<OrgId>,
     Json(quota): Json<Quota>,
 ) -> Result<Json<QuotaStatus>> {
-    Ok(Json(control.set_quota(&actor, &org, quota, None).await?))
+    Ok(Json(control.quotas.set_quota(&actor, &org, quota, None).await?))
 }

@@ -23,7 +23,7 @@ async fn list_terminals(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
 ) -> Result<Json<Page<Terminal>>> {
-    Ok(Json(Page::whole(control.list_terminals(&actor, &sb).await?)))
+    Ok(Json(Page::whole(control.terminals.list_terminals(&actor, &sb).await?)))
 }
 
 /// Open a terminal with a login shell
@@ -34,7 +34,7 @@ async fn open_terminal(
     Path(sb): Path<String>,
     Json(request): Json<OpenTerminal>,
 ) -> Result<(StatusCode, Json<Terminal>)> {
-    Ok((StatusCode::CREATED, Json(control.open_terminal(&actor, &sb, request).await?)))
+    Ok((StatusCode::CREATED, Json(control.terminals.open_terminal(&actor, &sb, request).await?)))
 }
 
 /// Rename a terminal
@@ -45,7 +45,7 @@ async fn rename_terminal(
     Path((sb, terminal)): Path<(String, TerminalId)>,
     Json(request): Json<RenameTerminal>,
 ) -> Result<Json<Terminal>> {
-    Ok(Json(control.rename_terminal(&actor, &sb, &terminal, &request.name).await?))
+    Ok(Json(control.terminals.rename_terminal(&actor, &sb, &terminal, &request.name).await?))
 }
 
 /// Close a terminal and hang up its shell
@@ -55,7 +55,7 @@ async fn close_terminal(
     Caller(control, actor): Caller,
     Path((sb, terminal)): Path<(String, TerminalId)>,
 ) -> Result<StatusCode> {
-    control.close_terminal(&actor, &sb, &terminal).await?;
+    control.terminals.close_terminal(&actor, &sb, &terminal).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -70,6 +70,6 @@ async fn attach_terminal(
     Path((sb, terminal)): Path<(String, TerminalId)>,
     Upgrade(upgrade): Upgrade,
 ) -> Result<Response> {
-    let session = control.attach_terminal(&actor, &sb, &terminal).await?;
+    let session = control.terminals.attach_terminal(&actor, &sb, &terminal).await?;
     Ok(upgrade.on_upgrade(|socket| sockets::terminal::run(socket, Ok(session))))
 }

@@ -27,7 +27,7 @@ async fn get_ssh_host_keys(
     Caller(control, actor): Caller,
     Path(sb): Path<String>,
 ) -> Result<Json<SshHostKeys>> {
-    Ok(Json(control.ssh_host_keys(&actor, &sb).await?))
+    Ok(Json(control.tunnels.ssh_host_keys(&actor, &sb).await?))
 }
 
 /// Reach the sandbox's SSH server over a WebSocket
@@ -41,7 +41,7 @@ async fn open_ssh(
     Query(query): Query<SshQuery>,
     Upgrade(upgrade): Upgrade,
 ) -> Result<Response> {
-    let (tunnel, ended) = control.open_ssh(&actor, &sb, &query.public_key).await?;
+    let (tunnel, ended) = control.tunnels.open_ssh(&actor, &sb, &query.public_key).await?;
     Ok(upgrade.on_upgrade(|socket| sockets::tunnel::run(socket, tunnel, ended)))
 }
 
@@ -54,6 +54,6 @@ async fn forward_port(
     Path((sb, port)): Path<(String, u16)>,
     Upgrade(upgrade): Upgrade,
 ) -> Result<Response> {
-    let (tunnel, ended) = control.forward_port(&actor, &sb, port).await?;
+    let (tunnel, ended) = control.tunnels.forward_port(&actor, &sb, port).await?;
     Ok(upgrade.on_upgrade(|socket| sockets::tunnel::run(socket, tunnel, ended)))
 }

@@ -18,7 +18,7 @@ pub fn routes() -> Routes {
 /// List the org's vault entries and your own. No route returns a value.
 #[utoipa::path(get, path = "/secrets", tag = "vault", responses((status = 200, description = "By name", body = Page<VaultEntry>)))]
 async fn list_secrets(Caller(control, actor): Caller) -> Result<Json<Page<VaultEntry>>> {
-    Ok(Json(Page::whole(control.list_secrets(&actor).await?)))
+    Ok(Json(Page::whole(control.vault.list_secrets(&actor).await?)))
 }
 
 /// Set several entries: all of them, or none
@@ -28,7 +28,7 @@ async fn import_secrets(
     Caller(control, actor): Caller,
     SecretJson(request): SecretJson<ImportSecrets>,
 ) -> Result<Json<Page<VaultEntry>>> {
-    Ok(Json(Page::whole(control.import_secrets(&actor, request).await?)))
+    Ok(Json(Page::whole(control.vault.import_secrets(&actor, request).await?)))
 }
 
 /// Make or change an entry
@@ -39,19 +39,19 @@ async fn set_secret(
     Path(secret): Path<String>,
     SecretJson(request): SecretJson<SetSecret>,
 ) -> Result<Json<VaultEntry>> {
-    Ok(Json(control.set_secret(&actor, &secret, request).await?))
+    Ok(Json(control.vault.set_secret(&actor, &secret, request).await?))
 }
 
 /// Delete an entry, and withdraw it from the sandboxes that have it
 #[utoipa::path(delete, path = "/secrets/{secret}", tag = "vault", responses((status = 204, description = "Deleted")))]
 async fn delete_secret(Caller(control, actor): Caller, Path(secret): Path<String>) -> Result<StatusCode> {
-    control.delete_secret(&actor, &secret).await?;
+    control.vault.delete_secret(&actor, &secret).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Seal every stored secret under a new key (operator only)
 #[utoipa::path(post, path = "/vault-key/rotate", tag = "vault", responses((status = 204, description = "Rotated")))]
 async fn rotate_vault_key(Caller(control, actor): Caller) -> Result<StatusCode> {
-    control.rotate_vault_key(&actor).await?;
+    control.vault.rotate_vault_key(&actor).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -12,11 +12,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use pols_api::Timestamp;
-use pols_control::SnapshotNeeds;
 use pols_runtime::{
     backup::{DiskCopy, LiveDisks, NewDisks, ensure_room},
     image::{Flavour, Store},
 };
+use pols_store::SnapshotNeeds;
 
 use self::manifest::{Manifest, STATE_ARCHIVE, disk_archive, image_archive};
 use crate::{data_folder, privileges::require_root, settings::Settings};

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use pols_control::SnapshotNeeds;
+use pols_store::SnapshotNeeds;
 
 use crate::{commands::block_on, privileges};
 
@@ -71,7 +71,7 @@ fn pack_here(state_dir: &Path, mut tar: Command) -> Result<()> {
     }
     fs::create_dir(&snapshot)?;
     let mut pack = || {
-        let needs = block_on(async { Ok(pols_control::snapshot(state_dir, &snapshot).await?) })?;
+        let needs = block_on(async { Ok(pols_store::snapshot(state_dir, &snapshot).await?) })?;
         println!("{}", serde_json::to_string(&needs)?);
         tar.args([
             "--create",

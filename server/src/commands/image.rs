@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use pols_api::Timestamp;
+use pols_driver::VmSupport;
 use pols_runtime::{
     image::{Flavour, Job, Progress, Source, Store},
-    vm::{Hypervisor, Support},
+    vm::Hypervisor,
 };
 
 use crate::{privileges::require_root, settings::Settings};
@@ -73,10 +74,10 @@ pub fn run(settings: &Settings, command: Command) -> Result<()> {
                     store.refresh_vm_kit(&mut show_progress())?;
                 }
                 match prepare_for_vms(settings)? {
-                    Support::Emulated(reason) | Support::Unavailable(reason) => {
+                    VmSupport::Emulated(reason) | VmSupport::Unavailable(reason) => {
                         eprintln!("KVM cannot be used: {reason}.")
                     }
-                    Support::Kvm | Support::Checking => eprintln!("KVM works."),
+                    VmSupport::Kvm | VmSupport::Checking => eprintln!("KVM works."),
                 }
                 store.vm_base_disk(&digest)?;
             }
@@ -118,7 +119,7 @@ fn run_job(store: &Store, job: &Job) -> Result<String> {
 }
 
 /// Gets QEMU if it is missing, and finds out how it can run here.
-pub fn prepare_for_vms(settings: &Settings) -> Result<Support> {
+pub fn prepare_for_vms(settings: &Settings) -> Result<VmSupport> {
     let store = Store::open(&settings.image_dir)?;
     store.vm_kit(&mut show_progress())?;
     Hypervisor::new(store, settings.runtime_config().allow_emulation).find_support(&mut show_progress())

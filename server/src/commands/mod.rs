@@ -114,7 +114,9 @@ impl Arguments {
             Command::Pod => return pod::run(&settings),
             Command::PodAgent => pod::run_agent()?,
             Command::State { way } => backup::state::run_child(&settings.data_dir, way)?,
-            Command::Routes => println!("{}", block_on(async { Ok(crate::front::route_list()) })?.join("\n")),
+            Command::Routes => {
+                println!("{}", block_on(async { Ok(crate::host_router::route_list()) })?.join("\n"))
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -3,8 +3,9 @@
 use std::{os::fd::AsFd, path::Path, process::ExitCode};
 
 use anyhow::{Context, Result};
+use pols_driver::Exit;
 use pols_kubernetes::agent::{self, NODE_FOLDER, Orders};
-use pols_runtime::{Config, Exit, Host, RuntimeClient};
+use pols_runtime::{Config, Host, RuntimeClient};
 
 use super::{block_on, serve::serve_child};
 use crate::{privileges, settings::Settings};

@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use pols_api::RuntimeKind;
-use pols_runtime::{Host, vm::Support};
+use pols_driver::VmSupport;
+use pols_runtime::Host;
 use tokio::{
     process::Command,
     signal::unix::{SignalKind, signal},
@@ -24,9 +25,9 @@ pub fn run(settings: &Settings) -> Result<ExitCode> {
     settings.cluster()?;
     drop(listen(settings.listen_address(), "--listen")?);
     if settings.fixed_runtime() == Some(RuntimeKind::Vm)
-        && let Support::Unavailable(reason) = super::image::prepare_for_vms(settings)?
+        && let VmSupport::Unavailable(reason) = super::image::prepare_for_vms(settings)?
     {
-        return Err(anyhow!(Support::refusal(&reason)));
+        return Err(anyhow!(VmSupport::refusal(&reason)));
     }
     data_folder::claim(&settings.data_dir)?;
     // Only the exported image sets this. Any other container is not the server's to rearrange.

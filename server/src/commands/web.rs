@@ -3,14 +3,18 @@
 use std::{io::Write, net::SocketAddr, os::fd::AsFd, sync::Arc};
 
 use anyhow::{Result, bail};
-use pols_control::{Control, Drivers, Site};
+use pols_control::{Control, Site};
+use pols_driver::Drivers;
 use pols_kubernetes::Cluster;
 use pols_runtime::RuntimeClient;
 use rustix::process::Signal;
 use tokio::net::TcpListener;
 
 use super::serve::listen;
-use crate::{front::Front, installer::Installer, listener::Door, privileges, settings::Settings, tls};
+use crate::{
+    host_router::HostRouter, installer::Installer, listener::HttpListener, privileges, settings::Settings,
+    tls,
+};
 
 pub fn run(settings: &Settings) -> Result<()> {
     let listener = listen(settings.listen_address(), "--listen")?;
@@ -40,14 +44,19 @@ pub fn run(settings: &Settings) -> Result<()> {
             }
             None => None,
         };
-        let drivers = Drivers { host: runtime.clone(), cluster, fixed: settings.fixed_runtime() };
+        let drivers = Drivers {
+            host: runtime.clone(),
+            local: runtime.clone(),
+            cluster,
+            fixed: settings.fixed_runtime(),
+        };
         let control = Control::start(state_dir, options, drivers, gateway).await?;
-        let front = Front::new(control.clone(), address, settings, installer);
+        let router = HostRouter::new(control.clone(), address, settings, installer);
         if let Some(listener) = metrics_listener {
-            let metrics = front.metrics.clone().router(control.clone());
+            let metrics = router.metrics.clone().router(control.clone());
             tokio::spawn(axum::serve(TcpListener::from_std(listener)?, metrics).into_future());
         }
-        let link = control.setup_link().await?.unwrap_or_else(|| control.site().origin().to_owned());
+        let link = control.accounts.setup_link().await?.unwrap_or_else(|| control.site().origin().to_owned());
         // Whoever started the server may have stopped reading its output.
         let _ = writeln!(
             std::io::stdout(),
@@ -55,12 +64,12 @@ pub fn run(settings: &Settings) -> Result<()> {
             greeting(control.site(), address, certificate_source.as_ref())
         );
 
-        let failing = front.metrics.failing_certificates.clone();
+        let failing = router.metrics.failing_certificates.clone();
         let certificates =
             certificate_source.map(|source| tls::Certificates::start(source, &control, state_dir, failing));
-        let door = Door::new(front, certificates);
+        let http = HttpListener::new(router, certificates);
         for listener in [listener].into_iter().chain(redirecting) {
-            tokio::spawn(door.clone().serve(TcpListener::from_std(listener)?));
+            tokio::spawn(http.clone().serve(TcpListener::from_std(listener)?));
         }
         runtime.closed().await;
         bail!("the runtime process has ended")

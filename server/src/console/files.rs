@@ -23,8 +23,8 @@ pub async fn download(
     headers: HeaderMap,
 ) -> Response {
     let answer: Result<Response> = async {
-        let actor = control.browser_actor(&headers, by.link.as_ref()).await?;
-        let (info, bytes) = control.read_file(&actor, &sb, request).await?;
+        let actor = control.authz.browser_actor(&headers, by.link.as_ref()).await?;
+        let (info, bytes) = control.files.read_file(&actor, &sb, request).await?;
         // A published port is same-site, and its pages could otherwise embed a file with the login's cookie.
         let private = [("cross-origin-resource-policy", "same-origin")];
         Ok((private, download::attachment(&info.name, download::OPAQUE, Body::from_stream(bytes)))
@@ -42,7 +42,7 @@ pub async fn upload(
     headers: HeaderMap,
     content: Body,
 ) -> Result<StatusCode> {
-    let actor = control.browser_actor(&headers, by.link.as_ref()).await?;
-    control.write_file(&actor, &sb, request, content.into_data_stream()).await?;
+    let actor = control.authz.browser_actor(&headers, by.link.as_ref()).await?;
+    control.files.write_file(&actor, &sb, request, content.into_data_stream()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -10,7 +10,7 @@ use rmcp::transport::streamable_http_server::{
     session::local::LocalSessionManager,
 };
 
-use crate::front::header_text;
+use crate::host_router::header_text;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const MAX_SESSIONS: usize = 100;

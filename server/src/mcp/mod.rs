@@ -22,7 +22,7 @@ use pols_mcp::{Server, Toolset};
 
 use crate::{
     api::extract::{Caller, Query, bearer},
-    front::header_text,
+    host_router::header_text,
     problem::{Refusal, Result},
 };
 
@@ -74,7 +74,7 @@ async fn serve(
     mcp.check_origin(&head.headers)?;
     let Caller(control, actor) = Caller::from_request_parts(&mut head, &mcp.control).await?;
     let toolset = choice.or(Toolset::Pols)?;
-    let key_ended = control.until_grant_ends(&actor)?;
+    let key_ended = control.authz.until_grant_ends(&actor).await?;
     let endpoint = mcp.endpoint(bearer(&head.headers).unwrap_or_default(), toolset, key_ended);
     Ok(endpoint.serve(Request::from_parts(head, body)).await)
 }

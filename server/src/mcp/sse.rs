@@ -64,7 +64,11 @@ pub async fn open(
 ) -> Result<Response> {
     let (sessions, key) =
         (mcp.sessions(&headers)?, address.token.as_deref().or(bearer(&headers)).unwrap_or_default());
-    let key_ended = mcp.control.until_grant_ends(&mcp.control.authenticate(Credential::Key(key)).await?)?;
+    let key_ended = mcp
+        .control
+        .authz
+        .until_grant_ends(&mcp.control.authz.authenticate(Credential::Key(key)).await?)
+        .await?;
     let server = mcp.server(key, choice.or(Toolset::Embedenv)?, McpTransport::Sse);
     let mut entropy = [0; 24];
     getrandom::fill(&mut entropy).map_err(Error::internal)?;

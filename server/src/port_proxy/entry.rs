@@ -51,9 +51,10 @@ pub async fn issue_ticket(
     headers: HeaderMap,
 ) -> Response {
     let issued = async {
-        let (actor, address) = (control.browser_actor(&headers, by.link.as_ref()).await?, address.parse()?);
+        let (actor, address) =
+            (control.authz.browser_actor(&headers, by.link.as_ref()).await?, address.parse()?);
         let (origin, ticket) =
-            (control.site().port_origin(&address), control.issue_port_ticket(&actor, &address).await?);
+            (control.site().port_origin(&address), control.ports.issue_port_ticket(&actor, &address).await?);
         Ok::<_, pols_control::Error>(format!(
             "{origin}{REDEEM_PATH}?ticket={ticket}&path={}",
             encoded(&onward.path)
@@ -71,7 +72,7 @@ pub async fn issue_ticket(
 pub fn redeem_ticket(control: &Control, address: &PortAddress, uri: &Uri) -> Result<Response> {
     let onward = axum::extract::Query::<Onward>::try_from_uri(uri)
         .map_err(|error| Refusal::invalid(error.body_text()))?;
-    let cookie = control.redeem_port_ticket(address, &onward.ticket)?;
+    let cookie = control.ports.redeem_port_ticket(address, &onward.ticket)?;
     // After the origin and a slash, no path can lead to another host.
     let is_path = onward.path.starts_with('/') && onward.path.bytes().all(|byte| byte.is_ascii_graphic());
     let url = format!("{}{}", control.site().port_origin(address), if is_path { &onward.path } else { "/" });

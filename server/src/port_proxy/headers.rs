@@ -4,7 +4,7 @@ use axum::extract::Request;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use pols_control::{ClientAddress, cookies, is_api_key};
 
-use crate::{api::extract::bearer, front::header_text};
+use crate::{api::extract::bearer, host_router::header_text};
 
 const HOP_BY_HOP: [&str; 7] = [
     "connection",

@@ -12,7 +12,7 @@ use pols_control::{Control, PortAddress, PortVisitor, cookies, is_api_key};
 
 use crate::{
     api::extract::bearer,
-    front::header_text,
+    host_router::header_text,
     problem::{Refusal, Result, wants_page},
 };
 
@@ -30,7 +30,7 @@ async fn respond(control: &Control, address: &PortAddress, request: Request) -> 
         Some(key) => PortVisitor::Key(key.to_owned()),
         None => cookies::port_pass(site, headers).map_or(PortVisitor::Anonymous, PortVisitor::Pass),
     };
-    let (session, ended) = match control.visit_port(address, visitor).await {
+    let (session, ended) = match control.ports.visit_port(address, visitor).await {
         Err(error)
             if error.code == ErrorCode::Unauthenticated
                 && request.method().is_safe()

@@ -4,6 +4,7 @@ mod addresses;
 mod cluster;
 mod flags;
 
+use pols_supervisor::Prices;
 use std::{
     net::SocketAddr,
     num::NonZeroU32,
@@ -13,14 +14,14 @@ use std::{
 use anyhow::{Context, Result};
 pub use flags::{FolderFlags, ServeFlags};
 use pols_api::{IpRange, RuntimeKind};
-use pols_control::{Allowance, Options, Prices};
+use pols_control::{Options, RateLimit};
 use serde::{Deserialize, Serialize};
 
 use crate::logging::{LogFormat, LogLevel};
 
 const DEFAULT_DATA_DIR: &str = "/var/lib/pols";
 const DEFAULT_FILE: &str = "/etc/pols/pols.toml";
-const DEFAULT_ALLOWANCE: Allowance = Allowance {
+const DEFAULT_RATE_LIMIT: RateLimit = RateLimit {
     requests_per_second: NonZeroU32::new(300).expect("it is not zero"),
     connections: NonZeroU32::new(1000).expect("it is not zero"),
 };
@@ -89,15 +90,17 @@ impl Settings {
         Ok(Options {
             site: self.site(port)?,
             default_egress: given.default_egress.clone().unwrap_or_default(),
-            warm_pool: given.warm_pool.as_deref().unwrap_or("1").parse()?,
-            prices: Prices::new(
-                given.currency.as_deref().unwrap_or("EUR"),
-                given.price.as_deref().unwrap_or_default(),
-            )?,
-            registries: registries.map(|registry| registry.parse()).collect::<Result<_, _>>()?,
-            allowance: Allowance {
-                requests_per_second: given.rate_limit.unwrap_or(DEFAULT_ALLOWANCE.requests_per_second),
-                connections: given.connection_limit.unwrap_or(DEFAULT_ALLOWANCE.connections),
+            supervisor: pols_supervisor::Settings {
+                warm_pool: given.warm_pool.as_deref().unwrap_or("1").parse()?,
+                prices: Prices::new(
+                    given.currency.as_deref().unwrap_or("EUR"),
+                    given.price.as_deref().unwrap_or_default(),
+                )?,
+                registries: registries.map(|registry| registry.parse()).collect::<Result<_, _>>()?,
+            },
+            rate_limit: RateLimit {
+                requests_per_second: given.rate_limit.unwrap_or(DEFAULT_RATE_LIMIT.requests_per_second),
+                connections: given.connection_limit.unwrap_or(DEFAULT_RATE_LIMIT.connections),
             },
         })
     }

@@ -14,7 +14,7 @@ use futures::{StreamExt, future::OptionFuture};
 use http::HeaderMap;
 use pols_api::{ErrorCode, LinkId};
 use pols_channel::Tunnel;
-use pols_control::{Control, Credential, DesktopSession, Seat};
+use pols_control::{Control, ControlConnection, Credential, DesktopSession};
 use pols_rfb::{Access, Forward, Proxy};
 use serde::Deserialize;
 use tokio::{io::AsyncWriteExt, sync::mpsc};
@@ -40,9 +40,9 @@ pub async fn for_stock_client(
     Query(query): Query<StockQuery>,
     upgrade: Result<Upgrade>,
 ) -> Result<Response> {
-    let holder = control.authenticate(Credential::Link(&query.token)).await?;
+    let holder = control.authz.authenticate(Credential::Link(&query.token)).await?;
     let Upgrade(upgrade) = upgrade?;
-    let session = control.open_linked_desktop(&holder).await?;
+    let session = control.desktops.open_linked_desktop(&holder).await?;
     Ok(accept(upgrade, async { Ok(session) }))
 }
 
@@ -52,7 +52,9 @@ pub async fn for_console(
     headers: HeaderMap,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
-    accept(upgrade, async move { control.open_desktop(&control.console_actor(&headers).await?, &sb).await })
+    accept(upgrade, async move {
+        control.desktops.open_desktop(&control.authz.console_actor(&headers).await?, &sb).await
+    })
 }
 
 pub async fn for_link(
@@ -61,10 +63,9 @@ pub async fn for_link(
     headers: HeaderMap,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
-    accept(
-        upgrade,
-        async move { control.open_linked_desktop(&control.link_actor(&headers, &link).await?).await },
-    )
+    accept(upgrade, async move {
+        control.desktops.open_linked_desktop(&control.authz.link_actor(&headers, &link).await?).await
+    })
 }
 
 fn accept(
@@ -79,15 +80,15 @@ fn accept(
 }
 
 async fn run(socket: WebSocket, mut session: DesktopSession) {
-    let mut proxy = Proxy::new(if session.seat.is_some() { Access::Control } else { Access::View });
+    let mut proxy = Proxy::new(if session.controller.is_some() { Access::Control } else { Access::View });
     let ((input, from_viewer), (to_viewer, output)) = (mpsc::channel(1), mpsc::channel(2));
     let output = ReceiverStream::new(output).boxed();
     let parse = |message: Message| Ok(message.into_data());
     let pump = Pump { parse, input, output, ended: session.ended, heartbeat: None, farewell: |_| None };
-    let (tunnel, seat) = (&mut session.tunnel, session.seat.take());
+    let (tunnel, controller) = (&mut session.tunnel, session.controller.take());
     tokio::join!(pump.run(socket), async move {
         let relayed = tokio::select! {
-            relayed = relay(&mut proxy, tunnel, seat.as_ref(), from_viewer, &to_viewer) => relayed,
+            relayed = relay(&mut proxy, tunnel, controller.as_ref(), from_viewer, &to_viewer) => relayed,
             () = to_viewer.closed() => Ok(()),
         };
         if let Err(refusal) = relayed {
@@ -99,14 +100,14 @@ async fn run(socket: WebSocket, mut session: DesktopSession) {
         };
         let _ = tokio::time::timeout(RELEASE_WAIT, released).await;
         // Only now, so that no key is still down when an agent is let in.
-        drop(seat);
+        drop(controller);
     });
 }
 
 async fn relay(
     proxy: &mut Proxy,
     tunnel: &mut Tunnel,
-    seat: Option<&Seat>,
+    controller: Option<&ControlConnection>,
     mut from_viewer: mpsc::Receiver<Bytes>,
     to_viewer: &mpsc::Sender<Result<Message>>,
 ) -> Result<()> {
@@ -119,7 +120,7 @@ async fn relay(
             tunnel.chunk().await
         };
         let forward = tokio::select! {
-            Some(()) = OptionFuture::from(seat.map(Seat::without_control)), if has_pressed => {
+            Some(()) = OptionFuture::from(controller.map(ControlConnection::without_control)), if has_pressed => {
                 has_pressed = false;
                 Forward { to_server: proxy.release_held(), ..Forward::default() }
             }
@@ -128,14 +129,14 @@ async fn relay(
                 .map_err(|error| Refusal::new(ErrorCode::GuestFailed, error.to_string()))?,
             message = from_viewer.recv() => match message {
                 Some(message) => {
-                    proxy.take_input(seat.is_some_and(Seat::may_drive));
+                    proxy.take_input(controller.is_some_and(ControlConnection::may_drive));
                     proxy.viewer_sent(&message).map_err(|error| Refusal::invalid(error.to_string()))?
                 }
                 None => return Ok(()),
             },
         };
-        if let Some(seat) = seat.filter(|_| forward.has_input) {
-            seat.press();
+        if let Some(controller) = controller.filter(|_| forward.has_input) {
+            controller.press();
             has_pressed = true;
         }
         tunnel.write_all(&forward.to_server).await.map_err(|_| gone())?;

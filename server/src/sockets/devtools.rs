@@ -35,7 +35,7 @@ pub async fn for_ticket(
     Path(ticket): Path<String>,
     upgrade: Result<Upgrade>,
 ) -> Result<Response> {
-    let DevToolsSession { tunnel, path, gate, ended } = control.connect_devtools(&ticket).await?;
+    let DevToolsSession { tunnel, path, gate, ended } = control.desktops.connect_devtools(&ticket).await?;
     let upgrade = upgrade?.0.max_message_size(MESSAGE_BYTES).max_frame_size(MESSAGE_BYTES);
     let config =
         WebSocketConfig::default().max_message_size(Some(MESSAGE_BYTES)).max_frame_size(Some(MESSAGE_BYTES));

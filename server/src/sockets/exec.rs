@@ -12,8 +12,9 @@ use crate::{
 };
 
 pub async fn run(mut socket: WebSocket, control: Control, actor: Actor, sandbox: SandboxId) {
-    let started =
-        async { Ok(control.exec_stream(&actor, sandbox.as_str(), opening(&mut socket).await?).await?) };
+    let started = async {
+        Ok(control.commands.exec_stream(&actor, sandbox.as_str(), opening(&mut socket).await?).await?)
+    };
     let Session { input, output, ended } = match started.await {
         Ok(session) => session,
         Err(refusal) => return refuse(socket, refusal, farewell).await,

@@ -18,7 +18,9 @@ pub async fn for_console(
     headers: HeaderMap,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
-    upgrade.on_upgrade(async move |socket| run(socket, &control, control.console_actor(&headers).await).await)
+    upgrade.on_upgrade(async move |socket| {
+        run(socket, &control, control.authz.console_actor(&headers).await).await
+    })
 }
 
 pub async fn for_link(
@@ -28,12 +30,12 @@ pub async fn for_link(
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     upgrade.on_upgrade(async move |socket| {
-        run(socket, &control, control.link_actor(&headers, &link).await).await
+        run(socket, &control, control.authz.link_actor(&headers, &link).await).await
     })
 }
 
 async fn run(socket: WebSocket, control: &Control, actor: pols_control::Result<Actor>) {
-    let (changes, ended) = match async { control.follow_changes(&actor?).await }.await {
+    let (changes, ended) = match async { control.changes.follow_changes(&actor?).await }.await {
         Ok(following) => following,
         Err(error) => return refuse(socket, error.into(), |_| None).await,
     };

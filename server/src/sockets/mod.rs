@@ -7,7 +7,6 @@ pub mod desktop;
 pub mod devtools;
 pub mod exec;
 pub mod live;
-mod pump;
+pub mod pump;
 pub mod terminal;
 pub mod tunnel;
-pub mod workspace;

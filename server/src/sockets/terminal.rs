@@ -28,7 +28,12 @@ pub async fn for_console(
     upgrade.on_upgrade(async move |socket| {
         let session = async {
             control
-                .attach_terminal(&control.browser_actor(&headers, by.link.as_ref()).await?, &sb, &terminal)
+                .terminals
+                .attach_terminal(
+                    &control.authz.browser_actor(&headers, by.link.as_ref()).await?,
+                    &sb,
+                    &terminal,
+                )
                 .await
         };
         run(socket, session.await).await;

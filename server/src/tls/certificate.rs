@@ -46,7 +46,7 @@ impl Certificate {
         let fix = "renew the files of --tls-cert and --tls-key, and restart the server";
         loop {
             let (now, end) = (Timestamp::now(), self.expires_at);
-            control.report_certificates(match () {
+            control.health.report_certificates(match () {
                 () if now >= end => Check::fail(CHECK_NAME, format!("--tls-cert expired at {end}"), fix),
                 () if now >= self.renew_at => {
                     Check::warn(CHECK_NAME, format!("--tls-cert expires at {end}"), fix)

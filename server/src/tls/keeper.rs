@@ -88,7 +88,7 @@ impl Keeper {
     pub async fn certificate_for(&self, name: &str) -> Option<Certificate> {
         if !self.names.borrow().contains_key(name) {
             self.control.site().destination(name)?;
-            self.control.served_names().await.ok()?.iter().find(|served| *served == name)?;
+            self.control.ports.served_names().await.ok()?.iter().find(|served| *served == name)?;
         }
         let mut names = self.names.subscribe();
         let names =
@@ -99,11 +99,11 @@ impl Keeper {
     pub async fn keep_forever(self: Arc<Self>) {
         self.remove_expired_files();
         loop {
-            match self.control.served_names().await {
+            match self.control.ports.served_names().await {
                 Ok(served) => self.keep(&served).await,
                 Err(error) => tracing::warn!("cannot list the names that need a certificate: {error}"),
             }
-            let _ = tokio::time::timeout(ROUND_PAUSE, self.control.until_port_is_published()).await;
+            let _ = tokio::time::timeout(ROUND_PAUSE, self.control.ports.until_port_is_published()).await;
         }
     }
 
@@ -161,17 +161,19 @@ impl Keeper {
         let failed: Vec<_> =
             names.iter().filter_map(|(name, standing)| Some((name, standing.failure.as_ref()?))).collect();
         self.failing.set(failed.len().try_into().unwrap_or(i64::MAX));
-        self.control.report_certificates(match failed.iter().min_by_key(|(name, _)| (name.len(), *name)) {
-            Some((name, failure)) => Check::fail(
-                CHECK_NAME,
-                format!("the order for {name} failed: {}", failure.cause),
-                failure.fix,
-            ),
-            None => Check::ok(
-                CHECK_NAME,
-                format!("{} from {}, renewed by themselves", names.len(), self.authority.directory),
-            ),
-        });
+        self.control.health.report_certificates(
+            match failed.iter().min_by_key(|(name, _)| (name.len(), *name)) {
+                Some((name, failure)) => Check::fail(
+                    CHECK_NAME,
+                    format!("the order for {name} failed: {}", failure.cause),
+                    failure.fix,
+                ),
+                None => Check::ok(
+                    CHECK_NAME,
+                    format!("{} from {}, renewed by themselves", names.len(), self.authority.directory),
+                ),
+            },
+        );
     }
 
     fn file_of(&self, name: &str) -> PathBuf {

@@ -58,10 +58,9 @@ impl Certificates {
     pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
         stream: S,
-        patience: Duration,
+        wait: Duration,
     ) -> Option<TlsStream<S>> {
-        let start =
-            timeout(patience, LazyConfigAcceptor::new(Acceptor::default(), stream)).await.ok()?.ok()?;
+        let start = timeout(wait, LazyConfigAcceptor::new(Acceptor::default(), stream)).await.ok()?.ok()?;
         let config = match self {
             Self::Fixed(certificate) => certificate.config.clone(),
             Self::ByName(keeper) => {
@@ -69,12 +68,12 @@ impl Certificates {
                 let name = hello.server_name()?.to_ascii_lowercase();
                 if hello.alpn().is_some_and(|protocols| protocols.eq([CHALLENGE_PROTOCOL])) {
                     // The handshake is the whole answer.
-                    let _ = timeout(patience, start.into_stream(keeper.authority.proof_for(&name)?)).await;
+                    let _ = timeout(wait, start.into_stream(keeper.authority.proof_for(&name)?)).await;
                     return None;
                 }
                 keeper.certificate_for(&name).await?.config
             }
         };
-        timeout(patience, start.into_stream(config)).await.ok()?.ok()
+        timeout(wait, start.into_stream(config)).await.ok()?.ok()
     }
 }

@@ -10,6 +10,8 @@ use crate::harness::{
     Database, Program, Sandbox, Server, assert_contains, save_empty_image, save_tiny_image,
 };
 
+const RELEASED_FORMATS: [u32; 1] = [2];
+
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/integration/fixtures/formats");
 const SECRET: &str = "the value in the vault";
 
@@ -191,7 +193,7 @@ async fn a_folder_or_backup_from_a_newer_version_is_refused_untouched() {
 
 /// A fixture is a backup, since a data folder holds gigabytes of holes. `restore` changes none of its bytes.
 #[tokio::test]
-async fn what_every_format_stored_opens_whole() {
+async fn what_each_released_format_and_the_present_one_stored_opens_whole() {
     let fresh = Server::start().await;
     let newest: u32 = fs::read_to_string(fresh.data_dir().join("format"))
         .unwrap()
@@ -201,7 +203,7 @@ async fn what_every_format_stored_opens_whole() {
         .unwrap()
         .parse()
         .unwrap();
-    for format in 1..=newest {
+    for format in RELEASED_FORMATS.into_iter().chain([newest]) {
         let fixture = format!("{FIXTURES}/{format}.tar.xz");
         if !Path::new(&fixture).exists() {
             make_fixture(&fixture).await;

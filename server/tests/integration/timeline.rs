@@ -108,7 +108,7 @@ async fn a_desktop_link_sees_what_is_done_to_the_desktop_and_no_command() {
         let cookie = server.get(link.url.as_ref().unwrap()).send().await.cookie();
         let request = json!({ "sandbox": "box", "link": link.id, "with_feed": true });
         server
-            .request(Method::POST, "/fn/read_desk")
+            .request(Method::POST, "/fn/read_screen_state")
             .json(request)
             .cookie(&cookie)
             .send()

@@ -32,7 +32,7 @@ async fn create_key(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
             },
             expires_in_seconds: fields.optional("expiry", "a number of seconds")?,
         };
-        Ok(Done::with_value(control.create_key(&actor, request).await?.secret))
+        Ok(Done::with_value(control.keys.create_key(&actor, request).await?.secret))
     })
     .await
 }
@@ -40,7 +40,7 @@ async fn create_key(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "revoke_key")]
 async fn revoke_key(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.revoke_key(&actor, &fields.parse("key", "the id of a key")?).await?;
+        control.keys.revoke_key(&actor, &fields.parse("key", "the id of a key")?).await?;
         Ok(Done::saying("Revoked the key."))
     })
     .await
@@ -50,6 +50,7 @@ async fn revoke_key(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 async fn set_key_rules(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         control
+            .policies
             .set_key_rules(
                 &actor,
                 &fields.parse("key", "the id of a key")?,

@@ -9,7 +9,7 @@ use crate::{error::Error, ui::*};
 #[server(prefix = "/fn", endpoint = "end_login")]
 async fn end_login(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.end_login(&actor, &fields.parse("login", "the id of a login")?).await?;
+        control.accounts.end_login(&actor, &fields.parse("login", "the id of a login")?).await?;
         Ok(Done::saying("Ended the login."))
     })
     .await

@@ -28,17 +28,17 @@ pub struct Account {
 #[server(prefix = "/fn", endpoint = "account_page", input = Json)]
 async fn account_page(#[server(default)] enrol: bool) -> Result<Account, Error> {
     server::run(|control, actor| async move {
-        let security = control.security(&actor).await?;
+        let security = control.accounts.security(&actor).await?;
         Ok(Account {
-            identity: control.identity(&actor).await?,
+            identity: control.accounts.identity(&actor).await?,
             enrolment: if enrol && !security.has_totp {
-                Some(control.begin_totp(&actor).await?)
+                Some(control.accounts.begin_totp(&actor).await?)
             } else {
                 None
             },
             security,
-            keys: control.list_keys(&actor).await?,
-            logins: control.list_logins(&actor).await?,
+            keys: control.keys.list_keys(&actor).await?,
+            logins: control.accounts.list_logins(&actor).await?,
             origin: control.site().origin().to_owned(),
         })
     })
@@ -49,6 +49,7 @@ async fn account_page(#[server(default)] enrol: bool) -> Result<Account, Error> 
 async fn update_profile(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         control
+            .accounts
             .update_profile(&actor, fields.text("name"), fields.text("email"), fields.text(CURRENT))
             .await?;
         Ok(Done::saying("Saved."))
@@ -59,7 +60,7 @@ async fn update_profile(#[server(flatten)] fields: Fields) -> Result<Done, Error
 #[server(prefix = "/fn", endpoint = "delete_account")]
 async fn delete_account(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.delete_account(&actor, fields.text(CURRENT)).await?;
+        control.accounts.delete_account(&actor, fields.text(CURRENT)).await?;
         Ok(Done::leaving_for(crate::paths::LOGIN))
     })
     .await

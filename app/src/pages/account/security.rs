@@ -16,7 +16,7 @@ const RENEW: &str = "renew-codes";
 #[server(prefix = "/fn", endpoint = "change_password")]
 async fn change_password(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.change_password(&actor, fields.text(CURRENT), fields.text("password")).await?;
+        control.accounts.change_password(&actor, fields.text(CURRENT), fields.text("password")).await?;
         Ok(Done::saying("Your new password is set, and your other logins have ended."))
     })
     .await
@@ -25,7 +25,8 @@ async fn change_password(#[server(flatten)] fields: Fields) -> Result<Done, Erro
 #[server(prefix = "/fn", endpoint = "enable_totp")]
 async fn enable_totp(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let codes = control.enable_totp(&actor, fields.text(CURRENT), fields.text("hidden_code")).await?;
+        let codes =
+            control.accounts.enable_totp(&actor, fields.text(CURRENT), fields.text("hidden_code")).await?;
         Ok(Done { value: Some(codes.join("\n")), ..Done::going_to(paths::ACCOUNT) })
     })
     .await
@@ -34,7 +35,9 @@ async fn enable_totp(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "renew_recovery_codes")]
 async fn renew_recovery_codes(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        Ok(Done::with_value(control.renew_recovery_codes(&actor, fields.text(CURRENT)).await?.join("\n")))
+        Ok(Done::with_value(
+            control.accounts.renew_recovery_codes(&actor, fields.text(CURRENT)).await?.join("\n"),
+        ))
     })
     .await
 }
@@ -42,7 +45,7 @@ async fn renew_recovery_codes(#[server(flatten)] fields: Fields) -> Result<Done,
 #[server(prefix = "/fn", endpoint = "disable_totp")]
 async fn disable_totp(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.disable_totp(&actor, fields.text(CURRENT)).await?;
+        control.accounts.disable_totp(&actor, fields.text(CURRENT)).await?;
         Ok(Done::saying("Two-step login is off."))
     })
     .await
@@ -51,7 +54,7 @@ async fn disable_totp(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 #[server(prefix = "/fn", endpoint = "link_sso")]
 async fn link_sso(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let (provider, cookie) = control.begin_sso_link(&actor, fields.text(CURRENT)).await?;
+        let (provider, cookie) = control.accounts.begin_sso_link(&actor, fields.text(CURRENT)).await?;
         server::add_header(http::header::SET_COOKIE, &cookie);
         Ok(Done::leaving_for(provider))
     })
@@ -61,7 +64,7 @@ async fn link_sso(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "unlink_sso")]
 async fn unlink_sso(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.unlink_sso(&actor, fields.text(CURRENT)).await?;
+        control.accounts.unlink_sso(&actor, fields.text(CURRENT)).await?;
         Ok(Done::saying("Unlinked."))
     })
     .await

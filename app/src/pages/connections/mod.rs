@@ -31,10 +31,10 @@ async fn connections_page() -> Result<Connections, Error> {
         };
         Ok(Connections {
             origin: control.site().origin().to_owned(),
-            clients: control.list_mcp_clients(&actor).await?,
-            ephemeral: control.list_summaries(&actor, query).await?.items,
-            policy: control.tool_policy(&actor).await?,
-            is_admin: control.identity(&actor).await?.role >= pols_api::Role::Admin,
+            clients: control.mcp_clients.list_mcp_clients(&actor).await?,
+            ephemeral: control.sandboxes.list_summaries(&actor, query).await?.items,
+            policy: control.policies.tool_policy(&actor).await?,
+            is_admin: control.accounts.identity(&actor).await?.role >= pols_api::Role::Admin,
         })
     })
     .await

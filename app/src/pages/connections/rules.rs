@@ -12,8 +12,10 @@ pub const RULES_HINT: &str = "One to a line: allow, ask or deny; then a class (r
 async fn set_org_rules(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
         let wait = fields.parse("wait", "a number of seconds")?;
-        let rules =
-            control.set_org_rules(&actor, fields.text("rules"), wait, fields.seen()?.as_ref()).await?;
+        let rules = control
+            .policies
+            .set_org_rules(&actor, fields.text("rules"), wait, fields.seen()?.as_ref())
+            .await?;
         Ok(Done::saved(&(rules, wait)))
     })
     .await

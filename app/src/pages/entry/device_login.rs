@@ -17,7 +17,7 @@ const FORM: &str = "device-login";
 #[server(prefix = "/fn", endpoint = "device_login_page", input = Json)]
 async fn device_login_page(code: String) -> Result<Option<PendingDeviceLogin>, Error> {
     server::run(|control, actor| async move {
-        Ok(if code.is_empty() { None } else { Some(control.device_login(&actor, &code).await?) })
+        Ok(if code.is_empty() { None } else { Some(control.keys.device_login(&actor, &code).await?) })
     })
     .await
 }
@@ -26,7 +26,7 @@ async fn device_login_page(code: String) -> Result<Option<PendingDeviceLogin>, E
 async fn answer_device_login(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let approve = fields.text("intent") == "approve";
-        control.answer_device_login(&actor, fields.text("code"), approve).await?;
+        control.keys.answer_device_login(&actor, fields.text("code"), approve).await?;
         let answer = if approve { "approved" } else { "denied" };
         Ok(Done::going_to(paths::with_query(paths::DEVICE_LOGIN, &[("answer", answer)])))
     })

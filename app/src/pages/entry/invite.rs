@@ -30,12 +30,12 @@ pub struct Invited {
 async fn invite_page(token: String) -> Result<Invited, Error> {
     let invited = async {
         let control = server::control()?;
-        let offer = control.invitation_offer(&token).await?;
-        let logged_in_as = match control.console_actor(&server::headers()).await {
-            Ok(actor) => Some(control.identity(&actor).await?.email),
+        let offer = control.team.invitation_offer(&token).await?;
+        let logged_in_as = match control.authz.console_actor(&server::headers()).await {
+            Ok(actor) => Some(control.accounts.identity(&actor).await?.email),
             Err(_) => None,
         };
-        Ok(Invited { offer, logged_in_as, sso_name: control.sso_name().await? })
+        Ok(Invited { offer, logged_in_as, sso_name: control.accounts.sso_name().await? })
     };
     server::answer(invited.await)
 }
@@ -43,7 +43,7 @@ async fn invite_page(token: String) -> Result<Invited, Error> {
 #[server(prefix = "/fn", endpoint = "accept_invitation")]
 async fn accept_invitation(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.accept_invitation(&actor, fields.text("token")).await?;
+        control.team.accept_invitation(&actor, fields.text("token")).await?;
         Ok(Done::leaving_for(paths::SANDBOXES))
     })
     .await
@@ -56,7 +56,10 @@ async fn join(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
         let [name, email, password] =
             ["name", "email", "password"].map(|field| fields.text(field).to_owned());
         let member = pols_control::NewMember { name, email, password };
-        super::begin_login(&control, &control.join(fields.text("token"), member, &server::browser()?).await?);
+        super::begin_login(
+            &control,
+            &control.team.join(fields.text("token"), member, &server::browser()?).await?,
+        );
         Ok(Done::leaving_for(paths::SANDBOXES))
     }
     .await;

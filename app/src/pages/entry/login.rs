@@ -10,21 +10,25 @@ use crate::server;
 use crate::{error::Error, load::load, pages::use_query_value, paths, ui::*};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Door {
+pub struct HttpListener {
     needs_setup: bool,
     sso_name: Option<String>,
 }
 
 /// Whoever is logged in goes straight on to `next`.
 #[server(prefix = "/fn", endpoint = "login_page", input = Json)]
-async fn login_page(next: String) -> Result<Door, Error> {
+async fn login_page(next: String) -> Result<HttpListener, Error> {
     let control = server::control()?;
-    if control.console_actor(&server::headers()).await.is_ok() {
+    if control.authz.console_actor(&server::headers()).await.is_ok() {
         server::redirect_page(paths::local_or_home(&next));
     }
-    let door =
-        async { Ok(Door { needs_setup: control.needs_setup().await?, sso_name: control.sso_name().await? }) };
-    server::answer(door.await)
+    let http = async {
+        Ok(HttpListener {
+            needs_setup: control.accounts.needs_setup().await?,
+            sso_name: control.accounts.sso_name().await?,
+        })
+    };
+    server::answer(http.await)
 }
 
 #[server(prefix = "/fn", endpoint = "log_in")]
@@ -35,6 +39,7 @@ async fn log_in(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
             (server::control()?, server::browser()?, fields.filled("invitation"));
         let next = paths::local_or_home(fields.text("next"));
         match control
+            .accounts
             .log_in(fields.text("email"), fields.text("password"), invitation.as_deref(), &browser)
             .await?
         {
@@ -64,7 +69,7 @@ async fn finish_login(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
         let (challenge, code) = (fields.text("challenge"), fields.text("hidden_code"));
         super::begin_login(
             &control,
-            &control.finish_login(challenge, code, invitation.as_deref(), &browser).await?,
+            &control.accounts.finish_login(challenge, code, invitation.as_deref(), &browser).await?,
         );
         Ok(Done::going_to(paths::local_or_home(fields.text("next"))))
     }
@@ -78,9 +83,11 @@ pub fn LoginPage() -> impl IntoView {
     centred(load(
         move || login_page(next.get()),
         |_| false,
-        move |door| match door.get() {
-            Door { needs_setup: true, .. } => setup_link_needed(),
-            Door { sso_name, .. } => form(sso_name, next.get(), invitation.get(), after.get() == "reset"),
+        move |http| match http.get() {
+            HttpListener { needs_setup: true, .. } => setup_link_needed(),
+            HttpListener { sso_name, .. } => {
+                form(sso_name, next.get(), invitation.get(), after.get() == "reset")
+            }
         },
     ))
 }

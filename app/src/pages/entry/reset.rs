@@ -13,13 +13,13 @@ use crate::{error::Error, load::load, pages::use_query_value, ui::*};
 /// The account's email.
 #[server(prefix = "/fn", endpoint = "reset_page", input = Json)]
 async fn reset_page(token: String) -> Result<String, Error> {
-    server::answer(server::control()?.reset_offer(&token).await.map_err(Into::into))
+    server::answer(server::control()?.accounts.reset_offer(&token).await.map_err(Into::into))
 }
 
 #[server(prefix = "/fn", endpoint = "use_reset_link")]
 async fn use_reset_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     let result = async {
-        server::control()?.use_reset_link(fields.text("token"), fields.text("password")).await?;
+        server::control()?.accounts.use_reset_link(fields.text("token"), fields.text("password")).await?;
         Ok(Done::going_to(crate::paths::with_query(crate::paths::LOGIN, &[("after", "reset")])))
     }
     .await;

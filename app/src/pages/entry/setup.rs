@@ -20,11 +20,11 @@ pub struct Offers {
 #[server(prefix = "/fn", endpoint = "setup_page", input = Json)]
 async fn setup_page() -> Result<Offers, Error> {
     let control = server::control()?;
-    if !server::answer(control.needs_setup().await.map_err(Into::into))? {
+    if !server::answer(control.accounts.needs_setup().await.map_err(Into::into))? {
         server::redirect_page(paths::LOGIN);
     }
-    let runtimes = server::answer(control.runtimes_for_setup().await.map_err(Into::into))?;
-    Ok(Offers { recipes: control.recipes(), runtimes })
+    let runtimes = server::answer(control.runtimes.runtimes_for_setup().await.map_err(Into::into))?;
+    Ok(Offers { recipes: control.images.recipes(), runtimes })
 }
 
 #[server(prefix = "/fn", endpoint = "set_up")]
@@ -34,18 +34,18 @@ async fn set_up(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
         let [name, email, password, org] =
             ["name", "email", "password", "org"].map(|f| fields.text(f).to_owned());
         let account = pols_control::NewAccount { name, email, password, org };
-        let token = control.set_up(fields.text("token"), account, &server::browser()?).await?;
+        let token = control.accounts.set_up(fields.text("token"), account, &server::browser()?).await?;
         super::begin_login(&control, &token);
-        let operator = control.authenticate(pols_control::Credential::Login(&token.secret)).await?;
+        let operator = control.authz.authenticate(pols_control::Credential::Login(&token.secret)).await?;
         // The account exists by now. If a choice does not take, System is where to make it again.
         let mut all_took = true;
         if let Ok(runtime) = fields.text("runtime").parse() {
-            all_took &= control.choose_default_runtime(&operator, runtime).await.is_ok();
+            all_took &= control.runtimes.choose_default_runtime(&operator, runtime).await.is_ok();
         }
         if let Some(other) =
-            control.recipes().into_iter().skip(1).find(|other| other.name == fields.text("image"))
+            control.images.recipes().into_iter().skip(1).find(|other| other.name == fields.text("image"))
         {
-            all_took &= control.choose_default_image(&operator, &other.name).await.is_ok();
+            all_took &= control.images.choose_default_image(&operator, &other.name).await.is_ok();
         }
         Ok(Done::going_to(if all_took { paths::SANDBOXES } else { paths::SYSTEM }))
     }

@@ -23,13 +23,13 @@ pub struct Inbox {
 #[server(prefix = "/fn", endpoint = "inbox_page", input = Json)]
 async fn inbox_page() -> Result<Inbox, Error> {
     crate::server::run(|control, actor| async move {
-        let is_admin = control.identity(&actor).await?.role >= pols_api::Role::Admin;
+        let is_admin = control.accounts.identity(&actor).await?.role >= pols_api::Role::Admin;
         Ok(Inbox {
-            help: control.list_help(&actor).await?,
-            approvals: control.list_approvals(&actor)?,
-            private: control.list_private_entries(&actor).await?,
+            help: control.takeover.list_help(&actor).await?,
+            approvals: control.policies.list_approvals(&actor).await?,
+            private: control.takeover.list_private_entries(&actor).await?,
             is_admin,
-            webhook: if is_admin { control.webhook_url(&actor).await? } else { None },
+            webhook: if is_admin { control.webhooks.webhook_url(&actor).await? } else { None },
         })
     })
     .await
@@ -39,7 +39,10 @@ async fn inbox_page() -> Result<Inbox, Error> {
 async fn answer_approval(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
         let approve = fields.text("intent") == "approve";
-        control.answer_approval(&actor, &fields.parse("approval", "the id of an approval")?, approve).await?;
+        control
+            .policies
+            .answer_approval(&actor, &fields.parse("approval", "the id of an approval")?, approve)
+            .await?;
         Ok(Done::saying(if approve { "Approved, this once." } else { "Denied." }))
     })
     .await
@@ -50,7 +53,7 @@ pub async fn answer_help(#[server(flatten)] fields: Fields) -> Result<Done, Erro
     crate::server::submit_by(fields, |control, actor, fields| async move {
         let (id, decline) =
             (fields.parse("request", "the id of a request")?, fields.text("intent") == "decline");
-        control.answer_help(&actor, &id, decline, fields.text("note")).await?;
+        control.takeover.answer_help(&actor, &id, decline, fields.text("note")).await?;
         Ok(Done::saying("The agent has your answer."))
     })
     .await
@@ -59,7 +62,10 @@ pub async fn answer_help(#[server(flatten)] fields: Fields) -> Result<Done, Erro
 #[server(prefix = "/fn", endpoint = "end_private_entry")]
 async fn end_private_entry(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
-        control.move_control(&actor, fields.text("sandbox"), pols_control::Move::Private(false)).await?;
+        control
+            .takeover
+            .move_control(&actor, fields.text("sandbox"), pols_control::Move::Private(false))
+            .await?;
         Ok(Done::saying("Ended the private entry."))
     })
     .await

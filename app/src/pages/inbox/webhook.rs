@@ -9,13 +9,15 @@ const FORM: &str = "webhook";
 async fn set_webhook(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
         if fields.text("intent") == "test" {
-            control.test_webhook(&actor).await?;
+            control.webhooks.test_webhook(&actor).await?;
             return Ok(Done::saying("The webhook took a test message."));
         }
-        let secret =
-            control.set_webhook(&actor, fields.filled("url").as_deref(), fields.seen()?.as_ref()).await?;
+        let secret = control
+            .webhooks
+            .set_webhook(&actor, fields.filled("url").as_deref(), fields.seen()?.as_ref())
+            .await?;
         let message = secret.is_none().then(|| "There is no webhook now.".to_owned());
-        Ok(Done { message, value: secret, ..Done::saved(&control.webhook_url(&actor).await?) })
+        Ok(Done { message, value: secret, ..Done::saved(&control.webhooks.webhook_url(&actor).await?) })
     })
     .await
 }

@@ -20,7 +20,7 @@ async fn fork_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
     server::submit(fields, |control, actor, fields| async move {
         let request =
             pols_api::ForkSandbox { name: fields.filled("name"), secrets: secret_picker::chosen(&fields) };
-        let fork = control.fork_sandbox(&actor, fields.text("sandbox"), request, None).await?;
+        let fork = control.sandboxes.fork_sandbox(&actor, fields.text("sandbox"), request, None).await?;
         Ok(Done::going_to(paths::sandbox(&fork.name)))
     })
     .await
@@ -31,6 +31,7 @@ async fn save_template(#[server(flatten)] fields: Fields) -> Result<Done, Error>
     server::submit(fields, |control, actor, fields| async move {
         let [sandbox, name] = ["sandbox", "name"].map(|field| fields.text(field).trim().to_owned());
         let template = control
+            .templates
             .save_template(&actor, pols_api::SaveTemplate { sandbox, name, org: fields.is_on("org") }, None)
             .await?;
         Ok(Done::saying(format!("Saved the template {}.", template.name)))

@@ -79,7 +79,7 @@ pub struct Detail {
     pub listeners: Vec<Listener>,
     pub events: Page<Event>,
     pub may_redact: bool,
-    pub reel: crate::replay::Reel,
+    pub replay_data: crate::replay::ReplayData,
     pub files: Option<Place>,
     pub ceiling: Option<pols_api::EgressPolicy>,
     pub connections: Vec<pols_api::EgressConnection>,
@@ -104,20 +104,25 @@ pub async fn sandbox_page(
             attachable: Vec::new(),
             first_run: None,
             history: History::default(),
-            viewers: control.list_viewers(&actor, &id).await?,
+            viewers: control.viewers.list_viewers(&actor, &id).await?,
             links: Vec::new(),
             listeners: Vec::new(),
             events: Page::whole(Vec::new()),
             may_redact: false,
-            reel: Default::default(),
+            replay_data: Default::default(),
             files: None,
             ceiling: None,
             connections: Vec::new(),
         };
         if detail.summary.sandbox.status == pols_api::Status::Creating {
             let own = |image: &pols_api::Image| image.name == detail.summary.sandbox.image;
-            detail.image =
-                control.list_images_uncounted(&actor).await?.into_iter().find(own).map(|image| image.status);
+            detail.image = control
+                .images
+                .list_images_uncounted(&actor)
+                .await?
+                .into_iter()
+                .find(own)
+                .map(|image| image.status);
         }
         if detail.summary.can_control {
             detail.attachable =
@@ -128,10 +133,10 @@ pub async fn sandbox_page(
             Tab::Overview => {
                 detail.first_run = first_run::read(&control, &actor, Some(&detail.summary)).await?;
                 detail.history =
-                    History::new(&control.sandbox_stats(&actor, &id).await?.samples, Timestamp::now());
-                detail.links = control.list_links(&actor, &id).await?;
+                    History::new(&control.stats.sandbox_stats(&actor, &id).await?.samples, Timestamp::now());
+                detail.links = control.links.list_links(&actor, &id).await?;
                 // A sandbox that is stopped, or will not answer, has none; the rest of the page still holds.
-                detail.listeners = control.list_listeners(&actor, &id).await.unwrap_or_default();
+                detail.listeners = control.ports.list_listeners(&actor, &id).await.unwrap_or_default();
                 let published = &detail.summary.ports;
                 detail.listeners.retain(|listener| published.iter().all(|port| port.port != listener.port));
                 detail.listeners.sort_by_key(|listener| listener.port);
@@ -141,14 +146,15 @@ pub async fn sandbox_page(
                 detail.files = Some(crate::files::look(&control, &actor, &id, &query).await)
             }
             Tab::Network => {
-                detail.ceiling = control.org_egress(&actor).await?.ceiling;
-                detail.connections = control.list_connections(&actor, &id).await?;
+                detail.ceiling = control.egress.org_egress(&actor).await?.ceiling;
+                detail.connections = control.egress.list_connections(&actor, &id).await?;
             }
             Tab::Timeline => {
                 detail.may_redact = actor.may_redact();
-                detail.events = control.list_events(&actor, crate::timeline::asked(Some(id), &query)).await?
+                detail.events =
+                    control.timeline.list_events(&actor, crate::timeline::asked(Some(id), &query)).await?
             }
-            Tab::Replay => detail.reel = crate::replay::read(&control, &actor, &id, &query).await?,
+            Tab::Replay => detail.replay_data = crate::replay::read(&control, &actor, &id, &query).await?,
             _ => {}
         }
         Ok(detail)
@@ -164,7 +170,7 @@ async fn find(
     id_or_name: &str,
 ) -> pols_control::Result<SandboxSummary> {
     use pols_api::{ErrorCode, SandboxQuery, Status};
-    match control.sandbox_summary(actor, id_or_name).await {
+    match control.sandboxes.sandbox_summary(actor, id_or_name).await {
         Err(missing) if missing.code == ErrorCode::NotFound => {
             let query = SandboxQuery {
                 search: Some(id_or_name.to_owned()),
@@ -172,7 +178,7 @@ async fn find(
                 ..Default::default()
             };
             let mut deleted =
-                control.list_summaries(actor, query).await.into_iter().flat_map(|page| page.items);
+                control.sandboxes.list_summaries(actor, query).await.into_iter().flat_map(|page| page.items);
             deleted.find(|summary| summary.sandbox.name == id_or_name).ok_or(missing)
         }
         found => found,

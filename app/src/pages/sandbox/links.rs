@@ -31,7 +31,7 @@ async fn create_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
                 .filter(|text| !text.is_empty())
                 .map(|text| pols_api::Hidden(text.into())),
         };
-        let link = control.create_link(&actor, fields.text("sandbox"), request).await?;
+        let link = control.links.create_link(&actor, fields.text("sandbox"), request).await?;
         Ok(Done { value: link.url, ..Done::default() })
     })
     .await
@@ -40,7 +40,7 @@ async fn create_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "revoke_link")]
 async fn revoke_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.revoke_link(&actor, &fields.parse("link", "the id of a link")?).await?;
+        control.links.revoke_link(&actor, &fields.parse("link", "the id of a link")?).await?;
         Ok(Done::saying("Revoked the link."))
     })
     .await
@@ -50,7 +50,7 @@ async fn revoke_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 async fn set_link_ports(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let request = pols_api::UpdateLink { ports: picked_ports(&fields) };
-        control.update_link(&actor, &fields.parse("link", "the id of a link")?, request).await?;
+        control.links.update_link(&actor, &fields.parse("link", "the id of a link")?, request).await?;
         Ok(Done::saying("Saved the link's ports."))
     })
     .await

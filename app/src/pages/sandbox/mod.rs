@@ -120,7 +120,7 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
             |detail| detail.may_redact,
         )
     };
-    let player = move || replay(shown.id(), Memo::new(move |_| shown.detail.read().reel.clone()));
+    let player = move || replay(shown.id(), Memo::new(move |_| shown.detail.read().replay_data.clone()));
     view! {
         <PageTitle text=title />
         <div class="page flex-1 has-[.screens:not([hidden])]:max-w-none">

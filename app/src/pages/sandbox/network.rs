@@ -23,7 +23,7 @@ async fn set_egress(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
             return Err(pols_control::Error::invalid("The list is empty. Add a host or a preset."));
         }
         let policy = text.parse().map_err(|error| pols_control::Error::invalid(format!("{error}.")))?;
-        control.set_egress(&actor, fields.text("sandbox"), policy, fields.seen()?.as_ref()).await?;
+        control.egress.set_egress(&actor, fields.text("sandbox"), policy, fields.seen()?.as_ref()).await?;
         Ok(Done::saying("Saved the policy."))
     })
     .await
@@ -32,7 +32,7 @@ async fn set_egress(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "allow_egress")]
 async fn allow_egress(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.allow_egress(&actor, fields.text("sandbox"), fields.text("entry")).await?;
+        control.egress.allow_egress(&actor, fields.text("sandbox"), fields.text("entry")).await?;
         Ok(Done::saying(format!("Allowed {}.", fields.text("entry"))))
     })
     .await

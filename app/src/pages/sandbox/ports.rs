@@ -29,7 +29,7 @@ async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
             org: access == Some(PortAccess::Org),
             public: access == Some(PortAccess::Public),
         };
-        let port = control.publish_port(&actor, fields.text("sandbox"), request).await?;
+        let port = control.ports.publish_port(&actor, fields.text("sandbox"), request).await?;
         Ok(Done::saying(format!("Port {} is open to {}.", port.port, port.access().audience())))
     })
     .await
@@ -39,7 +39,7 @@ async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 async fn unpublish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let port = fields.parse("port", PORT_RANGE)?;
-        control.unpublish_port(&actor, fields.text("sandbox"), port).await?;
+        control.ports.unpublish_port(&actor, fields.text("sandbox"), port).await?;
         Ok(Done::saying(format!("Port {port} is no longer published.")))
     })
     .await

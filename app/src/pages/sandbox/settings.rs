@@ -17,7 +17,8 @@ use crate::{
 async fn update_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
         let (sandbox, seen) = (fields.text("sandbox"), fields.seen()?);
-        let saved = control.update_sandbox(&actor, sandbox, timers::read(&fields)?, seen.as_ref()).await?;
+        let saved =
+            control.sandboxes.update_sandbox(&actor, sandbox, timers::read(&fields)?, seen.as_ref()).await?;
         Ok(Done::saved(&limits(&saved)))
     })
     .await

@@ -20,9 +20,9 @@ async fn change_sandboxes(#[server(flatten)] fields: Fields) -> Result<Done, Err
         for (field, name) in &fields.0 {
             let Some(id) = field.strip_prefix(PICKED) else { continue };
             let result = if delete {
-                control.delete_sandbox(&actor, id).await
+                control.sandboxes.delete_sandbox(&actor, id).await
             } else {
-                control.stop_sandbox(&actor, id).await
+                control.sandboxes.stop_sandbox(&actor, id).await
             };
             match result {
                 Ok(_) => changed += 1,

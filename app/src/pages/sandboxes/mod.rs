@@ -28,15 +28,15 @@ pub struct Listing {
 #[server(prefix = "/fn", endpoint = "sandboxes_page", input = Json)]
 async fn sandboxes_page(filter: Filter) -> Result<Listing, Error> {
     crate::server::run(|control, actor| async move {
-        let identity = control.identity(&actor).await?;
+        let identity = control.accounts.identity(&actor).await?;
         let is_whole = filter.hides_nothing();
-        let page = control.list_summaries(&actor, filter.into()).await?;
+        let page = control.sandboxes.list_summaries(&actor, filter.into()).await?;
         Ok(Listing {
             first_run: first_run::read(&control, &actor, page.items.first()).await?.filter(|_| is_whole),
             page,
-            totals: control.org_stats(&actor).await?,
-            quota: control.quota_status_if_limited(&actor).await?,
-            image: control.image_status(&actor).await?,
+            totals: control.stats.org_stats(&actor).await?,
+            quota: control.quotas.quota_status_if_limited(&actor).await?,
+            image: control.images.image_status(&actor).await?,
             may_create: identity.role >= pols_api::Role::Member,
             operator: identity.operator,
             origin: control.site().origin().to_owned(),

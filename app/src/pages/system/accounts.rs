@@ -10,7 +10,7 @@ use crate::{error::Error, format, ui::*};
 async fn issue_reset_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         Ok(Done::with_value(
-            control.issue_reset_link(&actor, &fields.parse("user", "the id of a person")?).await?,
+            control.accounts.issue_reset_link(&actor, &fields.parse("user", "the id of a person")?).await?,
         ))
     })
     .await
@@ -19,7 +19,7 @@ async fn issue_reset_link(#[server(flatten)] fields: Fields) -> Result<Done, Err
 #[server(prefix = "/fn", endpoint = "delete_any_account")]
 async fn delete_any_account(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.delete_any_account(&actor, &fields.parse("user", "the id of a person")?).await?;
+        control.accounts.delete_any_account(&actor, &fields.parse("user", "the id of a person")?).await?;
         Ok(Done::saying("Deleted the account."))
     })
     .await

@@ -9,7 +9,7 @@ use crate::{error::Error, format, ui::*};
 
 #[server(prefix = "/fn", endpoint = "server_status", input = Json)]
 pub(super) async fn server_health() -> Result<ServerStatus, Error> {
-    server::run(|control, actor| async move { control.server_status(&actor).await }).await
+    server::run(|control, actor| async move { control.health.server_status(&actor).await }).await
 }
 
 pub(super) fn card(status: ReadSignal<ServerStatus>) -> AnyView {

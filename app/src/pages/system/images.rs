@@ -16,7 +16,7 @@ use crate::{
 #[server(prefix = "/fn", endpoint = "choose_image")]
 async fn choose_image(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.choose_default_image(&actor, fields.text("image")).await?;
+        control.images.choose_default_image(&actor, fields.text("image")).await?;
         Ok(Done::saying(format!("New sandboxes start from {}.", fields.text("image"))))
     })
     .await
@@ -25,7 +25,7 @@ async fn choose_image(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 #[server(prefix = "/fn", endpoint = "remove_image")]
 async fn remove_image(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.remove_image(&actor, fields.text("image")).await?;
+        control.images.remove_image(&actor, fields.text("image")).await?;
         Ok(Done::saying("Deleted the image."))
     })
     .await

@@ -36,12 +36,12 @@ pub struct System {
 async fn system_page() -> Result<System, Error> {
     server::run(|control, actor| async move {
         Ok(System {
-            orgs: control.list_orgs(&actor).await?,
-            accounts: control.list_accounts(&actor).await?,
-            images: control.list_images(&actor).await?,
-            runtimes: control.list_runtimes(&actor).await?,
-            sso: control.sso_provider(&actor).await?,
-            sso_redirect_url: control.sso_redirect_url(),
+            orgs: control.quotas.list_orgs(&actor).await?,
+            accounts: control.accounts.list_accounts(&actor).await?,
+            images: control.images.list_images(&actor).await?,
+            runtimes: control.runtimes.list_runtimes(&actor).await?,
+            sso: control.accounts.sso_provider(&actor).await?,
+            sso_redirect_url: control.accounts.sso_redirect_url(),
         })
     })
     .await
@@ -50,7 +50,7 @@ async fn system_page() -> Result<System, Error> {
 #[server(prefix = "/fn", endpoint = "rotate_vault_key")]
 async fn rotate_vault_key(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, _| async move {
-        control.rotate_vault_key(&actor).await?;
+        control.vault.rotate_vault_key(&actor).await?;
         Ok(Done::saying("Every secret is now sealed under a new key."))
     })
     .await

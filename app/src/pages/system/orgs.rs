@@ -9,7 +9,7 @@ use crate::{error::Error, format, pages::quota, ui::*};
 #[server(prefix = "/fn", endpoint = "create_org")]
 async fn create_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let org = control.create_org(&actor, fields.text("name")).await?;
+        let org = control.team.create_org(&actor, fields.text("name")).await?;
         Ok(Done::saying(format!("Created {}. Switch to it from the account menu.", org.name)))
     })
     .await
@@ -32,6 +32,7 @@ async fn set_quota(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
                 .map(|Micros(micros)| micros),
         };
         control
+            .quotas
             .set_quota(
                 &actor,
                 &fields.parse("org", "the id of an organization")?,

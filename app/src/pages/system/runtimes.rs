@@ -13,7 +13,7 @@ async fn choose_runtime(#[server(flatten)] fields: Fields) -> Result<Done, Error
     server::submit(fields, |control, actor, fields| async move {
         let unknown = |error| pols_control::Error::invalid(format!("The runtime is unknown: {error}."));
         let runtime: RuntimeKind = fields.text("runtime").parse().map_err(unknown)?;
-        control.choose_default_runtime(&actor, runtime).await?;
+        control.runtimes.choose_default_runtime(&actor, runtime).await?;
         Ok(Done::saying(format!("New sandboxes use the {runtime} runtime.")))
     })
     .await

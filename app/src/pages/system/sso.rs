@@ -12,6 +12,7 @@ async fn configure_sso(#[server(flatten)] fields: Fields) -> Result<Done, Error>
         let [name, issuer, client_id] =
             ["name", "issuer", "client_id"].map(|field| fields.text(field).to_owned());
         control
+            .accounts
             .configure_sso(&actor, SsoProvider { name, issuer, client_id }, fields.text("hidden_secret"))
             .await?;
         Ok(Done::saying("The provider answered, and single sign-on is on."))
@@ -22,7 +23,7 @@ async fn configure_sso(#[server(flatten)] fields: Fields) -> Result<Done, Error>
 #[server(prefix = "/fn", endpoint = "remove_sso")]
 async fn remove_sso(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, _| async move {
-        control.remove_sso(&actor).await?;
+        control.accounts.remove_sso(&actor).await?;
         Ok(Done::saying("Single sign-on is off."))
     })
     .await

@@ -16,7 +16,7 @@ async fn create_invitation(#[server(flatten)] fields: Fields) -> Result<Done, Er
             note: fields.text("note").to_owned(),
             expires_in_seconds: fields.optional("expiry", "a number of seconds")?,
         };
-        let value = control.create_invitation(&actor, request).await?.url;
+        let value = control.team.create_invitation(&actor, request).await?.url;
         Ok(Done { value, ..Done::saying("Made the invitation. Copy its link and pass it on.") })
     })
     .await
@@ -25,7 +25,10 @@ async fn create_invitation(#[server(flatten)] fields: Fields) -> Result<Done, Er
 #[server(prefix = "/fn", endpoint = "revoke_invitation")]
 async fn revoke_invitation(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.revoke_invitation(&actor, &fields.parse("invitation", "the id of an invitation")?).await?;
+        control
+            .team
+            .revoke_invitation(&actor, &fields.parse("invitation", "the id of an invitation")?)
+            .await?;
         Ok(Done::saying("Withdrew the invitation."))
     })
     .await

@@ -10,6 +10,7 @@ use crate::{error::Error, format, ui::*};
 async fn set_role(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         control
+            .team
             .set_role(&actor, &fields.parse("user", "the id of a person")?, super::read_role(&fields)?)
             .await?;
         Ok(Done::saying("Changed the role."))
@@ -20,7 +21,7 @@ async fn set_role(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "remove_member")]
 async fn remove_member(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.remove_member(&actor, &fields.parse("user", "the id of a person")?).await?;
+        control.team.remove_member(&actor, &fields.parse("user", "the id of a person")?).await?;
         Ok(Done::saying("Removed the member."))
     })
     .await

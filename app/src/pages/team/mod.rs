@@ -36,18 +36,18 @@ impl Team {
 #[server(prefix = "/fn", endpoint = "team_page", input = Json)]
 async fn team_page() -> Result<Team, Error> {
     crate::server::run(|control, actor| async move {
-        let identity = control.identity(&actor).await?;
+        let identity = control.accounts.identity(&actor).await?;
         Ok(Team {
             invitations: if identity.role >= Role::Admin {
-                control.list_invitations(&actor).await?
+                control.team.list_invitations(&actor).await?
             } else {
                 Vec::new()
             },
             identity,
-            members: control.list_members(&actor).await?,
-            quota: control.quota_status(&actor).await?,
-            egress: control.org_egress(&actor).await?,
-            recording: control.recording_status(&actor).await?,
+            members: control.team.list_members(&actor).await?,
+            quota: control.quotas.quota_status(&actor).await?,
+            egress: control.egress.org_egress(&actor).await?,
+            recording: control.recordings.recording_status(&actor).await?,
         })
     })
     .await

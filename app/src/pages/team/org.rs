@@ -21,7 +21,7 @@ async fn set_org_egress(#[server(flatten)] fields: Fields) -> Result<Done, Error
     server::submit(fields, |control, actor, fields| async move {
         let (default, ceiling) = (read_policy(&fields, "default")?, read_policy(&fields, "ceiling")?);
         let egress = pols_api::OrgEgress { default, ceiling };
-        control.set_org_egress(&actor, egress.clone(), fields.seen()?.as_ref()).await?;
+        control.egress.set_org_egress(&actor, egress.clone(), fields.seen()?.as_ref()).await?;
         Ok(Done::saved(&egress))
     })
     .await
@@ -30,7 +30,7 @@ async fn set_org_egress(#[server(flatten)] fields: Fields) -> Result<Done, Error
 #[server(prefix = "/fn", endpoint = "rename_org")]
 async fn rename_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.rename_org(&actor, fields.text("name")).await?;
+        control.team.rename_org(&actor, fields.text("name")).await?;
         Ok(Done::saying("Renamed the organization."))
     })
     .await
@@ -39,7 +39,7 @@ async fn rename_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "leave_org")]
 async fn leave_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, _| async move {
-        control.leave_org(&actor).await?;
+        control.team.leave_org(&actor).await?;
         Ok(Done::leaving_for(crate::paths::SANDBOXES))
     })
     .await
@@ -48,7 +48,7 @@ async fn leave_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
 #[server(prefix = "/fn", endpoint = "delete_org")]
 async fn delete_org(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.delete_org(&actor, fields.text("name")).await?;
+        control.team.delete_org(&actor, fields.text("name")).await?;
         Ok(Done::leaving_for(crate::paths::SANDBOXES))
     })
     .await

@@ -12,7 +12,7 @@ async fn set_recording(#[server(flatten)] fields: Fields) -> Result<Done, Error>
             max_days: fields.parse("days", "a whole number")?,
             max_bytes: fields.parse::<u64>("size", "a whole number of MiB")?.saturating_mul(1 << 20),
         };
-        control.set_recording(&actor, settings, fields.seen()?.as_ref()).await?;
+        control.recordings.set_recording(&actor, settings, fields.seen()?.as_ref()).await?;
         Ok(Done::saved(&settings))
     })
     .await

@@ -29,10 +29,10 @@ pub struct Vault {
 #[server(prefix = "/fn", endpoint = "vault_page", input = Json)]
 pub async fn vault_page() -> Result<Vault, Error> {
     server::run(|control, actor| async move {
-        let members = control.list_members(&actor).await?.into_iter();
+        let members = control.team.list_members(&actor).await?.into_iter();
         Ok(Vault {
-            entries: control.list_secrets(&actor).await?,
-            role: control.identity(&actor).await?.role,
+            entries: control.vault.list_secrets(&actor).await?,
+            role: control.accounts.identity(&actor).await?.role,
             members: members.filter(|member| member.role == Role::Member).map(|member| member.user).collect(),
         })
     })
@@ -53,7 +53,7 @@ pub async fn add_secret(#[server(flatten)] fields: Fields) -> Result<Done, Error
         let is_taken = |entry: &VaultEntry| {
             (entry.name == name && entry.is_set_at(Some(access))) || entry.id.as_str() == name
         };
-        if control.list_secrets(&actor).await?.iter().any(is_taken) {
+        if control.vault.list_secrets(&actor).await?.iter().any(is_taken) {
             return Err(pols_control::Error::invalid(format!(
                 "The vault already has {name}. Replace its value, or choose another name."
             )));
@@ -61,7 +61,7 @@ pub async fn add_secret(#[server(flatten)] fields: Fields) -> Result<Done, Error
         let allowed_users = Some(allowed_users(&fields));
         let request =
             SetSecret { kind: Some(kind), access: Some(access), allowed_users, ..content(&fields)? };
-        let entry = control.set_secret(&actor, name, request).await?;
+        let entry = control.vault.set_secret(&actor, name, request).await?;
         Ok(Done::saying(format!("Added {}. Attach it when you create or fork a sandbox.", entry.name)))
     })
     .await
@@ -70,7 +70,7 @@ pub async fn add_secret(#[server(flatten)] fields: Fields) -> Result<Done, Error
 #[server(prefix = "/fn", endpoint = "replace_secret")]
 pub async fn replace_secret(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let entry = control.set_secret(&actor, entry_id(&fields)?.as_str(), content(&fields)?).await?;
+        let entry = control.vault.set_secret(&actor, entry_id(&fields)?.as_str(), content(&fields)?).await?;
         Ok(Done::saying(format!("Replaced the value of {}.", entry.name)))
     })
     .await
@@ -81,7 +81,7 @@ pub async fn set_secret_access(#[server(flatten)] fields: Fields) -> Result<Done
     server::submit(fields, |control, actor, fields| async move {
         let (access, allowed_users) = (Some(access(&fields)?), Some(allowed_users(&fields)));
         let request = SetSecret { access, allowed_users, ..SetSecret::default() };
-        let entry = control.set_secret(&actor, entry_id(&fields)?.as_str(), request).await?;
+        let entry = control.vault.set_secret(&actor, entry_id(&fields)?.as_str(), request).await?;
         Ok(Done::saying(format!("Changed who may use {}.", entry.name)))
     })
     .await
@@ -90,7 +90,7 @@ pub async fn set_secret_access(#[server(flatten)] fields: Fields) -> Result<Done
 #[server(prefix = "/fn", endpoint = "delete_secret")]
 pub async fn delete_secret(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        control.delete_secret(&actor, entry_id(&fields)?.as_str()).await?;
+        control.vault.delete_secret(&actor, entry_id(&fields)?.as_str()).await?;
         Ok(Done::saying("Deleted the entry."))
     })
     .await
@@ -108,7 +108,7 @@ pub async fn import_secrets(#[server(flatten)] fields: Fields) -> Result<Done, E
             access: fields.optional("access", ACCESS)?,
             empty: fields.optional("empty", "skip or overwrite")?,
         };
-        let count = control.import_secrets(&actor, request).await?.len();
+        let count = control.vault.import_secrets(&actor, request).await?.len();
         Ok(Done::saying(format!("Imported {}.", crate::format::count(count, "variable", "variables"))))
     })
     .await

@@ -1,27 +1,27 @@
 use crate::Timestamp;
 
-words! {
+wire_enum! {
     pub enum Verdict {
-        Allowed = "allowed",
+        Allowed,
         /// The gateway refused it, or closed it when the rules changed.
-        Denied = "denied",
+        Denied,
         /// The rules allow it, but the destination could not be reached or verified.
-        Failed = "failed",
+        Failed,
     }
 }
 
-words! {
+wire_enum! {
     pub enum Denial {
         /// The sandbox's policy does not list it. Adding the connection's `host` allows it.
-        Policy = "policy",
+        Policy,
         /// The org's ceiling does not list it.
-        Ceiling = "ceiling",
+        Ceiling,
         /// The address is the host's own or not public, and only the operator can open it.
-        ClosedRange = "closed_range",
+        ClosedRange,
         /// The sandbox or the server has too many connections.
-        Limit = "limit",
+        Limit,
         /// It is neither TCP nor DNS.
-        Protocol = "protocol",
+        Protocol,
     }
 }
 

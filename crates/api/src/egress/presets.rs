@@ -1,24 +1,24 @@
-words! {
+wire_enum! {
     /// A named set of hosts, written `@NAME` in a policy.
     pub enum EgressPreset {
-        Packages = "packages",
-        Apt = "apt",
-        Npm = "npm",
-        Pypi = "pypi",
-        Cargo = "cargo",
-        Go = "go",
-        Maven = "maven",
-        Rubygems = "rubygems",
-        Containers = "containers",
-        Github = "github",
-        Gitlab = "gitlab",
-        Huggingface = "huggingface",
-        Models = "models",
-        Anthropic = "anthropic",
-        Openai = "openai",
-        Gemini = "gemini",
-        Mistral = "mistral",
-        Openrouter = "openrouter",
+        Packages,
+        Apt,
+        Npm,
+        Pypi,
+        Cargo,
+        Go,
+        Maven,
+        Rubygems,
+        Containers,
+        Github,
+        Gitlab,
+        Huggingface,
+        Models,
+        Anthropic,
+        Openai,
+        Gemini,
+        Mistral,
+        Openrouter,
     }
 }
 

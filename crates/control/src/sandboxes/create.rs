@@ -3,27 +3,31 @@
 use std::time::Duration;
 
 use pols_api::{
-    CreateSandbox, DesiredState, EPHEMERAL_IDLE_SECONDS, EgressPolicy, ErrorCode, ForkSandbox, ImageStatus,
-    OrgId, Origin, OriginKind, RuntimeKind, Sandbox, SandboxId, Size, Status, Timestamp, VolumeAttachment,
+    CreateSandbox, EPHEMERAL_IDLE_SECONDS, EgressPolicy, EventType, ForkSandbox, ImageStatus, OrgId, Origin,
+    OriginKind, RuntimeKind, Sandbox, SandboxId, Size, VolumeAttachment,
+};
+use pols_store as store;
+use pols_store::{
+    Transaction,
+    events::NewEvent,
+    sandboxes::{NewSandbox, Variables},
+    spares::Spare,
+    tokens,
 };
 
-use super::{Variables, copyable, find, load, names, seal_variables};
 use crate::{
-    Actor, Control, Error, Result,
-    access::{Operation, Permit},
-    idempotency::Idempotency,
-    masking::remembered,
-    secrets,
+    Actor, Error, Result,
+    authz::{idempotency::Idempotency, operations::Operation, permit::Permit},
+    checks::{copyable, name_taken},
+    sandboxes::{capacity::check_capacity, lifecycle::Sandboxes, names},
     storage::{templates, volumes},
-    store::Transaction,
-    team::quotas::{self, Claim},
-    timeline::Entry,
-    validate, vault,
-    warm_pool::{self, Spare},
+    usage::{quotas, quotas::Claim},
+    validate,
+    vault::attach::attach_secrets,
 };
 
 /// A copy takes a moment, unless its source is in the middle of stopping.
-const COPY_PATIENCE: Duration = Duration::from_secs(60);
+const COPY_TIMEOUT: Duration = Duration::from_secs(60);
 /// The user owns a volume. One that lay over system files, or that a symlink could lead there, would give root.
 const NO_ROOT_VOLUME_FOLDER: &str = "/mnt/";
 
@@ -48,14 +52,14 @@ struct Blueprint {
     spare: Option<Spare>,
 }
 
-impl Control {
+impl Sandboxes {
     pub async fn create_sandbox(
         &self,
         actor: &Actor,
         request: CreateSandbox,
         idempotency_key: Option<&str>,
     ) -> Result<Sandbox> {
-        let permit = self.permit(actor, Operation::CreateSandbox)?;
+        let permit = self.authz.permit(actor, Operation::CreateSandbox).await?;
         if request.template.is_some() && request.image.is_some() {
             return Err(Error::invalid(
                 "A template already has its image. Give a template or an image, not both.",
@@ -73,10 +77,10 @@ impl Control {
         let mut blueprint = Blueprint {
             name: request.name,
             size: request.size.unwrap_or_default(),
-            runtime: self.default_runtime().await?,
+            runtime: self.supervisor.images.default_runtime().await?,
             variables: request.env,
-            image: self.obtainable_image(request.image.as_deref()).await?,
-            egress: self.policy_for_new_sandbox(&actor.org, request.egress).await?,
+            image: self.supervisor.images.obtainable(request.image.as_deref()).await?,
+            egress: self.egress.policy_for_new_sandbox(&actor.org, request.egress).await?,
             origin: None,
             volumes: request.volumes,
             inherited_secrets: Vec::new(),
@@ -90,24 +94,28 @@ impl Control {
         if blueprint.ephemeral && blueprint.max_life_seconds.is_none() {
             blueprint.idle_stop_seconds.get_or_insert(EPHEMERAL_IDLE_SECONDS);
         }
-        let (room, image) = tokio::join!(self.room(), self.runtimes.host.image_status(&blueprint.image));
+        let (capacity, image) = tokio::join!(
+            self.supervisor.drivers.host.capacity(),
+            self.supervisor.drivers.host.image_status(&blueprint.image)
+        );
 
-        let mut transaction = self.store.begin().await?;
+        let mut tx = self.store.begin().await?;
         // These three are fixed when a machine boots.
         let fits_a_spare = request.template.is_none() && blueprint.volumes.is_empty() && !blueprint.no_root;
         if fits_a_spare && let Ok(ImageStatus::Ready { digest }) = image {
             blueprint.spare =
-                warm_pool::claim(&mut transaction, blueprint.runtime, blueprint.size, &digest).await?;
+                store::spares::claim(&mut tx, blueprint.runtime, blueprint.size, &digest).await?;
         }
         let id = match &blueprint.spare {
             Some(spare) => spare.id.clone(),
-            None => SandboxId::from_entropy(secrets::random()?),
+            None => SandboxId::from_entropy(tokens::random()),
         };
-        if let Some(earlier) = idempotency.earlier_or_claim(&mut transaction, id.as_str()).await? {
-            return self.get_sandbox(actor, &earlier).await;
+        if let Some(earlier) = idempotency.earlier_or_claim(&mut tx, id.as_str()).await? {
+            drop(tx);
+            return self.get_sandbox(actor, earlier.as_str()).await;
         }
         if let Some(template) = &request.template {
-            let template = templates::find(&mut *transaction, actor, template).await?;
+            let template = templates::find(&mut tx, actor, template).await?;
             blueprint.size = request.size.unwrap_or(template.size);
             if blueprint.size.disk_bytes() < template.disk_bytes {
                 return Err(Error::invalid(format!(
@@ -123,8 +131,8 @@ impl Control {
             blueprint.origin =
                 Some(Origin { kind: OriginKind::Template, id: template.id.to_string(), name: template.name });
         }
-        room?.check(blueprint.runtime)?;
-        self.admit(permit, transaction, id, blueprint).await
+        check_capacity(&self.supervisor.drivers, &capacity?, blueprint.runtime)?;
+        self.admit(permit, tx, id, blueprint).await
     }
 
     /// The fork has its source's disk, size, environment, secrets, volumes, egress policy and limits. This returns once the
@@ -136,25 +144,26 @@ impl Control {
         request: ForkSandbox,
         idempotency_key: Option<&str>,
     ) -> Result<Sandbox> {
-        let (permit, source) = self.permit_on(actor, Operation::ForkSandbox, source).await?;
+        let (permit, source) = self.authz.permit_on(actor, Operation::ForkSandbox, source).await?;
         let idempotency = Idempotency::new(actor, idempotency_key, &(&source.id, &request))?;
-        let room = self.room().await;
+        let capacity = self.supervisor.drivers.host.capacity().await;
 
-        let mut transaction = self.store.begin().await?;
-        let id = SandboxId::from_entropy(secrets::random()?);
-        if let Some(earlier) = idempotency.earlier_or_claim(&mut transaction, id.as_str()).await? {
-            return self.get_sandbox(actor, &earlier).await;
+        let mut tx = self.store.begin().await?;
+        let id = SandboxId::from_entropy(tokens::random());
+        if let Some(earlier) = idempotency.earlier_or_claim(&mut tx, id.as_str()).await? {
+            drop(tx);
+            return self.when_copied(actor, earlier.as_str()).await;
         }
-        room?.check(source.runtime)?;
-        let source = copyable(&mut transaction, &source.id).await?;
+        check_capacity(&self.supervisor.drivers, &capacity?, source.runtime)?;
+        let source = copyable(&mut tx, &source.id).await?;
         let blueprint = Blueprint {
             name: request.name,
             size: source.size,
             runtime: source.runtime,
-            volumes: source.volumes(),
-            inherited_secrets: vault::attached_ids(&mut transaction, &source.id).await?,
+            volumes: source.volumes.clone(),
+            inherited_secrets: store::vault::attached_ids(&mut tx, &source.id).await?,
             secrets: request.secrets,
-            variables: source.variables(&self.keyring)?,
+            variables: source.variables(&self.store)?,
             image: source.image,
             egress: source.egress,
             origin: Some(Origin { kind: OriginKind::Fork, id: source.id.to_string(), name: source.name }),
@@ -165,87 +174,75 @@ impl Control {
             no_root: source.no_root,
             spare: None,
         };
-        let fork = self.admit(permit, transaction, id, blueprint).await?;
-        self.wait_for_status(actor, fork, COPY_PATIENCE, |status| status != Status::Creating).await
+        let fork = self.admit(permit, tx, id, blueprint).await?;
+        self.when_copied(actor, fork.id.as_str()).await
+    }
+
+    async fn when_copied(&self, actor: &Actor, fork: &str) -> Result<Sandbox> {
+        self.wait_until(actor, fork, COPY_TIMEOUT, |row| row.disk_made || row.status.is_settled()).await
     }
 
     async fn admit(
         &self,
         mut permit: Permit<'_>,
-        mut transaction: Transaction,
+        mut tx: Transaction,
         id: SandboxId,
         blueprint: Blueprint,
     ) -> Result<Sandbox> {
         let (actor, origin) = (permit.actor, blueprint.origin.as_ref());
-        self.runtimes.of(blueprint.runtime)?;
+
         blueprint.name.as_deref().map(validate::name).transpose()?;
-        let name = free_name(&mut transaction, &actor.org, blueprint.name).await?;
-        sqlx::query(
-            "INSERT INTO sandboxes (id, org_id, owner_id, name, size, runtime, sealed_env, image, origin_kind,
-                                    origin_id, origin_name, idle_stop_seconds, max_life_seconds, disk_made, status,
-                                    desired_state, created_at, status_changed_at, egress, ephemeral, no_root,
-                                    image_digest)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $20 IS NOT NULL, $14, $15, $16, $16, $17,
-                     $18, $19, $20)",
-        )
-        .bind(id.as_str())
-        .bind(actor.org.as_str())
-        .bind(actor.user.id.as_str())
-        .bind(&name)
-        .bind(blueprint.size.as_str())
-        .bind(blueprint.runtime.as_str())
-        .bind(seal_variables(&self.keyring, &id, &blueprint.variables)?)
-        .bind(&blueprint.image)
-        .bind(origin.map(|origin| origin.kind.as_str()))
-        .bind(origin.map(|origin| &origin.id))
-        .bind(origin.map(|origin| &origin.name))
-        .bind(blueprint.idle_stop_seconds)
-        .bind(blueprint.max_life_seconds)
-        .bind(Status::Creating.as_str())
-        .bind(DesiredState::Running.as_str())
-        .bind(Timestamp::now().millis())
-        .bind(blueprint.egress.to_string())
-        .bind(blueprint.ephemeral)
-        .bind(blueprint.no_root)
-        .bind(blueprint.spare.as_ref().map(|spare| &spare.image_digest))
-        .execute(&mut *transaction)
-        .await?;
-        volumes::attach(&mut transaction, actor, &id, blueprint.runtime, &blueprint.volumes).await?;
+        let name = free_name(&mut tx, &actor.org, blueprint.name).await?;
+        let new = NewSandbox {
+            id: &id,
+            org: &actor.org,
+            owner: &actor.user.id,
+            name: &name,
+            size: blueprint.size,
+            runtime: blueprint.runtime,
+            variables: &blueprint.variables,
+            image: &blueprint.image,
+            egress: &blueprint.egress,
+            origin,
+            idle_stop_seconds: blueprint.idle_stop_seconds,
+            max_life_seconds: blueprint.max_life_seconds,
+            ephemeral: blueprint.ephemeral,
+            no_root: blueprint.no_root,
+            spare_digest: blueprint.spare.as_ref().map(|spare| spare.image_digest.as_str()),
+        };
+        store::sandboxes::insert(&mut tx, new).await?;
+        volumes::attach(&mut tx, actor, &id, blueprint.runtime, &blueprint.volumes).await?;
         let secrets = (&blueprint.inherited_secrets[..], &blueprint.secrets[..]);
-        self.attach_secrets(&mut transaction, actor, &id, secrets, &blueprint.variables).await?;
-        if let Some(origin) = origin {
-            remembered::copy(&mut transaction, &origin.id, id.as_str()).await?;
-        }
-        quotas::check(&mut transaction, &actor.org, &self.prices, Claim::NewSandbox).await?;
-        let sandbox = Sandbox::from(load(&mut *transaction, &id).await?);
+        attach_secrets(&self.store, &mut tx, actor, &id, secrets, &blueprint.variables).await?;
+
+        quotas::check(&mut tx, &actor.org, &self.supervisor.prices, Claim::NewSandbox).await?;
+        let row = store::sandboxes::get(&mut tx, &id).await?;
+        volumes::check_free(&mut tx, &self.supervisor.drivers, &row).await?;
+        let sandbox = Sandbox::from(row);
         let source = origin.map_or(&blueprint.image, |origin| &origin.name);
         if !sandbox.secrets.is_empty() {
-            let attached = Entry::new(&actor.org, Some(&id), "vault.use", &sandbox.secrets.join(", "));
-            attached.by(actor).insert(&mut transaction).await?;
+            let attached =
+                NewEvent::new(&actor.org, Some(&id), EventType::VaultUse, &sandbox.secrets.join(", "));
+            store::events::insert(&mut tx, &attached.by(actor)).await?;
         }
         permit.sandbox = Some(id);
-        permit.commit(transaction, &format!("{name} ({}) from {source}", blueprint.size)).await?;
-        if blueprint.spare.is_some() {
-            self.warm_pool.look_again();
-        }
+        permit.commit(tx, &format!("{name} ({}) from {source}", blueprint.size)).await?;
+
         Ok(sandbox)
     }
 }
 
-async fn free_name(transaction: &mut Transaction, org: &OrgId, wanted: Option<String>) -> Result<String> {
+async fn free_name(tx: &mut Transaction, org: &OrgId, wanted: Option<String>) -> Result<String> {
     const TRIES: usize = 20;
-    let mut name = wanted.clone().map_or_else(|| names::invent(false), Ok)?;
+    let mut name = wanted.clone().unwrap_or_else(|| names::invent(false));
     for tried in 0..TRIES {
-        if find(&mut **transaction, org, &name).await?.is_none() {
+        if store::sandboxes::find(tx, org, &name).await?.is_none() {
             return Ok(name);
         }
         if wanted.is_some() {
             break;
         }
-        name = names::invent(tried > 2)?;
+        name = names::invent(tried > 2);
     }
-    Err(Error::new(
-        ErrorCode::NameTaken,
-        format!("A sandbox named {name} already exists. Choose another name, or delete it first."),
-    ))
+    Err(name_taken("sandbox", &name))
 }

@@ -1,24 +1,37 @@
 //! Asking for a sandbox to stop, run or go, and waiting until it has.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use pols_api::{Change, DesiredState, Sandbox, Status, UpdateSandbox, limits};
+use pols_api::{Change, DesiredState, Sandbox, Status, UpdateSandbox, text::duration_in_words};
+use pols_store as store;
+use pols_store::{Store, sandboxes::SandboxRow};
+use pols_supervisor::Supervisor;
 
-use super::{SandboxRow, load, undeleted};
 use crate::{
-    Actor, Control, Error, Result,
-    access::Operation,
-    activity::in_words,
+    Actor, Error, Result, Site, WaitTime,
+    authz::{Authz, operations::Operation},
+    checks::{check_unchanged, undeleted},
+    sandboxes::{capacity::check_capacity, egress::Egress},
+    sharing::viewers::Viewers,
     storage::volumes,
-    store::check_unchanged,
-    team::quotas::{self, Claim},
+    usage::{quotas, quotas::Claim},
     validate,
 };
 
-impl Control {
+#[derive(Clone)]
+pub struct Sandboxes {
+    pub(crate) authz: Authz,
+    pub(crate) store: Store,
+    pub(crate) supervisor: Supervisor,
+    pub(crate) site: Arc<Site>,
+    pub(crate) viewers: Viewers,
+    pub(crate) egress: Egress,
+}
+
+impl Sandboxes {
     pub async fn get_sandbox(&self, actor: &Actor, sandbox: &str) -> Result<Sandbox> {
-        Ok(self.permit_on(actor, Operation::ReadSandbox, sandbox).await?.1.into())
+        Ok(self.authz.permit_on(actor, Operation::ReadSandbox, sandbox).await?.1.into())
     }
 
     pub async fn update_sandbox(
@@ -28,11 +41,11 @@ impl Control {
         request: UpdateSandbox,
         seen: Option<&UpdateSandbox>,
     ) -> Result<Sandbox> {
-        let before = self.find_for(actor, sandbox).await?;
+        let before = self.authz.find_for(actor, sandbox).await?;
         let actor = &judged_by_effect(actor, &before, &request);
-        let (permit, _) = self.permit_on(actor, Operation::UpdateSandbox, before.id.as_str()).await?;
-        let mut transaction = self.store.begin().await?;
-        let mut sandbox = undeleted(&mut transaction, &before.id).await?;
+        let (permit, _) = self.authz.permit_on(actor, Operation::UpdateSandbox, before.id.as_str()).await?;
+        let mut tx = self.store.begin().await?;
+        let mut sandbox = undeleted(&mut tx, &before.id).await?;
         check_unchanged(seen, &limits_of(&sandbox), limits_in_words)?;
         let updated = |field, asked: Option<u64>, stored: Option<u32>| {
             validate::timer(field, asked.or(stored.map(u64::from)))
@@ -41,94 +54,100 @@ impl Control {
             updated("idle_stop_seconds", request.idle_stop_seconds, sandbox.idle_stop_seconds)?;
         sandbox.max_life_seconds =
             updated("max_life_seconds", request.max_life_seconds, sandbox.max_life_seconds)?;
-        sqlx::query("UPDATE sandboxes SET idle_stop_seconds = $1, max_life_seconds = $2 WHERE id = $3")
-            .bind(sandbox.idle_stop_seconds)
-            .bind(sandbox.max_life_seconds)
-            .bind(sandbox.id.as_str())
-            .execute(&mut *transaction)
-            .await?;
+        store::sandboxes::set_time_limits(&mut tx, &sandbox).await?;
         let detail = limits_in_words(&limits_of(&sandbox));
         // A new idle limit counts from now, or it could stop the sandbox as it is set.
-        drop(self.in_use(&sandbox.id, format!("A change of settings, by {}", actor.label())));
-        permit.commit(transaction, &detail).await?;
+        drop(self.supervisor.begin_use(&sandbox.id, format!("A change of settings, by {}", actor.label())));
+        permit.commit(tx, &detail).await?;
         Ok(sandbox.into())
     }
 
     pub async fn stop_sandbox(&self, actor: &Actor, sandbox: &str) -> Result<Sandbox> {
-        let (permit, sandbox) = self.permit_on(actor, Operation::StopSandbox, sandbox).await?;
-        let mut transaction = self.store.begin().await?;
-        let mut sandbox = undeleted(&mut transaction, &sandbox.id).await?;
+        let (permit, sandbox) = self.authz.permit_on(actor, Operation::StopSandbox, sandbox).await?;
+        let mut tx = self.store.begin().await?;
+        let mut sandbox = undeleted(&mut tx, &sandbox.id).await?;
         if sandbox.desired_state != DesiredState::Stopped {
-            sandbox.set_state(&mut transaction, DesiredState::Stopped, Status::Stopping, None).await?;
-            permit.commit(transaction, "").await?;
+            // The task would try the failed copy again before it stopped.
+            let status = if has_failed_to_copy(&sandbox) { Status::Stopped } else { Status::Stopping };
+            store::sandboxes::request_state(&mut tx, &mut sandbox, DesiredState::Stopped, status).await?;
+            permit.commit(tx, "").await?;
         }
         Ok(sandbox.into())
     }
 
     /// Also restarts a sandbox that has failed.
     pub async fn resume_sandbox(&self, actor: &Actor, sandbox: &str) -> Result<Sandbox> {
-        let (permit, sandbox) = self.permit_on(actor, Operation::ResumeSandbox, sandbox).await?;
-        let room = self.room().await;
-        let mut transaction = self.store.begin().await?;
-        let mut sandbox = undeleted(&mut transaction, &sandbox.id).await?;
+        let (permit, sandbox) = self.authz.permit_on(actor, Operation::ResumeSandbox, sandbox).await?;
+        let capacity = self.supervisor.drivers.host.capacity().await;
+        let mut tx = self.store.begin().await?;
+        let mut sandbox = undeleted(&mut tx, &sandbox.id).await?;
+        if has_failed_to_copy(&sandbox) {
+            return Err(Error::conflict(format!(
+                "The disk of {} was never copied, and its source has changed since. Delete it, and fork again.",
+                sandbox.name
+            )));
+        }
         let status = match (sandbox.desired_state, sandbox.status) {
             (_, Status::Stopped) => Status::Starting,
             // What is left of a failed boot has to go before the next.
             (_, Status::Failed) | (DesiredState::Stopped, _) => Status::Stopping,
             _ => return Ok(sandbox.into()),
         };
-        room?.check(sandbox.runtime)?;
-        volumes::check_free(&mut transaction, &sandbox.id, sandbox.runtime).await?;
-        sandbox.set_state(&mut transaction, DesiredState::Running, status, None).await?;
-        quotas::check(&mut transaction, &actor.org, &self.prices, Claim::Start).await?;
-        permit.commit(transaction, "").await?;
+        check_capacity(&self.supervisor.drivers, &capacity?, sandbox.runtime)?;
+        volumes::check_free(&mut tx, &self.supervisor.drivers, &sandbox).await?;
+        store::sandboxes::request_state(&mut tx, &mut sandbox, DesiredState::Running, status).await?;
+        quotas::check(&mut tx, &actor.org, &self.supervisor.prices, Claim::Start).await?;
+        permit.commit(tx, "").await?;
         Ok(sandbox.into())
     }
 
     /// Works from every state. The sandbox's links and ports end at once.
     pub async fn delete_sandbox(&self, actor: &Actor, sandbox: &str) -> Result<Sandbox> {
-        let (permit, sandbox) = self.permit_on(actor, Operation::DeleteSandbox, sandbox).await?;
-        let mut transaction = self.store.begin().await?;
-        let mut sandbox = load(&mut *transaction, &sandbox.id).await?;
+        let (permit, sandbox) = self.authz.permit_on(actor, Operation::DeleteSandbox, sandbox).await?;
+        let mut tx = self.store.begin().await?;
+        let mut sandbox = store::sandboxes::get(&mut tx, &sandbox.id).await?;
         if sandbox.desired_state == DesiredState::Deleted {
             return Ok(sandbox.into());
         }
-        sandbox.set_state(&mut transaction, DesiredState::Deleted, Status::Deleting, None).await?;
-        permit.commit(transaction, "").await?;
+        store::sandboxes::request_state(&mut tx, &mut sandbox, DesiredState::Deleted, Status::Deleting)
+            .await?;
+        permit.commit(tx, "").await?;
         Ok(sandbox.into())
     }
 
-    /// The sandbox once its status is settled, or as it is when `patience` runs out.
-    pub async fn settled(&self, actor: &Actor, sandbox: Sandbox, patience: Patience) -> Result<Sandbox> {
-        self.wait_for_status(actor, sandbox, patience.0, Status::is_settled).await
-    }
-
-    pub(super) async fn wait_for_status(
-        &self,
-        actor: &Actor,
-        mut sandbox: Sandbox,
-        patience: Duration,
-        is_awaited: fn(Status) -> bool,
-    ) -> Result<Sandbox> {
-        if is_awaited(sandbox.status) || patience.is_zero() {
+    /// The sandbox once its status is settled, or as it is when the wait is over.
+    pub async fn settled(&self, actor: &Actor, sandbox: Sandbox, wait: WaitTime) -> Result<Sandbox> {
+        if sandbox.status.is_settled() || wait.0.is_zero() {
             return Ok(sandbox);
         }
-        let id = sandbox.id.clone();
-        let mut changes = self.changes.of(&actor.org).filter(|change| {
-            std::future::ready(
-                matches!(change, Change::Sandbox { id: changed } if *changed == id)
-                    || *change == Change::Everything,
-            )
-        });
-        let deadline = tokio::time::Instant::now() + patience;
+        self.wait_until(actor, sandbox.id.as_str(), wait.0, |row| row.status.is_settled()).await
+    }
+
+    pub(super) async fn wait_until(
+        &self,
+        actor: &Actor,
+        id: &str,
+        wait: Duration,
+        is_awaited: fn(&SandboxRow) -> bool,
+    ) -> Result<Sandbox> {
+        let is_news = |change: &Change| {
+            matches!(change, Change::Sandbox { id: changed } if changed.as_str() == id)
+                || *change == Change::Everything
+        };
+        let mut changes =
+            self.store.outbox().changes(&actor.org).filter(|change| std::future::ready(is_news(change)));
+        let deadline = tokio::time::Instant::now() + wait;
         loop {
-            sandbox = self.get_sandbox(actor, id.as_str()).await?;
-            if is_awaited(sandbox.status) || tokio::time::timeout_at(deadline, changes.next()).await.is_err()
-            {
-                return Ok(sandbox);
+            let (_, row) = self.authz.permit_on(actor, Operation::ReadSandbox, id).await?;
+            if is_awaited(&row) || tokio::time::timeout_at(deadline, changes.next()).await.is_err() {
+                return Ok(row.into());
             }
         }
     }
+}
+
+fn has_failed_to_copy(sandbox: &SandboxRow) -> bool {
+    sandbox.is_uncopied_fork() && matches!(sandbox.status, Status::Failed | Status::Stopped)
 }
 
 fn limits_of(sandbox: &SandboxRow) -> UpdateSandbox {
@@ -141,7 +160,7 @@ fn limits_of(sandbox: &SandboxRow) -> UpdateSandbox {
 fn limits_in_words(limits: &UpdateSandbox) -> String {
     let shown = |seconds: Option<u64>| match seconds.unwrap_or(0) {
         0 => "off".to_owned(),
-        seconds => in_words(seconds.try_into().unwrap_or(u32::MAX)),
+        seconds => duration_in_words(seconds.try_into().unwrap_or(u32::MAX)),
     };
     format!("idle stop {}, maximum life {}", shown(limits.idle_stop_seconds), shown(limits.max_life_seconds))
 }
@@ -163,19 +182,4 @@ fn judged_by_effect(actor: &Actor, sandbox: &SandboxRow, request: &UpdateSandbox
     };
     let outcome = if is_sooner { format!(", after which it is {outcome}") } else { String::new() };
     actor.amounting_to(is_sooner.then_some(effect)).about(limits_in_words(&after) + &outcome)
-}
-
-/// How long a caller will wait. Checked before the operation, so that a bad value changes nothing.
-#[derive(Clone, Copy)]
-pub struct Patience(pub(crate) Duration);
-
-impl Patience {
-    pub const NONE: Self = Self(Duration::ZERO);
-
-    pub fn new(wait_seconds: Option<u64>) -> Result<Self> {
-        match wait_seconds.unwrap_or(0) {
-            seconds @ 0..=limits::WAIT_MAX_SECONDS => Ok(Self(Duration::from_secs(seconds))),
-            _ => Err(Error::invalid(format!("wait_seconds can be at most {}.", limits::WAIT_MAX_SECONDS))),
-        }
-    }
 }

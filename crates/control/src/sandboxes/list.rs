@@ -1,17 +1,19 @@
 //! Lists of sandboxes, plain for the API and with their surroundings for the console.
 
-use pols_api::{Page, Sandbox, SandboxId, SandboxOrder, SandboxQuery, SandboxSummary, Status, Timestamp};
-use sqlx::{QueryBuilder, Sqlite};
+use pols_api::{Page, Sandbox, SandboxId, SandboxQuery, SandboxSummary, Status};
+use pols_store as store;
+use pols_store::sandboxes::SandboxRow;
+use pols_supervisor::Handle;
 
-use super::{SandboxRow, row::SELECT};
 use crate::{
-    Actor, Control, Result,
-    access::Operation,
-    live::Observed,
-    store::{PageSize, parse_cursor},
+    Actor, Result,
+    authz::operations::Operation,
+    paging::{PageSize, parse_cursor},
+    sandboxes::lifecycle::Sandboxes,
+    sharing::ports::port_of,
 };
 
-impl Control {
+impl Sandboxes {
     pub async fn list_sandboxes(&self, actor: &Actor, query: SandboxQuery) -> Result<Page<Sandbox>> {
         let Page { items, next_cursor } = self.page_of_rows(actor, query).await?;
         Ok(Page { items: items.into_iter().map(Sandbox::from).collect(), next_cursor })
@@ -23,44 +25,26 @@ impl Control {
     }
 
     pub async fn sandbox_summary(&self, actor: &Actor, sandbox: &str) -> Result<SandboxSummary> {
-        let (_, sandbox) = self.permit_on(actor, Operation::ReadSandbox, sandbox).await?;
+        let (_, sandbox) = self.authz.permit_on(actor, Operation::ReadSandbox, sandbox).await?;
         Ok(self.summarize(actor, vec![sandbox]).await?.remove(0))
     }
 
     async fn page_of_rows(&self, actor: &Actor, query: SandboxQuery) -> Result<Page<SandboxRow>> {
-        self.permit(actor, Operation::ReadSandbox)?;
+        self.authz.permit(actor, Operation::ReadSandbox).await?;
         let size = PageSize::new(query.limit)?;
-        let mut sql = QueryBuilder::new(SELECT);
-        sql.push(" WHERE s.org_id = ").push_bind(actor.org.as_str());
-        if let Some(status) = query.status {
-            sql.push(" AND s.status = ").push_bind(status.as_str());
-        }
-        if let Some(ephemeral) = query.ephemeral {
-            sql.push(" AND s.ephemeral = ").push_bind(ephemeral);
-        }
-        if query.include_deleted != Some(true) && query.status != Some(Status::Deleted) {
-            sql.push(" AND s.status <> 'deleted'");
-        }
-        if let Some(search) =
-            query.search.map(|search| search.trim().to_lowercase()).filter(|search| !search.is_empty())
-        {
-            sql.push(" AND (s.id = ")
-                .push_bind(&search)
-                .push(" OR instr(s.name, ")
-                .push_bind(&search)
-                .push(") > 0)");
-        }
-        let (key, beyond, order) = match query.order.unwrap_or_default() {
-            SandboxOrder::Newest => ("s.serial", "<", "s.serial DESC"),
-            SandboxOrder::Oldest => ("s.serial", ">", "s.serial"),
-            SandboxOrder::Name => ("s.name, s.serial", ">", "s.name, s.serial"),
+        let filter = store::sandboxes::Filter {
+            status: query.status,
+            ephemeral: query.ephemeral,
+            include_deleted: query.include_deleted == Some(true) || query.status == Some(Status::Deleted),
+            search: query
+                .search
+                .map(|search| search.trim().to_lowercase())
+                .filter(|search| !search.is_empty()),
+            order: query.order.unwrap_or_default(),
+            after: parse_cursor(query.cursor.as_deref())?,
+            limit: size.rows_to_fetch(),
         };
-        if let Some(last) = parse_cursor::<SandboxId>(query.cursor.as_deref())? {
-            sql.push(format_args!(" AND ({key}) {beyond} (SELECT {key} FROM sandboxes s WHERE s.id = "));
-            sql.push_bind(last.as_str()).push(" AND s.org_id = ").push_bind(actor.org.as_str()).push(")");
-        }
-        sql.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(size.rows_to_fetch());
-        let rows = sql.build_query_as().fetch_all(self.store.read()).await?;
+        let rows = store::sandboxes::list(&mut self.store.read(), &actor.org, filter).await?;
         Ok(size.page(rows, |row: &SandboxRow| row.id.to_string()))
     }
 
@@ -68,40 +52,32 @@ impl Control {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let mut ports = about("SELECT sandbox_id, port, org, public FROM ports", &rows);
-        let ports: Vec<(String, u16, bool, bool)> =
-            ports.push(" ORDER BY port").build_query_as().fetch_all(self.store.read()).await?;
-        let mut links = about("SELECT sandbox_id, COUNT(*) FROM links", &rows);
-        links.push(" AND revoked_at IS NULL AND expires_at > ").push_bind(Timestamp::now().millis());
-        let links: Vec<(String, u32)> =
-            links.push(" GROUP BY sandbox_id").build_query_as().fetch_all(self.store.read()).await?;
-
+        let ids: Vec<&SandboxId> = rows.iter().map(|row| &row.id).collect();
+        let ports = store::ports::list(&mut self.store.read(), &ids).await?;
+        let links = store::links::count_live(&mut self.store.read(), &ids).await?;
         let summary = |row: SandboxRow| {
-            let own_ports = ports.iter().filter(|(id, ..)| id == row.id.as_str());
+            let handle = self.supervisor.handle(&row.id);
+            let running = handle.as_ref().filter(|_| row.status == Status::Running);
             SandboxSummary {
-                recent: self.recent_samples(&row),
-                ports: own_ports
-                    .map(|(_, port, org, public)| self.port(&row.id, *port, *org, *public))
+                recent: running.map(Handle::recent_samples).unwrap_or_default(),
+                ports: ports
+                    .iter()
+                    .filter(|port| port.sandbox_id == row.id)
+                    .map(|port| port_of(&self.site, port))
                     .collect(),
-                live_links: links.iter().find(|(id, _)| id == row.id.as_str()).map_or(0, |(_, count)| *count),
-                watchers: self.viewers(actor, &row.id).into_iter().map(|viewer| viewer.name).collect(),
-                desktop_running: self.live.read(&row.id, |observed| observed.guest.desktop_running),
-                last_activity: self.live.read(&row.id, Observed::last_activity),
+                live_links: links.get(&row.id).copied().unwrap_or(0),
+                watchers: self
+                    .viewers
+                    .viewers(actor, &row.id)
+                    .into_iter()
+                    .map(|viewer| viewer.name)
+                    .collect(),
+                desktop_running: handle.as_ref().is_some_and(Handle::is_desktop_running),
+                last_activity: handle.as_ref().and_then(Handle::last_activity),
                 can_control: Operation::Exec.check(actor, Some(&row.owner_id)).is_ok(),
                 sandbox: row.into(),
             }
         };
         Ok(rows.into_iter().map(summary).collect())
     }
-}
-
-/// `select`, narrowed to these sandboxes.
-fn about(select: &str, rows: &[SandboxRow]) -> QueryBuilder<Sqlite> {
-    let mut sql = QueryBuilder::new(select);
-    let mut ids = sql.push(" WHERE sandbox_id IN (").separated(", ");
-    for row in rows {
-        ids.push_bind(row.id.as_str());
-    }
-    sql.push(")");
-    sql
 }

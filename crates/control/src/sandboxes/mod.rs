@@ -1,13 +1,9 @@
-//! Sandboxes as records. These operations store what is wanted; `reconciler` makes it so.
+//! Sandboxes as records. These operations store what is wanted, and the supervisor makes it so.
 
-mod create;
-mod lifecycle;
-mod list;
-mod names;
-mod room;
-mod row;
-
-pub use lifecycle::Patience;
-pub(crate) use row::{
-    SandboxRow, Variables, copyable, find, is_being_copied, load, seal_variables, undeleted,
-};
+pub(crate) mod capacity;
+pub(crate) mod create;
+pub(crate) mod egress;
+pub(crate) mod lifecycle;
+pub(crate) mod list;
+pub(crate) mod names;
+pub(crate) mod workspaces;

@@ -1,6 +1,6 @@
 //! Names for sandboxes whose makers gave none.
 
-use crate::{Result, secrets};
+use pols_store::tokens;
 
 const QUALITIES: [&str; 32] = [
     "amber", "bold", "brisk", "calm", "clear", "crisp", "deep", "eager", "early", "fair", "fleet", "fond",
@@ -14,8 +14,8 @@ const PLACES: [&str; 32] = [
 ];
 
 /// Such as `calm-fjord`, or `calm-fjord-4182` for an org that has used many.
-pub(super) fn invent(numbered: bool) -> Result<String> {
-    let [quality, place, high, low] = secrets::random()?;
+pub(super) fn invent(numbered: bool) -> String {
+    let [quality, place, high, low] = tokens::random();
     let name = format!("{}-{}", QUALITIES[usize::from(quality) % 32], PLACES[usize::from(place) % 32]);
-    Ok(if numbered { format!("{name}-{}", u16::from_be_bytes([high, low])) } else { name })
+    if numbered { format!("{name}-{}", u16::from_be_bytes([high, low])) } else { name }
 }

@@ -1,103 +1,79 @@
 //! Named folders that outlive sandboxes and can be shared between them.
 
 use pols_api::{
-    CreateVolume, Person, RuntimeKind, SandboxId, Timestamp, UserId, Volume, VolumeAttachment, VolumeId,
-    limits,
+    CreateVolume, Person, RuntimeKind, SandboxId, Volume, VolumeAttachment, VolumeId, limits,
+    text::{quoted, shortened},
 };
-use pols_runtime::VolumeMount;
-use sqlx::{AssertSqlSafe, FromRow, SqliteExecutor};
+use pols_driver::{Drivers, VolumeMount};
+use pols_store as store;
+use pols_store::{
+    Db, Store, Transaction,
+    jobs::Job,
+    sandboxes::SandboxRow,
+    tokens,
+    volumes::{NewVolume, VolumeRow},
+};
+use pols_supervisor::Supervisor;
 
-use super::{Stored, check_name_is_free};
 use crate::{
-    Actor, Control, Error, Result,
-    access::Operation,
-    idempotency::Idempotency,
-    secrets,
-    store::{Transaction, signed},
-    team::quotas::{self, Claim},
-    validate::{self, quoted},
+    Actor, Error, Result,
+    authz::{Authz, idempotency::Idempotency, operations::Operation},
+    checks::name_taken,
+    usage::{quotas, quotas::Claim},
+    validate,
 };
 
-const SELECT: &str = "
-    SELECT v.*, u.name AS owner_name,
-           (SELECT string_agg(s.name, ',') FROM attachments a JOIN sandboxes s ON s.id = a.sandbox_id
-            WHERE a.volume_id = v.id) AS sandbox_names
-    FROM volumes v JOIN users u ON u.id = v.owner_id WHERE v.org_id = $1 AND v.ready";
-
-#[derive(FromRow)]
-struct VolumeRow {
-    #[sqlx(try_from = "String")]
-    id: VolumeId,
-    name: String,
-    size_bytes: u64,
-    #[sqlx(try_from = "String")]
-    runtime: RuntimeKind,
-    sandbox_names: Option<String>,
-    #[sqlx(try_from = "String")]
-    owner_id: UserId,
-    owner_name: String,
-    #[sqlx(try_from = "i64")]
-    created_at: Timestamp,
+#[derive(Clone)]
+pub struct Volumes {
+    pub(crate) authz: Authz,
+    pub(crate) store: Store,
+    pub(crate) supervisor: Supervisor,
 }
 
-impl Control {
+impl Volumes {
     /// By name.
     pub async fn list_volumes(&self, actor: &Actor) -> Result<Vec<Volume>> {
-        self.permit(actor, Operation::ReadVolumes)?;
-        let query =
-            sqlx::query_as(AssertSqlSafe(format!("{SELECT} ORDER BY v.name"))).bind(actor.org.as_str());
+        self.authz.permit(actor, Operation::ReadVolumes).await?;
         let mut volumes = Vec::new();
-        for row in query.fetch_all(self.store.read()).await? {
+        for row in store::volumes::list(&mut self.store.read(), &actor.org).await? {
             volumes.push(self.measured(actor, row).await);
         }
         Ok(volumes)
     }
 
     pub async fn get_volume(&self, actor: &Actor, volume: &str) -> Result<Volume> {
-        self.permit(actor, Operation::ReadVolumes)?;
-        Ok(self.measured(actor, find(self.store.read(), actor, volume).await?).await)
+        self.authz.permit(actor, Operation::ReadVolumes).await?;
+        Ok(self.measured(actor, find(&mut self.store.read(), actor, volume).await?).await)
     }
 
+    /// Refused while any sandbox has the volume, running or not.
+    pub async fn delete_volume(&self, actor: &Actor, volume: &str) -> Result<()> {
+        self.authz.permit(actor, Operation::ReadVolumes).await?;
+        let VolumeRow { id, name, owner_id, .. } = find(&mut self.store.read(), actor, volume).await?;
+        let actor = &actor.about(&name);
+        let permit = self.authz.permit_owned(actor, Operation::DeleteVolume, &owner_id).await?;
+        let mut tx = self.store.begin().await?;
+        let users = find(&mut tx, actor, id.as_str()).await?.sandbox_names;
+        if !users.is_empty() {
+            let users = shortened(&users.join(", "), 200);
+            return Err(Error::conflict(format!(
+                "The volume {name} is in use by {users}. Delete those sandboxes first."
+            )));
+        }
+        store::volumes::set_ready(&mut tx, &id, false).await?;
+        store::jobs::enqueue(&mut tx, &actor.org, &Job::DeleteVolume { id: id.clone() }).await?;
+        permit.commit(tx, &name).await?;
+        self.supervisor.jobs.until_done(&actor.org, id.as_str()).await
+    }
+
+    /// Making its disk is a job, which goes on if the caller hangs up or the server restarts.
     pub async fn create_volume(
         &self,
         actor: &Actor,
         request: CreateVolume,
         idempotency_key: Option<&str>,
     ) -> Result<Volume> {
-        let key = idempotency_key.map(str::to_owned);
-        self.detached(actor, async move |control, actor| {
-            control.make_volume(&actor, request, key.as_deref()).await
-        })
-        .await
-    }
-
-    /// Refused while any sandbox has the volume, running or not.
-    pub async fn delete_volume(&self, actor: &Actor, volume: &str) -> Result<()> {
-        self.permit(actor, Operation::ReadVolumes)?;
-        let volume = volume.to_owned();
-        self.detached(actor, async move |control, actor| {
-            let mut transaction = control.store.begin().await?;
-            let volume = find(&mut *transaction, &actor, &volume).await?;
-            let actor = actor.about(&volume.name);
-            let permit = control.permit_owned(&actor, Operation::DeleteVolume, &volume.owner_id)?;
-            if let Some(users) = volume.sandbox_names {
-                let (name, users) = (volume.name, validate::shortened(&users.replace(',', ", "), 200));
-                return Err(Error::conflict(format!(
-                    "The volume {name} is in use by {users}. Delete those sandboxes first."
-                )));
-            }
-            control.remove(&permit, transaction, Stored::Volume(volume.id), &volume.name).await
-        })
-        .await
-    }
-
-    async fn make_volume(
-        &self,
-        actor: &Actor,
-        request: CreateVolume,
-        idempotency_key: Option<&str>,
-    ) -> Result<Volume> {
-        let permit = self.permit(actor, Operation::CreateVolume)?;
+        let permit = self.authz.permit(actor, Operation::CreateVolume).await?;
         validate::name(&request.name)?;
         let size_bytes = request.size_bytes.unwrap_or(limits::VOLUME_DEFAULT_BYTES);
         if !(limits::VOLUME_MIN_BYTES..=limits::VOLUME_MAX_BYTES).contains(&size_bytes) {
@@ -105,48 +81,47 @@ impl Control {
             return Err(Error::invalid(format!("A volume's size must be from {min} MiB to {max} GiB.")));
         }
         let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
-        let runtime = self.default_runtime().await?;
-        let driver = self.runtimes.of(runtime)?;
-        let id = VolumeId::from_entropy(secrets::random()?);
+        let runtime = self.supervisor.images.default_runtime().await?;
+        self.supervisor.drivers.of(runtime)?;
+        let id = VolumeId::from_entropy(tokens::random());
 
-        let mut transaction = self.store.begin().await?;
-        if let Some(earlier) = idempotency.earlier_or_claim(&mut transaction, id.as_str()).await? {
-            return self.get_volume(actor, &earlier).await;
+        let mut tx = self.store.begin().await?;
+        if let Some(earlier) = idempotency.earlier_or_claim(&mut tx, id.as_str()).await? {
+            drop(tx);
+            return self.when_made(actor, &earlier).await;
         }
-        check_name_is_free(&mut transaction, "volume", &actor.org, &request.name).await?;
-        sqlx::query(
-            "INSERT INTO volumes (id, org_id, owner_id, name, size_bytes, ready, created_at, runtime)
-             VALUES ($1, $2, $3, $4, $5, FALSE, $6, $7)",
-        )
-        .bind(id.as_str())
-        .bind(actor.org.as_str())
-        .bind(actor.user.id.as_str())
-        .bind(&request.name)
-        .bind(signed(size_bytes))
-        .bind(Timestamp::now().millis())
-        .bind(runtime.as_str())
-        .execute(&mut *transaction)
-        .await?;
-        quotas::check(&mut transaction, &actor.org, &self.prices, Claim::Disk).await?;
-        transaction.commit().await?;
+        if store::volumes::is_name_taken(&mut tx, &actor.org, &request.name).await? {
+            return Err(name_taken("volume", &request.name));
+        }
+        let volume = NewVolume {
+            id: &id,
+            org: &actor.org,
+            owner: &actor.user.id,
+            name: &request.name,
+            size_bytes,
+            runtime,
+        };
+        store::volumes::insert(&mut tx, volume).await?;
+        quotas::check(&mut tx, &actor.org, &self.supervisor.prices, Claim::Disk).await?;
+        let job = Job::CreateVolume { id: id.clone(), size_bytes, event: permit.event(&request.name) };
+        store::jobs::enqueue(&mut tx, &actor.org, &job).await?;
+        tx.commit().await?;
+        self.when_made(actor, id.as_str()).await
+    }
 
-        let made = driver.create_volume(&id, size_bytes, runtime).await;
-        self.finish_making(&permit, Stored::Volume(id.clone()), made, &request.name).await?;
-        self.get_volume(actor, id.as_str()).await
+    async fn when_made(&self, actor: &Actor, id: &str) -> Result<Volume> {
+        self.supervisor.jobs.until_done(&actor.org, id).await?;
+        self.get_volume(actor, id).await
     }
 
     async fn measured(&self, actor: &Actor, row: VolumeRow) -> Volume {
-        let measure = async { self.runtimes.of(row.runtime).ok()?.volume_used_bytes(&row.id).await.ok() };
+        let measure =
+            async { self.supervisor.drivers.of(row.runtime).ok()?.volume_used_bytes(&row.id).await.ok() };
         Volume {
             used_bytes: measure.await,
             runtime: row.runtime,
             can_control: Operation::DeleteVolume.check(actor, Some(&row.owner_id)).is_ok(),
-            sandboxes: row
-                .sandbox_names
-                .iter()
-                .flat_map(|names| names.split(','))
-                .map(str::to_owned)
-                .collect(),
+            sandboxes: row.sandbox_names,
             id: row.id,
             name: row.name,
             size_bytes: row.size_bytes,
@@ -158,7 +133,7 @@ impl Control {
 
 /// Gives a new sandbox its volumes. Only who controls a volume may, since it lets the sandbox write there.
 pub(crate) async fn attach(
-    transaction: &mut Transaction,
+    tx: &mut Transaction,
     actor: &Actor,
     sandbox: &SandboxId,
     runtime: RuntimeKind,
@@ -169,7 +144,7 @@ pub(crate) async fn attach(
     }
     let mut mounts: Vec<VolumeMount> = Vec::new();
     for attachment in wanted {
-        let volume = find(&mut **transaction, actor, &attachment.volume).await?;
+        let volume = find(tx, actor, &attachment.volume).await?;
         Operation::AttachVolume.check(actor, Some(&volume.owner_id))?;
         if volume.runtime != runtime {
             return Err(Error::conflict(format!(
@@ -185,16 +160,11 @@ pub(crate) async fn attach(
             attachment.path.strip_suffix('/').filter(|path| !path.is_empty()).unwrap_or(&attachment.path);
         mounts.push(VolumeMount { volume: volume.id, guest_path: path.to_owned() });
     }
-    pols_runtime::check_volume_mounts(&mounts)?;
+    pols_driver::bounds::volume_mounts(&mounts)?;
     for mount in mounts {
-        sqlx::query("INSERT INTO attachments (sandbox_id, volume_id, path) VALUES ($1, $2, $3)")
-            .bind(sandbox.as_str())
-            .bind(mount.volume.as_str())
-            .bind(mount.guest_path)
-            .execute(&mut **transaction)
-            .await?;
+        store::volumes::attach(tx, sandbox, &mount.volume, &mount.guest_path).await?;
     }
-    if wanted.is_empty() { Ok(()) } else { check_free(transaction, sandbox, runtime).await }
+    Ok(())
 }
 
 /// A volume belongs to the user and starts empty, so there it would break the sandbox or hand out root.
@@ -237,30 +207,19 @@ pub(crate) fn check_hides_no_system(path: &str) -> Result<()> {
     if SYSTEM.iter().any(|folder| path.starts_with(folder)) || SYSTEM.iter().chain(&SHARED).any(hides) {
         return Err(Error::invalid(format!(
             "A volume at {} would hide the system's own files. Give a path such as /mnt/data.",
-            validate::quoted(&path.to_string_lossy())
+            quoted(&path.to_string_lossy())
         )));
     }
     Ok(())
 }
 
 /// Refuses to let a sandbox start while one that it cannot share a volume with has it.
-pub(crate) async fn check_free(
-    transaction: &mut Transaction,
-    sandbox: &SandboxId,
-    runtime: RuntimeKind,
-) -> Result<()> {
-    if runtime.shares_volumes() {
+pub(crate) async fn check_free(tx: &mut Transaction, drivers: &Drivers, sandbox: &SandboxRow) -> Result<()> {
+    let runtime = sandbox.runtime;
+    if sandbox.volumes.is_empty() || drivers.capabilities(runtime)?.shares_volumes {
         return Ok(());
     }
-    let taken = sqlx::query_as(
-        "SELECT v.name, s.name FROM attachments own
-         JOIN attachments other ON other.volume_id = own.volume_id AND other.sandbox_id <> own.sandbox_id
-         JOIN sandboxes s ON s.id = other.sandbox_id JOIN volumes v ON v.id = own.volume_id
-         WHERE own.sandbox_id = $1 AND s.status NOT IN ('stopped', 'deleted') LIMIT 1",
-    );
-    let taken: Option<(String, String)> =
-        taken.bind(sandbox.as_str()).fetch_optional(&mut **transaction).await?;
-    taken.map_or(Ok(()), |(volume, holder)| {
+    store::volumes::in_use_elsewhere(tx, &sandbox.id).await?.map_or(Ok(()), |(volume, holder)| {
         Err(Error::conflict(format!(
             "The volume {volume} is in use by {holder}. On the {runtime} runtime only one running sandbox can have \
              a volume, since two kernels would corrupt it. Stop {holder} first."
@@ -268,23 +227,8 @@ pub(crate) async fn check_free(
     })
 }
 
-pub(crate) async fn mounts(
-    database: impl SqliteExecutor<'_>,
-    sandbox: &SandboxId,
-) -> Result<Vec<VolumeMount>> {
-    let query = sqlx::query_as("SELECT volume_id, path FROM attachments WHERE sandbox_id = $1")
-        .bind(sandbox.as_str());
-    let rows: Vec<(String, String)> = query.fetch_all(database).await?;
-    let mount = |(volume, guest_path): (String, String)| {
-        Ok(VolumeMount { volume: volume.parse().map_err(Error::internal)?, guest_path })
-    };
-    rows.into_iter().map(mount).collect()
-}
-
-async fn find(database: impl SqliteExecutor<'_>, actor: &Actor, id_or_name: &str) -> Result<VolumeRow> {
-    let query = sqlx::query_as(AssertSqlSafe(format!("{SELECT} AND $2 IN (v.id, v.name)")));
-    let row = query.bind(actor.org.as_str()).bind(id_or_name).fetch_optional(database).await?;
-    row.ok_or_else(|| {
+async fn find(db: &mut Db, actor: &Actor, id_or_name: &str) -> Result<VolumeRow> {
+    store::volumes::find(db, &actor.org, id_or_name).await?.ok_or_else(|| {
         Error::not_found(format!("There is no volume {}. `pols volume ls` lists them.", quoted(id_or_name)))
     })
 }

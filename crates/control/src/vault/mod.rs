@@ -1,7 +1,6 @@
 //! The vault. Values are sealed as they come in, and unsealed only on their way into a sandbox.
 
-mod attach;
-mod entry;
-mod write;
-
-pub(crate) use attach::{Secret, attached_ids, held_by};
+pub(crate) mod attach;
+pub(crate) mod entry;
+pub(crate) mod plan;
+pub(crate) mod write;

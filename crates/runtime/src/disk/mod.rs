@@ -20,7 +20,7 @@ use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags};
 pub use self::{
     archive::pack,
     loop_device::{LOOP_CONTROL, LoopAddress, LoopDevice},
-    pool::{Pool, Space, disk_reserve_bytes},
+    pool::{Pool, Space},
 };
 use crate::{
     Error, ErrorKind,

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use pols_api::RuntimeKind;
+use pols_driver::disk_reserve_bytes;
 use rustix::fs::{Mode, OFlags};
 
 use super::{BLOCK_BYTES, Disk, LoopDevice, Mounted, RELEASE_LIMIT};
@@ -30,11 +31,6 @@ pub struct Space {
     pub free_bytes: u64,
     pub reserve_bytes: u64,
     pub total_bytes: u64,
-}
-
-/// What is held back on a file system of this size.
-pub fn disk_reserve_bytes(total_bytes: u64) -> u64 {
-    (total_bytes / 20).clamp(GIB, 4 * GIB)
 }
 
 impl Space {

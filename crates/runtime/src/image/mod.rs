@@ -31,7 +31,7 @@ mod vm;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+pub use pols_driver::{Image, ImageError as Error};
 
 pub use archive::SavedImage;
 pub use import::Source;
@@ -46,44 +46,6 @@ pub use store::Store;
 pub const DEFAULT_DIR: &str = "/var/lib/pols-images";
 
 const DAY_SECONDS: u64 = 24 * 60 * 60;
-const OLD_AFTER_SECONDS: u64 = 30 * DAY_SECONDS;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Image {
-    pub digest: String,
-    /// Empty once a newer image has taken its name, or when another version of pols built it.
-    pub names: Vec<String>,
-    /// When its packages were fetched or it was imported, in seconds since 1970.
-    pub created_at: u64,
-    pub size_bytes: u64,
-    /// Without systemd, pols-guest is its init.
-    pub systemd: bool,
-}
-
-impl Image {
-    /// Whether it has probably missed security updates.
-    pub fn is_old(&self) -> bool {
-        now().saturating_sub(self.created_at) > OLD_AFTER_SECONDS
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("there is no image {0:?}; `pols-server image ls` lists them")]
-    NotFound(String),
-    #[error("image {image} is in use by {}; delete those first", .owners.join(", "))]
-    Pinned { image: String, owners: Vec<String> },
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<anyhow::Error> for Error {
-    fn from(error: anyhow::Error) -> Self {
-        error.downcast().unwrap_or_else(|error| Self::Failed(format!("{error:#}")))
-    }
-}
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use pols_api::{Check, HostCapacity, ImageStatus};
+use pols_driver::VmSupport;
 
 use super::{Driver, LocalRuntime};
 use crate::{
     Error, ErrorKind, ImageJob, Result,
     image::{self, Job},
     support::{MIB, read_text, table_value},
-    vm,
 };
 
 const MEMORY_RESERVE_BYTES: u64 = 256 * MIB;
@@ -27,7 +27,10 @@ impl LocalRuntime {
 
     pub async fn start_image_job(&self, job: &ImageJob) -> Result<()> {
         let job = match job.clone() {
-            ImageJob::Build { flavour, refresh } => Job::Build { flavour, refresh },
+            ImageJob::Build { recipe, refresh } => {
+                let unknown = || Error::new(ErrorKind::Invalid, format!("there is no recipe {recipe:?}"));
+                Job::Build { flavour: image::Flavour::from_name(&recipe).ok_or_else(unknown)?, refresh }
+            }
             ImageJob::Pull { reference, plain_http } => Job::pull(reference, plain_http)
                 .map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))?,
         };
@@ -70,7 +73,7 @@ impl LocalRuntime {
         self.run(&[], measure).await
     }
 
-    pub async fn vm_support(&self) -> Result<vm::Support> {
+    pub async fn vm_support(&self) -> Result<VmSupport> {
         self.run(&[], |driver| Ok(driver.hypervisor.support())).await
     }
 }

@@ -17,8 +17,8 @@ pub mod reaper;
 mod reserve;
 mod storage;
 mod transfer;
-mod validate;
 
+use pols_driver::bounds;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
@@ -30,12 +30,9 @@ use self::{
     in_use::InUse,
     machine::{Channel, Machines},
 };
-pub use self::{
-    delegation::enter_delegated_cgroup, lifecycle::teardown, nesting::take_over_container,
-    validate::volume_mounts as check_volume_mounts,
-};
+pub use self::{delegation::enter_delegated_cgroup, lifecycle::teardown, nesting::take_over_container};
 use crate::{
-    Config, DiskSpec, Error, ErrorKind, Limits, Link, MachineState, Result, Source, Turns, Usage,
+    Config, DiskSpec, Error, ErrorKind, KeyedMutex, Limits, Link, MachineState, Result, Source, Usage,
     VolumeMount, disk::Pool, image::Store, vm::Hypervisor,
 };
 
@@ -45,7 +42,7 @@ const BOOTS_PER_CORE: usize = 2;
 pub struct LocalRuntime {
     config: Config,
     driver: Arc<Driver>,
-    turns: Turns,
+    locks: KeyedMutex,
     boots: Arc<Semaphore>,
 }
 
@@ -85,7 +82,7 @@ impl LocalRuntime {
         Ok(Self {
             config,
             driver,
-            turns: Turns::default(),
+            locks: KeyedMutex::default(),
             boots: Arc::new(Semaphore::new(BOOTS_PER_CORE * cores)),
         })
     }
@@ -96,9 +93,9 @@ impl LocalRuntime {
         ids: &[&str],
         step: impl FnOnce(&Driver) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (turns, driver) = (self.turns.take(ids).await, self.driver.clone());
+        let (turns, driver) = (self.locks.lock(ids).await, self.driver.clone());
         let step = tokio::task::spawn_blocking(move || {
-            let _turns = turns;
+            let _locked = turns;
             step(&driver)
         });
         Ok(step.await.map_err(anyhow::Error::from)??)
@@ -123,17 +120,17 @@ impl LocalRuntime {
     }
 
     pub async fn start(&self, id: &SandboxId, limits: &Limits, volumes: &[VolumeMount]) -> Result<()> {
-        validate::limits(limits)?;
-        validate::volume_mounts(volumes)?;
+        bounds::limits(limits)?;
+        bounds::volume_mounts(volumes)?;
         let ids: Vec<&str> = volumes.iter().map(|mount| mount.volume.as_str()).chain([id.as_str()]).collect();
-        let turns = self.turns.take(&ids).await;
+        let turns = self.locks.lock(&ids).await;
         if self.driver.machines.channel(id).is_some() {
             return Ok(());
         }
         let boot_turn = self.boots.clone().acquire_owned().await.map_err(anyhow::Error::from)?;
         let (sandbox, limits, volumes) = (id.clone(), limits.clone(), volumes.to_vec());
         let start = move |driver: &Driver| {
-            let _turns = turns;
+            let _locked = turns;
             driver.start(&sandbox, limits, &volumes, boot_turn)
         };
         self.run(&[], start).await
@@ -218,4 +215,9 @@ impl LocalRuntime {
         let volume = id.clone();
         self.run(&[id.as_str()], move |driver| InUse::open(&driver.volume(&volume)?)?.used_bytes()).await
     }
+}
+
+/// The size in whole blocks, if a disk can have it.
+fn disk_size(bytes: u64) -> Result<u64> {
+    bounds::disk_bytes(bytes).map(|()| bytes - bytes % u64::from(crate::disk::BLOCK_BYTES))
 }

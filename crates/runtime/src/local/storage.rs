@@ -5,7 +5,7 @@ use std::{fs, path::Path, time::Duration};
 use anyhow::{Context, Result, ensure};
 use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
 
-use super::{Driver, home::DISK_RECORD, machine::Channel, validate};
+use super::{Driver, home::DISK_RECORD, machine::Channel};
 use crate::{
     DiskSpec, Error, ErrorKind, Source,
     disk::{Disk, RELEASE_LIMIT},
@@ -37,13 +37,13 @@ impl Driver {
     }
 
     pub(super) fn create(&self, id: &SandboxId, spec: &DiskSpec) -> Result<()> {
-        let spec = DiskSpec { disk_bytes: validate::disk_bytes(spec.disk_bytes)?, ..spec.clone() };
+        let spec = DiskSpec { disk_bytes: crate::local::disk_size(spec.disk_bytes)?, ..spec.clone() };
         let fill = |draft: &Disk| draft.copy_from(&self.pool.blank(spec.disk_bytes)?);
         self.make(&self.home.sandbox(id), id.as_str(), &spec, fill)
     }
 
     pub(super) fn create_from(&self, id: &SandboxId, source: &Source, disk_bytes: u64) -> Result<()> {
-        self.copy(&self.home.sandbox(id), id.as_str(), source, Some(validate::disk_bytes(disk_bytes)?))
+        self.copy(&self.home.sandbox(id), id.as_str(), source, Some(crate::local::disk_size(disk_bytes)?))
     }
 
     pub(super) fn save_template(&self, id: &TemplateId, source: &SandboxId) -> Result<()> {
@@ -163,7 +163,7 @@ impl Driver {
     }
 
     pub(super) fn create_volume(&self, id: &VolumeId, size_bytes: u64, runtime: RuntimeKind) -> Result<()> {
-        let (size_bytes, existing) = (validate::disk_bytes(size_bytes)?, self.volume_disk(id));
+        let (size_bytes, existing) = (crate::local::disk_size(size_bytes)?, self.volume_disk(id));
         if existing.exists()? {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use std::fs::File;
 use anyhow::{Context, ensure};
 use pols_api::SandboxId;
 
-use super::{Driver, LocalRuntime, backup::DiskOwner, validate};
+use super::{Driver, LocalRuntime, backup::DiskOwner};
 use crate::{DiskSpec, Error, ErrorKind, Result, disk, image::SavedImage};
 
 impl LocalRuntime {
@@ -44,7 +44,7 @@ impl LocalRuntime {
     }
 
     pub async fn unpack_disk(&self, id: SandboxId, spec: DiskSpec, archive: File) -> Result<()> {
-        let disk_bytes = validate::disk_bytes(spec.disk_bytes)?;
+        let disk_bytes = crate::local::disk_size(spec.disk_bytes)?;
         let sandbox = id.clone();
         self.run(&[id.as_str()], move |driver| {
             driver.ensure_in_pod()?;

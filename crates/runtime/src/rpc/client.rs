@@ -6,10 +6,11 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
 use async_trait::async_trait;
-use pols_api::{Check, HostCapacity, ImageStatus, RuntimeKind, SandboxId, TemplateId, VolumeId};
+use pols_api::{Check, HostCapacity, ImageStatus, Recipe, RuntimeKind, SandboxId, TemplateId, VolumeId};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{
@@ -23,8 +24,11 @@ use super::{
     socket::{MAX_PACKET_BYTES, Socket},
 };
 use crate::{
-    ByteStream, DiskSpec, Error, ErrorKind, ImageJob, Limits, Link, MachineState, Network, Result, Runtime,
-    Source, Usage, VolumeMount, backup::DiskOwner, image::Image, image::SavedImage, support::lock, vm,
+    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, ImageJob, Limits, Link, MachineState, Network,
+    Result, Runtime, Source, Usage, VmSupport, VolumeMount,
+    backup::DiskOwner,
+    image::{Flavour, Image, SavedImage},
+    support::lock,
 };
 
 type Answer = Result<(Value, Vec<OwnedFd>)>;
@@ -113,47 +117,50 @@ async fn read_replies(socket: Arc<Socket>, waiting: Arc<Waiting>, _alive: watch:
     lock(&waiting).take();
 }
 
-/// What concerns the host as a whole.
-impl RuntimeClient {
-    /// `Ready` whenever the name or digest has an image, even while a newer one is being made.
-    pub async fn image_status(&self, name: &str) -> Result<ImageStatus> {
+#[async_trait]
+impl pols_driver::HostDriver for RuntimeClient {
+    fn recipes(&self) -> Vec<Recipe> {
+        let recipe = |flavour: Flavour| Recipe {
+            name: flavour.name().to_owned(),
+            title: flavour.title().to_owned(),
+            tested: flavour.is_tested(),
+        };
+        Flavour::ALL.map(recipe).into()
+    }
+
+    async fn image_status(&self, name: &str) -> Result<ImageStatus> {
         self.call(Request::ImageStatus(name.to_owned())).await
     }
 
-    /// The progress of the name's running job, or why its last one failed.
-    pub async fn image_job_status(&self, name: &str) -> Result<Option<ImageStatus>> {
+    async fn image_job_status(&self, name: &str) -> Result<Option<ImageStatus>> {
         self.call(Request::ImageJobStatus(name.to_owned())).await
     }
 
-    /// Starts the job unless it is needless or under way, and returns at once.
-    pub async fn start_image_job(&self, job: &ImageJob) -> Result<()> {
+    async fn start_image_job(&self, job: &ImageJob) -> Result<()> {
         self.call(Request::StartImageJob(job.clone())).await
     }
 
-    pub async fn images(&self) -> Result<Vec<Image>> {
+    async fn images(&self) -> Result<Vec<Image>> {
         self.call(Request::Images).await
     }
 
-    pub async fn image_pin_counts(&self) -> Result<BTreeMap<String, usize>> {
+    async fn image_pin_counts(&self) -> Result<BTreeMap<String, usize>> {
         self.call(Request::ImagePinCounts).await
     }
 
-    /// Fails with `ErrorKind::InUse` while a disk or template rests on the image.
-    pub async fn remove_image(&self, name: &str) -> Result<()> {
+    async fn remove_image(&self, name: &str) -> Result<()> {
         self.call(Request::RemoveImage(name.to_owned())).await
     }
 
-    /// What `doctor` finds on the host.
-    pub async fn checks(&self) -> Result<Vec<Check>> {
+    async fn checks(&self) -> Result<Vec<Check>> {
         self.call(Request::Checks).await
     }
 
-    pub async fn capacity(&self) -> Result<HostCapacity> {
+    async fn capacity(&self) -> Result<HostCapacity> {
         self.call(Request::Capacity).await
     }
 
-    /// The first call starts to find out, in the background.
-    pub async fn vm_support(&self) -> Result<vm::Support> {
+    async fn vm_support(&self) -> Result<VmSupport> {
         self.call(Request::VmSupport).await
     }
 }
@@ -191,6 +198,22 @@ impl RuntimeClient {
 
 #[async_trait]
 impl Runtime for RuntimeClient {
+    fn capabilities(&self, kind: RuntimeKind) -> Capabilities {
+        match kind {
+            RuntimeKind::Vm => Capabilities {
+                shares_volumes: false,
+                boot_memory_bytes: Some(512 << 20),
+                // It may be emulated.
+                boot_timeout: Duration::from_secs(180),
+            },
+            _ => Capabilities {
+                shares_volumes: true,
+                boot_memory_bytes: Some(128 << 20),
+                boot_timeout: Duration::from_secs(60),
+            },
+        }
+    }
+
     async fn create(&self, id: &SandboxId, disk: &DiskSpec) -> Result<()> {
         self.call(Request::Create(id.clone(), disk.clone())).await
     }

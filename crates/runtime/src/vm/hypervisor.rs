@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use pols_driver::VmSupport;
 use serde::{Deserialize, Serialize};
 
 use super::{Qemu, printable, qemu::KVM_DEVICE};
@@ -30,22 +31,12 @@ pub enum Accelerator {
     Emulation,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Support {
-    Checking,
-    Kvm,
-    /// KVM does not work, for this reason, and emulation is allowed.
-    Emulated(String),
-    /// KVM does not work, for this reason.
-    Unavailable(String),
-}
-
 #[derive(Clone)]
 pub struct Hypervisor {
     images: Store,
     allow_emulation: bool,
     /// What `support` has started or found.
-    found: Arc<Mutex<Option<Support>>>,
+    found: Arc<Mutex<Option<VmSupport>>>,
 }
 
 impl Hypervisor {
@@ -54,20 +45,20 @@ impl Hypervisor {
     }
 
     /// What can be said without starting anything.
-    pub(crate) fn known_support_in(images: Option<&Store>, allow_emulation: bool) -> Option<Support> {
+    pub(crate) fn known_support_in(images: Option<&Store>, allow_emulation: bool) -> Option<VmSupport> {
         let verdict = match Path::new(KVM_DEVICE).exists() {
             true => images?.kvm_verdict()?,
             false => Err(format!("this host has no {KVM_DEVICE}")),
         };
-        Some(Support::given(verdict, allow_emulation))
+        Some(support_given(verdict, allow_emulation))
     }
 
-    fn known_support(&self) -> Option<Support> {
+    fn known_support(&self) -> Option<VmSupport> {
         Self::known_support_in(Some(&self.images), self.allow_emulation)
     }
 
     /// Downloads QEMU and tries a boot, unless that has been done since the host started.
-    pub fn find_support(&self, report: &mut dyn FnMut(&Progress)) -> Result<Support> {
+    pub fn find_support(&self, report: &mut dyn FnMut(&Progress)) -> Result<VmSupport> {
         if let Some(support) = self.known_support() {
             return Ok(support);
         }
@@ -75,31 +66,31 @@ impl Hypervisor {
             probe(kit, Accelerator::Kvm)
                 .map_err(|error| format!("no guest boots on its {KVM_DEVICE} ({error:#})"))
         });
-        Ok(Support::given(verdict?, self.allow_emulation))
+        Ok(support_given(verdict?, self.allow_emulation))
     }
 
     /// Never waits.
-    pub(crate) fn support(&self) -> Support {
+    pub(crate) fn support(&self) -> VmSupport {
         let find = || {
             let this = self.clone();
             let find = move || {
                 let support = this.find_support(&mut |_| {});
                 *lock(&this.found) =
-                    Some(support.unwrap_or_else(|error| Support::Unavailable(format!("{error:#}"))));
+                    Some(support.unwrap_or_else(|error| VmSupport::Unavailable(format!("{error:#}"))));
             };
             let started = std::thread::Builder::new().name("kvm-probe".into()).spawn(find);
-            started.map_or_else(|error| Support::Unavailable(error.to_string()), |_| Support::Checking)
+            started.map_or_else(|error| VmSupport::Unavailable(error.to_string()), |_| VmSupport::Checking)
         };
         self.known_support().unwrap_or_else(|| lock(&self.found).get_or_insert_with(find).clone())
     }
 
     pub fn accelerator(&self) -> Result<Accelerator> {
         match self.find_support(&mut |_| {})? {
-            Support::Unavailable(reason) => {
-                Err(Error::new(ErrorKind::Invalid, Support::refusal(&reason)).into())
+            VmSupport::Unavailable(reason) => {
+                Err(Error::new(ErrorKind::Invalid, VmSupport::refusal(&reason)).into())
             }
-            Support::Kvm => Ok(Accelerator::Kvm),
-            Support::Emulated(_) | Support::Checking => Ok(Accelerator::Emulation),
+            VmSupport::Kvm => Ok(Accelerator::Kvm),
+            VmSupport::Emulated(_) | VmSupport::Checking => Ok(Accelerator::Emulation),
         }
     }
 
@@ -109,20 +100,11 @@ impl Hypervisor {
     }
 }
 
-impl Support {
-    fn given(kvm: Result<(), String>, allow_emulation: bool) -> Self {
-        match kvm {
-            Ok(()) => Self::Kvm,
-            Err(reason) if allow_emulation => Self::Emulated(reason),
-            Err(reason) => Self::Unavailable(reason),
-        }
-    }
-
-    pub fn refusal(reason: &str) -> String {
-        format!(
-            "Virtual machines need KVM, but {reason}. Turn on virtualization for this host, or start pols-server \
-             with --allow-emulation, which is over ten times slower."
-        )
+fn support_given(kvm: Result<(), String>, allow_emulation: bool) -> VmSupport {
+    match kvm {
+        Ok(()) => VmSupport::Kvm,
+        Err(reason) if allow_emulation => VmSupport::Emulated(reason),
+        Err(reason) => VmSupport::Unavailable(reason),
     }
 }
 

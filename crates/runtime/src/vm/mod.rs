@@ -6,7 +6,7 @@ mod monitor;
 mod ports;
 mod qemu;
 
-pub use self::hypervisor::{Accelerator, Hypervisor, Support};
+pub use self::hypervisor::{Accelerator, Hypervisor};
 pub(crate) use self::{initrd::Initrd, monitor::Monitor, ports::Ports, qemu::Qemu};
 
 const MAX_QUOTED_CHARS: usize = 300;

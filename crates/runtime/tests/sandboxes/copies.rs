@@ -1,4 +1,5 @@
 use pols_api::TemplateId;
+use pols_driver::*;
 use pols_runtime::*;
 
 use crate::harness::*;

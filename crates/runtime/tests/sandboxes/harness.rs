@@ -14,6 +14,7 @@ use std::{
 };
 
 use pols_api::SandboxId;
+use pols_driver::*;
 use pols_runtime::{image, *};
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
@@ -259,7 +260,7 @@ pub fn reaper_of(id: &SandboxId) -> Option<Pid> {
     })
 }
 
-pub struct Shell(BufReader<pols_runtime::ByteStream>);
+pub struct Shell(BufReader<pols_driver::ByteStream>);
 
 impl Shell {
     pub async fn send(&mut self, script: &str) {

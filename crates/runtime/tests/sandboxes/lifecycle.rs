@@ -1,5 +1,6 @@
 use std::collections::HashSet;
 
+use pols_driver::*;
 use pols_runtime::*;
 
 use crate::harness::*;

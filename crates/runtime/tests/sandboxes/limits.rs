@@ -1,6 +1,6 @@
 use std::{fs, path::Path};
 
-use pols_runtime::*;
+use pols_driver::*;
 
 use crate::harness::*;
 

@@ -1,4 +1,5 @@
 use futures::FutureExt;
+use pols_driver::*;
 use pols_runtime::*;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use serde_json::{Value, json};

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use pols_driver::*;
 use pols_runtime::*;
 use rustix::process::Signal;
 

@@ -1,5 +1,5 @@
 use pols_api::VolumeId;
-use pols_runtime::*;
+use pols_driver::*;
 
 use crate::harness::*;
 

@@ -33,7 +33,7 @@ async fn a_volume_passes_from_one_sandbox_to_the_next_and_is_shared_only_where_t
     assert!(measured.used_bytes.unwrap() >= 20 << 20, "{measured:?}");
 
     let second = ["second", "--size", "small", "--volume", "data:/home/user/data"];
-    let is_exclusive = !runtime().shares_volumes();
+    let is_exclusive = runtime() != RuntimeKind::Container;
     if is_exclusive {
         server.pols(&["new"]).args(&second).fails(1, "The volume data is in use by first").await;
         first.pols("fork").fails(1, "two kernels would corrupt it. Stop first first").await;

@@ -10,6 +10,7 @@ mod oci;
 mod stage;
 mod vm;
 
+use pols_driver::bounds::MAX_VOLUMES;
 use std::{
     ffi::OsString,
     io::{IoSlice, IoSliceMut, Read, Write},
@@ -36,7 +37,7 @@ use serde::{Deserialize, Serialize};
 
 use self::ids::IdRange;
 pub use self::{container::ContainerPlan, ids::free_range_count, vm::VmPlan};
-use super::{cgroup::Cgroup, home::EXIT_RECORD, process::ProcessId, validate::MAX_VOLUMES};
+use super::{cgroup::Cgroup, home::EXIT_RECORD, process::ProcessId};
 use crate::{
     Exit, Limits,
     support::{Durability, SYSTEM_PATH, write_json},

@@ -1,0 +1,281 @@
+//! The table of operations. Each row says everything about one, and no column has a default.
+
+use pols_api::EventType;
+use pols_supervisor::lease::Hold;
+
+/// How much harm an operation can do.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Class {
+    Read,
+    Write,
+    /// As good as a shell.
+    Execute,
+    Destructive,
+}
+
+/// The part of the product that an operation touches. Keys and links open only those that they name.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Account,
+    /// For a person alone: a key could otherwise outlive its own end, or lift the policy that binds it.
+    Credentials,
+    Team,
+    Vault,
+    Images,
+    Sandboxes,
+    Storage,
+    Stats,
+    Commands,
+    Files,
+    /// SSH and forwarded ports.
+    Tunnels,
+    Terminals,
+    Desktop,
+    /// Making links and publishing ports.
+    Sharing,
+    /// Visiting what is published.
+    Ports,
+    Timeline,
+    Recordings,
+    /// Outgoing connections.
+    Traffic,
+    /// What every link holder may learn about the link's sandbox, and who else is there.
+    Presence,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Who {
+    /// Any role in the org.
+    Viewer,
+    Member,
+    /// The member who owns the object, or an admin.
+    Controller,
+    Admin,
+    Owner,
+    Operator,
+}
+
+/// What an operation counts as when it keeps a sandbox from being idle.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Use {
+    Command,
+    Files,
+    Ssh,
+    Forward,
+    Terminal,
+    Desktop,
+}
+
+/// The running sandboxes that must be configured again.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Reconfigures {
+    Sandbox,
+    Org,
+    Server,
+}
+
+/// What open pages must read again, besides the timeline. Each but `Work` includes the operation's sandbox.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Invalidates {
+    /// Nothing that lists show of a sandbox. Agents do these all the time.
+    Work,
+    Sandbox,
+    Inbox,
+    Templates,
+    Volumes,
+    Vault,
+    Everything,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Shrinks {
+    /// The org's open connections check their grants again.
+    Rights,
+}
+
+pub(super) struct Row {
+    /// Of its event, and in a `tool` rule.
+    pub name: EventType,
+    pub class: Class,
+    pub scope: Scope,
+    pub who: Who,
+    /// What a person who has control must have chosen for others to be refused this.
+    pub refused_by: Option<Hold>,
+    /// The same for one that is under way. Commands and transfers go on, as programs inside do.
+    pub cut_off_by: Option<Hold>,
+    pub activity: Option<Use>,
+    pub reconfigures: Option<Reconfigures>,
+    pub invalidates: Option<Invalidates>,
+    pub shrinks: Option<Shrinks>,
+}
+
+/// A cell that may be a dash.
+macro_rules! optional {
+    ($column:ident -) => {
+        None
+    };
+    ($column:ident $value:ident) => {
+        Some($column::$value)
+    };
+}
+
+macro_rules! operations {
+    ($($operation:ident $name:ident $class:ident $scope:ident $who:ident
+       $refused_by:tt $cut_off_by:tt $activity:tt $reconfigures:tt $invalidates:tt $shrinks:tt;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq)]
+        pub(crate) enum Operation { $($operation,)* }
+
+        impl Operation {
+            pub(super) const ALL: &[Self] = &[$(Self::$operation),*];
+
+            pub(super) fn row(self) -> Row {
+                match self {
+                    $(Self::$operation => Row {
+                        name: EventType::$name,
+                        class: Class::$class,
+                        scope: Scope::$scope,
+                        who: Who::$who,
+                        refused_by: optional!(Hold $refused_by),
+                        cut_off_by: optional!(Hold $cut_off_by),
+                        activity: optional!(Use $activity),
+                        reconfigures: optional!(Reconfigures $reconfigures),
+                        invalidates: optional!(Invalidates $invalidates),
+                        shrinks: optional!(Shrinks $shrinks),
+                    },)*
+                }
+            }
+        }
+    };
+}
+
+operations! {
+    // Operation     Name                  Class       Scope       Who        Refused-by   Cut-off-by Activity Reconfigures Invalidates Shrinks
+    ReadIdentity     AccountRead           Read        Account     Viewer     -            -          -        -            -           -;
+    EndOwnGrant      AccountLogOut         Write       Account     Viewer     -            -          -        -            Everything  Rights;
+    ReadToolPolicy   PolicyRead            Read        Account     Viewer     -            -          -        -            -           -;
+    ReadApprovals    ApprovalRead          Read        Account     Viewer     -            -          -        -            -           -;
+    ReportMcpClient  McpReport             Read        Account     Viewer     -            -          -        -            -           -;
+    ListMcpClients   McpList               Read        Stats       Viewer     -            -          -        -            -           -;
+    AnswerApproval   ApprovalAnswer        Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    SetKeyRules      PolicySetForKey       Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    SetOrgRules      PolicySetForOrg       Write       Credentials Admin      -            -          -        -            Everything  Rights;
+    ReadWebhook      WebhookRead           Read        Credentials Admin      -            -          -        -            -           -;
+    SetWebhook       WebhookSet            Write       Credentials Admin      -            -          -        -            Everything  Rights;
+    SetRecording     RecordingConfigure    Write       Credentials Admin      -            -          -        Org          Everything  Rights;
+    EraseRecordings  RecordingErase        Destructive Credentials Admin      -            -          -        -            Everything  Rights;
+    ListKeys         KeyList               Read        Credentials Viewer     -            -          -        -            -           -;
+    CreateKey        KeyCreate             Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    RevokeKey        KeyRevoke             Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
+    ReadOwnAccount   AccountInspect        Read        Credentials Viewer     -            -          -        -            -           -;
+    UpdateProfile    AccountUpdate         Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    ChangePassword   AccountChangePassword Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    EnableTotp       AccountEnableTotp     Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    DisableTotp      AccountDisableTotp    Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
+    RenewRecovery    AccountRenewRecovery  Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    LinkSso          AccountLinkSso        Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    UnlinkSso        AccountUnlinkSso      Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
+    EndLogin         AccountEndLogin       Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
+    DeleteAccount    AccountDelete         Destructive Credentials Viewer     -            -          -        Server       Everything  Rights;
+    SwitchOrg        AccountSwitchOrg      Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    LeaveOrg         MemberLeave           Destructive Credentials Viewer     -            -          -        Org          Everything  Rights;
+    ReadTeam         MemberList            Read        Team        Viewer     -            -          -        -            -           -;
+    SetRole          MemberSetRole         Destructive Team        Admin      -            -          -        Org          Everything  Rights;
+    RemoveMember     MemberRemove          Destructive Team        Admin      -            -          -        Org          Everything  Rights;
+    ListInvitations  InvitationList        Read        Credentials Admin      -            -          -        -            -           -;
+    Invite           InvitationCreate      Write       Credentials Admin      -            -          -        -            Everything  Rights;
+    RevokeInvitation InvitationRevoke      Destructive Credentials Admin      -            -          -        -            Everything  Rights;
+    SetOrgEgress     OrgSetEgress          Write       Credentials Admin      -            -          -        Org          Everything  Rights;
+    RenameOrg        OrgRename             Destructive Team        Owner      -            -          -        -            Everything  Rights;
+    DeleteOrg        OrgDelete             Destructive Credentials Owner      -            -          -        -            Everything  Rights;
+    ReadServer       ServerRead            Read        Team        Operator   -            -          -        -            -           -;
+    CreateOrg        OrgCreate             Write       Team        Operator   -            -          -        -            Everything  Rights;
+    SetQuota         OrgSetQuota           Destructive Team        Operator   -            -          -        -            Everything  Rights;
+    IssueResetLink   AccountResetLink      Write       Credentials Operator   -            -          -        -            Everything  Rights;
+    DeleteAnyAccount AccountDelete         Destructive Credentials Operator   -            -          -        Server       Everything  Rights;
+    ConfigureSso     ServerConfigureSso    Write       Credentials Operator   -            -          -        -            Everything  Rights;
+    RotateVaultKey   VaultRotateKey        Destructive Vault       Operator   -            -          -        -            Vault       -;
+    ListSecrets      VaultList             Read        Vault       Viewer     -            -          -        -            -           -;
+    UseSecret        VaultUse              Write       Vault       Member     -            -          -        -            Vault       -;
+    SetOwnSecret     VaultSet              Write       Vault       Member     -            -          -        Org          Vault       -;
+    SetOrgSecret     VaultSet              Write       Vault       Admin      -            -          -        Org          Vault       -;
+    DeleteOwnSecret  VaultDelete           Destructive Vault       Member     -            -          -        Org          Vault       -;
+    DeleteOrgSecret  VaultDelete           Destructive Vault       Admin      -            -          -        Org          Vault       -;
+    ReadImages       ImageRead             Read        Images      Viewer     -            -          -        -            -           -;
+    BuildImage       ImageBuild            Write       Images      Operator   -            -          -        -            -           -;
+    ChooseImage      ImageChoose           Write       Images      Operator   -            -          -        -            -           -;
+    RemoveImage      ImageRemove           Destructive Images      Operator   -            -          -        -            -           -;
+    ReadRuntimes     RuntimeRead           Read        Images      Viewer     -            -          -        -            -           -;
+    ChooseRuntime    RuntimeChoose         Write       Images      Operator   -            -          -        -            -           -;
+    ReadSandbox      SandboxRead           Read        Sandboxes   Viewer     -            -          -        -            -           -;
+    CreateSandbox    SandboxCreate         Write       Sandboxes   Member     -            -          -        -            Sandbox     -;
+    ForkSandbox      SandboxFork           Execute     Sandboxes   Controller Privacy      -          -        -            Sandbox     -;
+    UpdateSandbox    SandboxUpdate         Write       Sandboxes   Controller -            -          -        -            Sandbox     -;
+    SetEgress        EgressSet             Write       Sandboxes   Controller -            -          -        Sandbox      Sandbox     -;
+    ReadConnections  EgressConnections     Read        Traffic     Viewer     -            -          -        -            -           -;
+    ResumeSandbox    SandboxResume         Write       Sandboxes   Controller -            -          -        -            Sandbox     -;
+    StopSandbox      SandboxStop           Destructive Sandboxes   Controller -            -          -        -            Sandbox     -;
+    DeleteSandbox    SandboxDelete         Destructive Sandboxes   Controller -            -          -        -            Sandbox     Rights;
+    ReadTemplates    TemplateRead          Read        Storage     Viewer     -            -          -        -            -           -;
+    SaveTemplate     TemplateSave          Execute     Storage     Controller Privacy      -          -        -            -           -;
+    ShareTemplate    TemplateShare         Execute     Storage     Controller -            -          -        -            Templates   -;
+    UnshareTemplate  TemplateUnshare       Destructive Storage     Controller -            -          -        -            Templates   -;
+    DeleteTemplate   TemplateDelete        Destructive Storage     Controller -            -          -        -            Templates   -;
+    ReadVolumes      VolumeRead            Read        Storage     Viewer     -            -          -        -            -           -;
+    CreateVolume     VolumeCreate          Write       Storage     Member     -            -          -        -            -           -;
+    AttachVolume     VolumeAttach          Write       Storage     Controller -            -          -        -            -           -;
+    DeleteVolume     VolumeDelete          Destructive Storage     Controller -            -          -        -            Volumes     -;
+    ReadStats        StatsRead             Read        Stats       Viewer     -            -          -        -            -           -;
+    ReadUsage        UsageRead             Read        Stats       Viewer     -            -          -        -            -           -;
+    ReadQuota        QuotaRead             Read        Stats       Viewer     -            -          -        -            -           -;
+    Exec             CommandRun            Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
+    StartCommand     CommandStart          Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
+    ReadCommands     CommandRead           Read        Commands    Controller Privacy      -          Command  -            -           -;
+    KillCommand      CommandKill           Destructive Commands    Controller Privacy      -          Command  -            Work        -;
+    WatchFiles       FileWatch             Read        Files       Viewer     Privacy      -          Files    -            Work        -;
+    ReadFiles        FileRead              Read        Files       Controller Privacy      -          Files    -            Work        -;
+    WriteFile        FileWrite             Write       Files       Controller Privacy      -          Files    -            Work        -;
+    MakeDirectory    FileMkdir             Write       Files       Controller Privacy      -          Files    -            Work        -;
+    MakeSymlink      FileSymlink           Write       Files       Controller Privacy      -          Files    -            Work        -;
+    MoveFile         FileMove              Write       Files       Controller Privacy      -          Files    -            Work        -;
+    RemoveFile       FileRemove            Destructive Files       Controller Privacy      -          Files    -            Work        -;
+    ReadHostKeys     SshHostKeys           Read        Tunnels     Controller -            -          Ssh      -            -           -;
+    OpenSsh          SshConnect            Execute     Tunnels     Controller HeldCommands -          Ssh      -            Sandbox     -;
+    ForwardPort      PortForward           Execute     Tunnels     Controller HeldCommands Privacy    Forward  -            Sandbox     -;
+    WatchTerminal    TerminalWatch         Read        Terminals   Viewer     Privacy      Privacy    Terminal -            Sandbox     -;
+    ControlTerminal  TerminalAttach        Execute     Terminals   Controller HeldCommands Privacy    Terminal -            Sandbox     -;
+    OpenTerminal     TerminalOpen          Execute     Terminals   Controller HeldCommands -          Terminal -            Sandbox     -;
+    RenameTerminal   TerminalRename        Write       Terminals   Controller Privacy      -          Terminal -            Sandbox     -;
+    CloseTerminal    TerminalClose         Destructive Terminals   Controller Privacy      -          Terminal -            Sandbox     -;
+    WatchDesktop     DesktopWatch          Read        Desktop     Viewer     Privacy      Privacy    Desktop  -            Sandbox     -;
+    ControlDesktop   DesktopControl        Execute     Desktop     Controller Privacy      Privacy    Desktop  -            Sandbox     -;
+    Screenshot       ComputerScreenshot    Read        Desktop     Viewer     Privacy      -          Desktop  -            Work        -;
+    ComputerInput    ComputerInput         Execute     Desktop     Controller Control      Control    Desktop  -            Work        -;
+    OpenDevTools     DevtoolsOpen          Execute     Desktop     Controller Control      -          Desktop  -            Sandbox     -;
+    ConnectDevTools  DevtoolsConnect       Execute     Desktop     Controller Control      Privacy    Desktop  -            Sandbox     -;
+    ReadFeed         DesktopFeed           Read        Desktop     Viewer     -            -          Desktop  -            -           -;
+    MoveControl      ControlMove           Execute     Desktop     Controller -            -          Desktop  -            Inbox       -;
+    BeginPrivacy     ControlPrivateStart   Execute     Desktop     Controller -            -          Desktop  Sandbox      Inbox       -;
+    EndOwnPrivacy    ControlPrivateEnd     Write       Desktop     Controller -            -          Desktop  Sandbox      Inbox       -;
+    EndAnyPrivacy    ControlPrivateEnd     Destructive Credentials Admin      -            -          -        Sandbox      Everything  Rights;
+    AskForHelp       HelpAsk               Write       Desktop     Controller -            -          Desktop  -            Inbox       -;
+    CancelHelp       HelpCancel            Write       Desktop     Controller -            -          Desktop  -            Inbox       -;
+    AnswerHelp       HelpAnswer            Write       Desktop     Controller -            -          Desktop  -            Inbox       -;
+    ReadHelp         HelpRead              Read        Desktop     Viewer     -            -          Desktop  -            -           -;
+    ReadControl      ControlRead           Read        Presence    Viewer     -            -          -        -            -           -;
+    ListLinks        LinkList              Read        Sharing     Viewer     -            -          -        -            -           -;
+    ShareView        LinkShareView         Write       Sharing     Controller -            -          -        -            Sandbox     -;
+    ShareControl     LinkShareControl      Execute     Sharing     Controller -            -          -        -            Sandbox     -;
+    SetLinkPorts     LinkSetPorts          Execute     Sharing     Controller -            -          -        -            Sandbox     Rights;
+    RevokeLink       LinkRevoke            Destructive Sharing     Controller -            -          -        -            Sandbox     Rights;
+    RemoveViewer     LinkRemoveViewer      Destructive Sharing     Controller -            -          -        -            Sandbox     Rights;
+    ReadPresence     PresenceRead          Read        Presence    Viewer     -            -          -        -            -           -;
+    ListPorts        PortList              Read        Ports       Viewer     -            -          -        -            -           -;
+    VisitPort        PortVisit             Execute     Ports       Controller -            -          -        -            Sandbox     -;
+    VisitSharedPort  PortVisit             Execute     Ports       Viewer     -            -          -        -            Sandbox     -;
+    ListListeners    PortListeners         Read        Sharing     Viewer     -            -          -        -            -           -;
+    PublishPort      PortPublish           Execute     Sharing     Controller -            -          -        -            Sandbox     Rights;
+    UnpublishPort    PortUnpublish         Destructive Sharing     Controller -            -          -        -            Sandbox     Rights;
+    ReadTimeline     TimelineRead          Read        Timeline    Viewer     -            -          -        -            -           -;
+    RedactEvent      TimelineRedact        Destructive Team        Admin      -            -          -        -            Everything  Rights;
+    ReadRecordings   RecordingRead         Read        Recordings  Viewer     -            -          -        -            -           -;
+}

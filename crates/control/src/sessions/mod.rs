@@ -1,0 +1,13 @@
+//! Work inside a running sandbox: commands, files, terminals, the desktop and tunnels.
+
+pub(crate) mod background;
+pub(crate) mod computer;
+pub(crate) mod desktop;
+pub(crate) mod devtools;
+pub(crate) mod exec;
+pub(crate) mod files;
+pub(crate) mod session;
+pub(crate) mod system_commands;
+pub(crate) mod takeover;
+pub(crate) mod terminals;
+pub(crate) mod tunnels;

@@ -1,0 +1,12 @@
+//! The rules of the control plane and the supervisor, on the fake driver. They need no root and no image.
+
+#![allow(clippy::unwrap_used, reason = "a failure is a failed test")]
+
+mod approvals;
+mod harness;
+mod jobs;
+mod layers;
+mod leases;
+mod lifecycle;
+mod random_histories;
+mod vault;

@@ -1,0 +1,129 @@
+//! A driver whose machines are entries in a map. It needs no root and no image, and a test decides
+//! which of its calls fail or wait.
+
+mod guest;
+mod host;
+mod runtime;
+
+use std::{collections::HashMap, os::fd::OwnedFd, sync::Arc};
+
+use parking_lot::Mutex;
+use pols_api::{SandboxId, TemplateId, VolumeId};
+use pols_channel::proto::Configuration;
+use tokio::{sync::watch, task::JoinSet};
+
+use self::guest::FakeGuest;
+use crate::{Drivers, Error, ErrorKind, Exit, MachineState, Result};
+
+/// The calls that a test can fail or hold up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Call {
+    Create,
+    CreateFrom,
+    Start,
+    Stop,
+    Delete,
+    State,
+    Connect,
+    SaveTemplate,
+    DeleteTemplate,
+    CreateVolume,
+    DeleteVolume,
+}
+
+/// It outlives any number of servers, as real machines do.
+#[derive(Default)]
+pub struct FakeDriver {
+    disks: Mutex<Disks>,
+    failures: Mutex<HashMap<Call, Error>>,
+    held: watch::Sender<Vec<Call>>,
+    calls: Mutex<HashMap<Call, usize>>,
+}
+
+/// A disk's content is one string.
+#[derive(Default)]
+struct Disks {
+    machines: HashMap<SandboxId, Machine>,
+    templates: HashMap<TemplateId, String>,
+    volumes: Vec<VolumeId>,
+}
+
+struct Machine {
+    content: String,
+    state: MachineState,
+    boot: Option<Boot>,
+}
+
+/// What lasts from a start to the next stop. Dropping it ends the guest's connections.
+#[derive(Default)]
+struct Boot {
+    guest: Arc<FakeGuest>,
+    connections: JoinSet<()>,
+    network: Option<OwnedFd>,
+}
+
+impl FakeDriver {
+    pub fn drivers(self: &Arc<Self>) -> Drivers {
+        Drivers { host: self.clone(), local: self.clone(), cluster: None, fixed: None }
+    }
+
+    pub fn fail_next(&self, call: Call, kind: ErrorKind) {
+        self.failures.lock().insert(call, Error::new(kind, format!("{call:?} was told to fail")));
+    }
+
+    /// Makes such calls wait, before they have any effect, until `release`.
+    pub fn hold(&self, call: Call) {
+        self.held.send_modify(|held| held.push(call));
+    }
+
+    pub fn release(&self, call: Call) {
+        self.held.send_modify(|held| held.retain(|other| *other != call));
+    }
+
+    /// Counts those that failed or are held too.
+    pub fn count(&self, call: Call) -> usize {
+        self.calls.lock().get(&call).copied().unwrap_or(0)
+    }
+
+    /// Ends a running machine from inside or from below.
+    pub fn exit(&self, id: &SandboxId, exit: Exit) {
+        if let Some(machine) = self.disks.lock().machines.get_mut(id).filter(|machine| machine.boot.is_some())
+        {
+            (machine.state, machine.boot) = (MachineState::Stopped(exit), None);
+        }
+    }
+
+    pub fn write_disk(&self, id: &SandboxId, content: &str) {
+        self.disks
+            .lock()
+            .machines
+            .get_mut(id)
+            .into_iter()
+            .for_each(|machine| machine.content = content.into());
+    }
+
+    pub fn read_disk(&self, id: &SandboxId) -> Option<String> {
+        self.disks.lock().machines.get(id).map(|machine| machine.content.clone())
+    }
+
+    pub fn machine_state(&self, id: &SandboxId) -> MachineState {
+        self.disks.lock().machines.get(id).map_or(MachineState::Absent, |machine| machine.state.clone())
+    }
+
+    /// Of sandboxes, templates and volumes together.
+    pub fn disk_count(&self) -> usize {
+        let disks = self.disks.lock();
+        disks.machines.len() + disks.templates.len() + disks.volumes.len()
+    }
+
+    /// What the running guest was last given.
+    pub fn configuration(&self, id: &SandboxId) -> Option<Configuration> {
+        self.disks.lock().machines.get(id)?.boot.as_ref()?.guest.configuration.lock().clone()
+    }
+
+    async fn enter(&self, call: Call) -> Result<()> {
+        *self.calls.lock().entry(call).or_default() += 1;
+        let _ = self.held.subscribe().wait_for(|held| !held.contains(&call)).await;
+        self.failures.lock().remove(&call).map_or(Ok(()), Err)
+    }
+}

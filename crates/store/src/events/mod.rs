@@ -1,0 +1,150 @@
+//! The timeline: who did what. It is only appended to or redacted, and outlives its sandboxes.
+
+mod read;
+
+use pols_api::{Change, EventType, OrgId, Point, SandboxId, Timestamp, UserId, text::spelled_out};
+pub use read::{EventRow, Filter, count_early, list};
+use serde::{Deserialize, Serialize};
+use sqlx::FromRow;
+
+use crate::{Db, Result, Transaction, help, sql::signed};
+
+/// Longer than any path or list of rules. Only a command that runs is kept whole beyond it.
+const DETAIL_BYTES: usize = 32 << 10;
+/// How much of a detail stands beside the desktop.
+pub const BRIEF_CHARS: usize = 2000;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NewEvent {
+    pub org: OrgId,
+    pub sandbox: Option<SandboxId>,
+    pub at: Timestamp,
+    pub operation: EventType,
+    /// `None` for what pols does by itself.
+    pub author: Option<Author>,
+    pub detail: String,
+    pub exit_code: Option<i32>,
+    pub output: Option<String>,
+    pub point: Option<Point>,
+    pub cwd: Option<String>,
+    pub stdin_bytes: Option<u64>,
+    /// For a command's end, which takes its detail and folder from that event.
+    pub start_id: Option<u64>,
+    /// Left out of a job, which is not sealed.
+    #[serde(skip)]
+    pub restricted: Option<Restricted>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Author {
+    pub user: UserId,
+    /// The id of their login, key or link.
+    pub grant: String,
+    /// In words, as they were named at the time.
+    pub label: String,
+}
+
+/// The part of an event that only those who control its sandbox may read. It is stored sealed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Restricted {
+    pub stdin: String,
+    /// Set if it repeats the input.
+    pub output: Option<String>,
+}
+
+/// What a redaction needs to know of an event.
+#[derive(FromRow)]
+pub struct Redactable {
+    pub id: u64,
+    pub sandbox_id: Option<SandboxId>,
+    pub operation: String,
+    pub grant_id: Option<String>,
+    pub detail: String,
+}
+
+impl NewEvent {
+    pub fn new(org: &OrgId, sandbox: Option<&SandboxId>, operation: EventType, detail: &str) -> Self {
+        let (kept, rest) = detail.split_at(detail.floor_char_boundary(DETAIL_BYTES));
+        let remark = if rest.is_empty() { String::new() } else { format!("… ({} more bytes)", rest.len()) };
+        Self {
+            org: org.clone(),
+            sandbox: sandbox.cloned(),
+            at: Timestamp::now(),
+            operation,
+            author: None,
+            detail: spelled_out(kept) + &remark,
+            exit_code: None,
+            output: None,
+            point: None,
+            cwd: None,
+            stdin_bytes: None,
+            start_id: None,
+            restricted: None,
+        }
+    }
+
+    pub fn by(self, author: impl Into<Author>) -> Self {
+        Self { author: Some(author.into()), ..self }
+    }
+}
+
+/// Returns its id.
+pub async fn insert(tx: &mut Transaction, event: &NewEvent) -> Result<u64> {
+    let author = event.author.as_ref();
+    let insert = sql!(
+        "INSERT INTO events (org_id, sandbox_id, at, kind, operation, user_id, grant_id, actor, detail, exit_code,
+             output, x, y, cwd, stdin_bytes, start_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) RETURNING id",
+        &event.org,
+        &event.sandbox,
+        event.at,
+        event.operation.kind(),
+        event.operation.as_str(),
+        author.map(|author| &author.user),
+        author.map(|author| &author.grant),
+        author.map_or("pols", |author| &author.label),
+        &event.detail,
+        event.exit_code,
+        &event.output,
+        event.point.map(|point| point.x),
+        event.point.map(|point| point.y),
+        &event.cwd,
+        event.stdin_bytes.map(signed),
+        event.start_id.map(signed),
+    );
+    let id: u64 = tx.value(insert).await?;
+    if let Some(restricted) = &event.restricted {
+        let sealed = tx.store.keyring().seal(&id.to_string(), &serde_json::to_vec(restricted)?)?;
+        tx.run(sql!(
+            "INSERT INTO restricted_texts (event_id, sealed_text) VALUES ($1, $2)",
+            signed(id),
+            sealed
+        ))
+        .await?;
+    }
+    tx.publish(&event.org, Change::Events);
+    if let Some(id) = event.sandbox.clone() {
+        tx.publish(&event.org, Change::Feed { id });
+    }
+    Ok(id)
+}
+
+/// For a command's end, its start.
+pub async fn find_redactable(db: &mut Db, org: &OrgId, id: u64) -> Result<Option<Redactable>> {
+    let select = "SELECT * FROM events WHERE org_id = $1 AND id = (SELECT COALESCE(start_id, id) FROM events WHERE id = $2)";
+    db.optional(sql!(select, org, signed(id))).await
+}
+
+/// Also erases the text of a command's end, and of a request for help that has the same words.
+pub async fn redact(tx: &mut Transaction, event: &Redactable) -> Result<()> {
+    for statement in [
+        "UPDATE events SET redacted = TRUE, detail = '', output = NULL, cwd = NULL WHERE id = $1 OR start_id = $1",
+        "DELETE FROM restricted_texts WHERE event_id IN (SELECT id FROM events WHERE id = $1 OR start_id = $1)",
+    ] {
+        tx.run(sql!(statement, signed(event.id))).await?;
+    }
+    match &event.sandbox_id {
+        Some(sandbox) => help::redact(tx, sandbox, &event.detail).await,
+        None => Ok(()),
+    }
+}

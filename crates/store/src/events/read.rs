@@ -1,0 +1,165 @@
+//! Pages of the timeline.
+
+use std::collections::HashMap;
+
+use futures::TryStreamExt;
+use pols_api::{Event, EventKind, KeyId, OrgId, Page, Point, SandboxId, Timestamp, UserId};
+use sqlx::{FromRow, QueryBuilder};
+
+use super::BRIEF_CHARS;
+use crate::{Db, Result, Store, events::Restricted};
+
+/// Commands are kept whole, so a page ends early once it holds this much of them.
+const PAGE_DETAIL_BYTES: usize = 2 << 20;
+const DETAIL: &str = "COALESCE(started.detail, e.detail)";
+/// An event gets its id when it is written, which is at most this long after its time.
+const WRITE_LAG_SECONDS: u64 = 60;
+
+pub struct Filter<'a> {
+    pub org: &'a OrgId,
+    /// Must be one of the org's.
+    pub sandbox: Option<&'a SandboxId>,
+    pub kind: Option<EventKind>,
+    pub by_agent: Option<bool>,
+    pub search: &'a str,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub oldest_first: bool,
+    /// The last id of the page before.
+    pub cursor: Option<i64>,
+    pub limit: u32,
+    /// Cuts each detail after `BRIEF_CHARS`.
+    pub brief: bool,
+}
+
+#[derive(FromRow)]
+pub struct EventRow {
+    id: u64,
+    at: Timestamp,
+    kind: EventKind,
+    operation: String,
+    sandbox_id: Option<SandboxId>,
+    sandbox_name: Option<String>,
+    grant_id: Option<String>,
+    actor: String,
+    detail: String,
+    exit_code: Option<i32>,
+    output: Option<String>,
+    x: Option<u32>,
+    y: Option<u32>,
+    cwd: Option<String>,
+    stdin_bytes: Option<u64>,
+    redacted: bool,
+    owner_id: Option<UserId>,
+    sealed_text: Option<String>,
+}
+
+impl EventRow {
+    /// `sees_restricted` is asked, with the owner of the event's sandbox, if the event has a restricted part.
+    pub fn into_event(self, store: &Store, sees_restricted: impl FnOnce(&UserId) -> bool) -> Event {
+        let sealed = self.sealed_text.filter(|_| self.owner_id.as_ref().is_some_and(sees_restricted));
+        let json = sealed.and_then(|sealed| store.keyring().try_unseal(&self.id.to_string(), &sealed));
+        let restricted: Option<Restricted> = json.and_then(|json| serde_json::from_slice(&json).ok());
+        let (stdin, output) = restricted.map(|restricted| (restricted.stdin, restricted.output)).unzip();
+        Event {
+            id: self.id,
+            at: self.at,
+            kind: self.kind,
+            operation: self.operation,
+            sandbox_id: self.sandbox_id,
+            sandbox_name: self.sandbox_name,
+            actor: self.actor,
+            by_agent: self.grant_id.is_some_and(|id| id.parse::<KeyId>().is_ok()),
+            detail: self.detail,
+            cwd: self.cwd,
+            stdin_bytes: self.stdin_bytes,
+            stdin,
+            redacted: self.redacted,
+            exit_code: self.exit_code,
+            output: output.flatten().or(self.output),
+            point: self.x.zip(self.y).map(|(x, y)| Point { x, y }),
+        }
+    }
+}
+
+pub async fn list(db: &mut Db, filter: &Filter<'_>) -> Result<Page<EventRow>> {
+    let detail = match filter.brief {
+        true => format!(
+            "substr({DETAIL}, 1, {BRIEF_CHARS}) || CASE WHEN length({DETAIL}) > {BRIEF_CHARS} THEN '…' ELSE '' END"
+        ),
+        false => DETAIL.to_owned(),
+    };
+    let mut sql = QueryBuilder::new(format!(
+        "SELECT e.id, e.at, e.kind, e.operation, e.sandbox_id, e.grant_id, e.actor, e.exit_code, e.output, e.x, e.y,
+             e.stdin_bytes, {detail} AS detail, COALESCE(started.cwd, e.cwd) AS cwd,
+             COALESCE(started.redacted, e.redacted) AS redacted, s.name AS sandbox_name, s.owner_id, r.sealed_text
+         FROM events e LEFT JOIN sandboxes s ON s.id = e.sandbox_id LEFT JOIN events started ON started.id = e.start_id
+         LEFT JOIN restricted_texts r ON r.event_id = e.id WHERE "
+    ));
+    match filter.sandbox {
+        Some(id) => sql.push("e.sandbox_id = ").push_bind(id),
+        None => sql.push("e.org_id = ").push_bind(filter.org),
+    };
+    if let Some(kind) = filter.kind {
+        sql.push(" AND e.kind = ").push_bind(kind);
+    }
+    if let Some(by_agent) = filter.by_agent {
+        sql.push(" AND (COALESCE(e.grant_id, '') LIKE 'key-%') = ").push_bind(by_agent);
+    }
+    if !filter.search.is_empty() {
+        let literal = filter.search.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        sql.push(format_args!(
+            " AND e.operation || ' ' || e.actor || ' ' || {DETAIL} || ' ' || COALESCE(e.output, '') LIKE "
+        ));
+        sql.push_bind(format!("%{literal}%")).push(" ESCAPE '!'");
+    }
+    let (after, before) = ids_between(db, filter).await?;
+    sql.push(" AND e.id > ").push_bind(after).push(" AND e.id < ").push_bind(before);
+    // The plus keeps SQLite from the index of times, which would have it sort every match.
+    sql.push(" AND +e.at >= ").push_bind(filter.since.map_or(0, Timestamp::millis));
+    sql.push(" AND +e.at <= ").push_bind(filter.until.map_or(i64::MAX, Timestamp::millis));
+    sql.push(if filter.oldest_first { " ORDER BY e.id LIMIT " } else { " ORDER BY e.id DESC LIMIT " });
+    sql.push_bind(filter.limit + 1);
+
+    let mut rows = db.rows(sql.build());
+    let (mut items, mut bytes) = (Vec::<EventRow>::new(), 0);
+    while let Some(row) = rows.try_next().await? {
+        if bytes > PAGE_DETAIL_BYTES || items.len() == filter.limit as usize {
+            return Ok(Page { next_cursor: items.last().map(|event| event.id.to_string()), items });
+        }
+        let row = EventRow::from_row(&row)?;
+        bytes += row.detail.len();
+        items.push(row);
+    }
+    Ok(Page::whole(items))
+}
+
+/// How often each operation occurs among the org's first `limit` events.
+pub async fn count_early(db: &mut Db, org: &OrgId, limit: u32) -> Result<HashMap<String, u32>> {
+    let select = "SELECT operation, COUNT(*) FROM (SELECT operation FROM events WHERE org_id = $1 ORDER BY id LIMIT $2) GROUP BY 1";
+    Ok(db.all(sql!(select, org, limit)).await?.into_iter().collect())
+}
+
+/// Two ids between which all events of the filter's time and beyond its cursor lie.
+async fn ids_between(db: &mut Db, filter: &Filter<'_>) -> Result<(i64, i64)> {
+    let (mut after, mut before) = (0, i64::MAX);
+    if let Some(since) = filter.since {
+        let last = sql!(
+            "SELECT id FROM events WHERE at < $1 ORDER BY at DESC LIMIT 1",
+            since.minus_seconds(WRITE_LAG_SECONDS)
+        );
+        after = db.values(last).await?.pop().unwrap_or(after);
+    }
+    if let Some(until) = filter.until {
+        let first = sql!(
+            "SELECT id FROM events WHERE at > $1 ORDER BY at LIMIT 1",
+            until.plus_seconds(WRITE_LAG_SECONDS)
+        );
+        before = db.values(first).await?.pop().unwrap_or(before);
+    }
+    Ok(match filter.cursor {
+        Some(cursor) if filter.oldest_first => (after.max(cursor), before),
+        Some(cursor) => (after, before.min(cursor)),
+        None => (after, before),
+    })
+}

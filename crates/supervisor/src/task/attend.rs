@@ -1,0 +1,223 @@
+//! Keeps a running sandbox connected, and its status true.
+
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
+use pols_api::{Listener, Status, Terminal, limits, text::shortened};
+use pols_channel::{Connection, proto};
+use pols_driver::{ByteStream, ErrorKind, MachineState, Runtime};
+use pols_store::sandboxes::SandboxRow;
+use tokio::sync::watch;
+use tonic::Streaming;
+
+use super::{RESTART_PAUSE, Task};
+use crate::{Error, GuestReport, Result, guest, recording::Recorder, sampler, task::configure::Configurator};
+
+/// After this long without a channel, a sandbox that was running is no longer called so.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_REPORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Bounds how often a guest can make every open page read again.
+const REPORT_PAUSE: Duration = Duration::from_millis(100);
+const MAX_REPORTED_ITEMS: usize = 200;
+
+enum ConnectError {
+    NotRunning,
+    Waiting(String),
+    Silent(Error),
+    Broken(Error),
+}
+
+impl ConnectError {
+    fn of(error: pols_driver::Error, otherwise: fn(Error) -> Self) -> Self {
+        match error.kind {
+            ErrorKind::NotRunning => Self::NotRunning,
+            ErrorKind::Waiting => Self::Waiting(error.message),
+            ErrorKind::TimedOut => Self::Silent(error.into()),
+            _ => otherwise(error.into()),
+        }
+    }
+}
+
+struct Reports {
+    connection: Connection,
+    stream: Streaming<proto::GuestState>,
+}
+
+impl Drop for Reports {
+    /// Ends every command, terminal and tunnel that still uses the channel.
+    fn drop(&mut self) {
+        self.connection.close();
+    }
+}
+
+impl Task {
+    /// Returns once the machine has ended, or is to stop or go.
+    pub(super) async fn attend(
+        &self,
+        driver: &dyn Runtime,
+        row: &mut SandboxRow,
+        wakeups: watch::Receiver<()>,
+    ) -> Result<()> {
+        let Self { supervisor, handle, .. } = self;
+        let configurator = Configurator::new(supervisor, handle);
+        let recorder = Recorder { recordings: &supervisor.recordings, handle };
+        self.was_up.store(true, Ordering::Relaxed);
+        handle.hold_privacy(row);
+        let generation = row.config_generation;
+        let outcome = tokio::select! {
+            never = configurator.converge(generation) => match never {},
+            never = handle.maintain_lease() => match never {},
+            never = recorder.run() => match never {},
+            never = handle.announce_output() => match never {},
+            outcome = self.stay_connected(driver, row, &configurator) => outcome,
+            () = self.until_unwanted(wakeups).then(|()| recorder.record_last_action()) => Ok(()),
+        };
+        handle.forget_boot();
+        supervisor.gateway.detach(&handle.id);
+        outcome
+    }
+
+    /// A silent guest is never killed for it, since the user's programs may still be at work.
+    async fn stay_connected(
+        &self,
+        driver: &dyn Runtime,
+        row: &mut SandboxRow,
+        configurator: &Configurator<'_>,
+    ) -> Result<()> {
+        let (mut silent_since, mut gateway_lost) = (Instant::now(), None);
+        loop {
+            match self.connect(driver, configurator, &mut gateway_lost).await {
+                Ok(reports) => {
+                    // So that a sandbox is never running without a sample.
+                    if let Some(usage) = driver.usage_of(&row.id).await? {
+                        self.handle.add_sample(sampler::sample(usage, 0));
+                    }
+                    self.handle.mark_started();
+                    self.advance(row, Status::Running, None).await?;
+                    tokio::select! {
+                        () = self.follow(reports) => {}
+                        _ = OptionFuture::from(gateway_lost.as_mut()) => gateway_lost = None,
+                    }
+                    self.handle.disconnect();
+                    silent_since = Instant::now();
+                }
+                Err(ConnectError::NotRunning) => {
+                    // A driver can say so for a moment while the machine still counts as running.
+                    if driver.state(&row.id).await? != MachineState::Running {
+                        return Ok(());
+                    }
+                    gateway_lost = None;
+                }
+                Err(ConnectError::Waiting(reason)) => {
+                    self.advance(row, Status::Starting, Some(reason)).await?;
+                    silent_since = Instant::now();
+                }
+                Err(ConnectError::Silent(error)) => {
+                    tracing::debug!(sandbox = %row.id, "no channel yet: {error:#}");
+                    self.record_silence(
+                        row,
+                        silent_since.elapsed(),
+                        driver.capabilities(row.runtime).boot_timeout,
+                    )
+                    .await?;
+                }
+                Err(ConnectError::Broken(error)) => {
+                    return self
+                        .advance(row, Status::Failed, Some(error.detail.clone()))
+                        .await
+                        .and(Err(error));
+                }
+            }
+            tokio::time::sleep(RESTART_PAUSE).await;
+        }
+    }
+
+    /// Gives the sandbox a gateway unless it has one, and opens the channel.
+    async fn connect(
+        &self,
+        driver: &dyn Runtime,
+        configurator: &Configurator<'_>,
+        gateway_lost: &mut Option<BoxFuture<'static, ()>>,
+    ) -> Result<Reports, ConnectError> {
+        let id = &self.handle.id;
+        gateway_lost.take_if(|lost| lost.now_or_never().is_some());
+        if gateway_lost.is_none() {
+            let network =
+                driver.network(id).await.map_err(|error| ConnectError::of(error, ConnectError::Broken))?;
+            *gateway_lost = Some(configurator.attach_network(network).await.map_err(ConnectError::Silent)?);
+        }
+        let stream =
+            driver.connect(id).await.map_err(|error| ConnectError::of(error, ConnectError::Silent))?;
+        self.open_channel(stream, configurator).await.map_err(ConnectError::Silent)
+    }
+
+    /// Once this returns, the sandbox is usable.
+    async fn open_channel(&self, stream: ByteStream, configurator: &Configurator<'_>) -> Result<Reports> {
+        let connection = guest::connect(stream).await?;
+        let _until_published = configurator.configure_new(&connection).await?;
+        let stream = guest::reply(connection.client().watch(proto::Empty {})).await?;
+        let mut reports = Reports { connection, stream };
+        let first = tokio::time::timeout(FIRST_REPORT_TIMEOUT, reports.stream.message()).await;
+        self.handle.set_report(bounded(first.map_err(|_| guest::lost())??.ok_or_else(guest::lost)?));
+        self.handle.channel.send_replace(Some(reports.connection.clone()));
+        Ok(reports)
+    }
+
+    /// Returns when the channel ends.
+    async fn follow(&self, mut reports: Reports) {
+        while let Ok(Some(state)) = reports.stream.message().await {
+            self.handle.set_report(bounded(state));
+            tokio::time::sleep(REPORT_PAUSE).await;
+        }
+    }
+
+    async fn record_silence(
+        &self,
+        sandbox: &mut SandboxRow,
+        silence: Duration,
+        boot_timeout: Duration,
+    ) -> Result<()> {
+        if self.handle.paused_for_disk.load(Ordering::Relaxed) {
+            let error = "The host's disk is nearly full and this sandbox kept writing, so it is paused. It goes on \
+                         once there is room: delete a sandbox, or free space on the host.";
+            self.advance(sandbox, Status::Failed, Some(error.to_owned())).await
+        } else if silence >= boot_timeout {
+            let error = format!(
+                "The sandbox has not answered for {} seconds: its boot hangs, or pols-guest was stopped inside it. \
+                 Resume it to restart it, or delete it.",
+                boot_timeout.as_secs()
+            );
+            self.advance(sandbox, Status::Failed, Some(error)).await
+        } else if silence >= RECONNECT_TIMEOUT && sandbox.status == Status::Running {
+            let error = "The sandbox has stopped answering. pols is waiting for it to come back.";
+            self.advance(sandbox, Status::Starting, Some(error.to_owned())).await
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn bounded(state: proto::GuestState) -> GuestReport {
+    let text = |text: &str| shortened(text, limits::LABEL_CHARS);
+    let listener = |listener: &proto::Listener| {
+        let port =
+            u16::try_from(listener.port).ok().filter(|port| *port != 0 && *port != guest::DEVTOOLS_PORT)?;
+        Some(Listener { port, process: text(&listener.process) })
+    };
+    let terminal = |terminal: &proto::Terminal| {
+        Some(Terminal { id: terminal.id.parse().ok()?, name: text(&terminal.name) })
+    };
+    GuestReport {
+        listeners: state.listeners.iter().filter_map(listener).take(MAX_REPORTED_ITEMS).collect(),
+        terminals: state.terminals.iter().filter_map(terminal).take(MAX_REPORTED_ITEMS).collect(),
+        desktop_running: state.desktop_running,
+        running_commands: state.running_commands > 0,
+        revision: state.revision,
+    }
+}

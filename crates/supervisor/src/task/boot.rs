@@ -1,0 +1,101 @@
+//! Makes a sandbox's disk, and starts its machine.
+
+use std::{sync::atomic::Ordering, time::Duration};
+
+use pols_api::{DesiredState, Origin, OriginKind, Size, Status};
+use pols_driver::{DiskSpec, ErrorKind, Limits, Runtime, Source, VolumeMount};
+use pols_store as store;
+use pols_store::sandboxes::SandboxRow;
+
+use super::Task;
+use crate::{Error, Result};
+
+const PIDS_PER_CPU: u32 = 2048;
+const WAITING_PAUSE: Duration = Duration::from_secs(5);
+
+pub(crate) fn limits_of(size: Size, no_root: bool) -> Limits {
+    Limits { cpus: size.cpus(), memory_bytes: size.memory_bytes(), pids: size.cpus() * PIDS_PER_CPU, no_root }
+}
+
+enum BootError {
+    /// The driver will be able to go on later.
+    Waiting(String),
+    Failed(Error),
+}
+
+impl From<pols_driver::Error> for BootError {
+    fn from(error: pols_driver::Error) -> Self {
+        if error.kind == ErrorKind::Waiting {
+            Self::Waiting(error.message)
+        } else {
+            Self::Failed(error.into())
+        }
+    }
+}
+
+impl Task {
+    pub(super) async fn make_disk(&self, driver: &dyn Runtime, row: &mut SandboxRow) -> Result<()> {
+        let disk_bytes = row.size.disk_bytes();
+        let made = match (row.origin(), row.image_digest.clone()) {
+            (Some(origin), _) => driver.create_from(&row.id, &source_of(&origin)?, disk_bytes).await,
+            (None, Some(image_digest)) => {
+                driver.create(&row.id, &DiskSpec { image_digest, disk_bytes, runtime: row.runtime }).await
+            }
+            (None, None) => return self.choose_image(row).await,
+        };
+        if let Err(error) = made {
+            return self.record_boot_error(row, error.into()).await;
+        }
+        let mut tx = self.supervisor.store.begin().await?;
+        store::sandboxes::mark_disk_made(&mut tx, row).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub(super) async fn start(&self, driver: &dyn Runtime, row: &mut SandboxRow) -> Result<()> {
+        let waiting_for = row.last_error.clone().filter(|_| row.status == Status::Starting);
+        self.advance(row, Status::Starting, waiting_for).await?;
+        let volumes = store::volumes::attached_to(&mut self.supervisor.store.read(), &row.id).await?;
+        let mounts: Vec<_> =
+            volumes.into_iter().map(|(volume, guest_path)| VolumeMount { volume, guest_path }).collect();
+        let started = driver.start(&row.id, &limits_of(row.size, row.no_root), &mounts).await;
+        self.was_up.store(started.is_ok(), Ordering::Relaxed);
+        match started {
+            Ok(()) => Ok(()),
+            Err(error) => self.record_boot_error(row, error.into()).await,
+        }
+    }
+
+    /// The digest is stored before the disk is made, so that a repeated step makes the same disk.
+    async fn choose_image(&self, row: &mut SandboxRow) -> Result<()> {
+        let digest = match self.supervisor.images.obtain(&row.image).await {
+            Ok(digest) => digest,
+            Err(error) => return self.record_boot_error(row, BootError::Failed(error)).await,
+        };
+        let mut tx = self.supervisor.store.begin().await?;
+        store::sandboxes::set_image_digest(&mut tx, &row.id, &digest).await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn record_boot_error(&self, row: &mut SandboxRow, error: BootError) -> Result<()> {
+        match error {
+            BootError::Waiting(reason) => {
+                self.advance(row, row.status, Some(reason)).await?;
+                tokio::time::sleep(WAITING_PAUSE).await;
+                Ok(())
+            }
+            BootError::Failed(error) => {
+                let status =
+                    if row.desired_state == DesiredState::Stopped { Status::Stopped } else { Status::Failed };
+                self.advance(row, status, Some(error.detail.clone())).await
+            }
+        }
+    }
+}
+
+fn source_of(origin: &Origin) -> Result<Source> {
+    let source = match origin.kind {
+        OriginKind::Fork => origin.id.parse().map(Source::Sandbox),
+        OriginKind::Template => origin.id.parse().map(Source::Template),
+    };
+    source.map_err(Error::internal)
+}

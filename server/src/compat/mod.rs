@@ -1,0 +1,3 @@
+//! Other products' interfaces, as adapters over the same operations.
+
+pub mod embedenv;
