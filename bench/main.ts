@@ -3,14 +3,18 @@
 import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { capacity } from "./groups/capacity.ts";
+import { commands } from "./groups/commands.ts";
 import { crowd } from "./groups/crowd.ts";
 import { copy, create, exec, fork } from "./groups/docker.ts";
 import { idle, soak } from "./groups/footprint.ts";
 import { link } from "./groups/link.ts";
 import { list, page } from "./groups/list.ts";
 import { masking } from "./groups/masking.ts";
+import { neighbours } from "./groups/neighbours.ts";
+import { restarts } from "./groups/restarts.ts";
 import { screenshot, vnc } from "./groups/desktop.ts";
 import { terminal } from "./groups/terminal.ts";
+import { tree } from "./groups/tree.ts";
 import { describeHost } from "./support/host.ts";
 import { Lab } from "./support/lab.ts";
 import { type Result, summarize, table } from "./support/report.ts";
@@ -25,13 +29,16 @@ const USUAL = {
   terminal,
   screenshot,
   copy,
+  tree,
   list,
   page,
   idle,
   crowd,
+  neighbours,
+  restarts,
   capacity,
 };
-const GROUPS: Record<string, ((lab: Lab) => Promise<Result[]>) | undefined> = { ...USUAL, soak };
+const GROUPS: Record<string, ((lab: Lab) => Promise<Result[]>) | undefined> = { ...USUAL, soak, commands };
 
 const { values, positionals } = parseArgs({ options: { json: { type: "string" } }, allowPositionals: true });
 const groups = (positionals.length > 0 ? positionals : Object.keys(USUAL)).map((name) => {

@@ -81,9 +81,9 @@ export class Server {
   }
 
   /** Leaves its sandboxes running. */
-  async stop(): Promise<void> {
-    if (this.#process?.kill("SIGTERM")) await once(this.#process, "exit");
-    if (this.#process && this.#process.exitCode !== 0) this.#hasCrashed = true;
+  async stop(signal: "SIGTERM" | "SIGKILL" = "SIGTERM"): Promise<void> {
+    if (this.#process?.kill(signal)) await once(this.#process, "exit");
+    if (this.#process && this.#process.exitCode !== 0 && signal === "SIGTERM") this.#hasCrashed = true;
   }
 
   /** Throws, with the log, if it ever panicked or ended unasked. */

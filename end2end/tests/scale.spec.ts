@@ -15,7 +15,7 @@ async function expectSmall(page: Page, url: string): Promise<void> {
   expect(html?.length, url).toBeLessThan(600 << 10);
 }
 
-test("pages are bounded with 1,000 sandboxes, 50,000 files and an event for each second of a day", async ({
+test("pages are bounded with 1,000 sandboxes, 50,000 files, a full vault and an event for each second of a day", async ({
   ownServer: server,
   newBrowser,
 }) => {
@@ -45,6 +45,18 @@ test("pages are bounded with 1,000 sandboxes, 50,000 files and an event for each
   await expectSmall(page, sandbox.page("timeline"));
   await page.getByRole("searchbox").pressSequentially("case-17.");
   await expect(page.getByText("make case-17.")).toBeVisible();
+
+  const values = Object.fromEntries(Array.from({ length: 2000 }, (_, n) => [`NAME_${n + 1000}`, "value"]));
+  const headers = { authorization: `Bearer ${server.apiKey}` };
+  await expect(
+    await page.request.post(`${server.url}/api/v1/secrets`, { headers, data: { values } }),
+  ).toBeOK();
+  const entries = page.getByRole("table", { name: "Vault entries" }).locator("tbody tr");
+  await expectSmall(page, `${server.url}/vault`);
+  await link(page, "Next page").click();
+  await expect(entries.first()).toContainText("NAME_1050");
+  await page.getByRole("searchbox").pressSequentially("name_2999");
+  await expect(entries).toHaveText([/NAME_2999/]);
 
   for (const tab of ["replay", "workbench"]) await expectSmall(page, sandbox.page(tab));
   for (const path of ["sandboxes?view=wall", "activity", "usage", "connections"])

@@ -8,6 +8,7 @@ mod compat;
 mod console;
 mod data_folder;
 mod download;
+mod drain;
 mod host_router;
 mod installer;
 mod listener;

@@ -63,7 +63,9 @@ impl IntoResponse for Refusal {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         if matches!(self.0.code, ErrorCode::HumanInControl | ErrorCode::RateLimited) {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"));
+            response
+                .headers_mut()
+                .insert(header::RETRY_AFTER, self.0.retry_after_seconds.unwrap_or(5).into());
         }
         response
     }

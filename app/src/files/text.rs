@@ -19,14 +19,8 @@ impl Text {
     #[cfg(any(feature = "ssr", test))]
     pub fn read(start: &[u8], modified_at: Timestamp) -> Option<Self> {
         let whole = start.len() <= TEXT_BYTES;
-        let bytes = &start[..start.len().min(TEXT_BYTES)];
-        let content = match str::from_utf8(bytes) {
-            Ok(content) => content,
-            Err(cut) if !whole && cut.error_len().is_none() => {
-                str::from_utf8(&bytes[..cut.valid_up_to()]).ok()?
-            }
-            Err(_) => return None,
-        };
+        let bytes = if whole { start } else { pols_api::text::without_cut_character(&start[..TEXT_BYTES]) };
+        let content = str::from_utf8(bytes).ok()?;
         (!content.contains('\0')).then(|| Self { content: content.to_owned(), whole, modified_at })
     }
 

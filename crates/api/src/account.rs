@@ -158,3 +158,34 @@ wire! {
         pub client_address: String,
     }
 }
+
+#[macro_export]
+macro_rules! account_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// Who this key acts as
+            get_identity() -> Json<Identity> {
+                route: GET "/me", tag: account, reply: "The caller",
+                who: Viewer, scope: Any, by: accounts.identity,
+            }
+
+            /// Revoke this key, and the links that it made
+            revoke_current_key() -> NoContent {
+                route: DELETE "/keys/current", tag: account, reply: "Revoked",
+                who: Viewer, scope: Any, by: accounts.log_out,
+            }
+
+            /// Ask for a key that a person confirms in the browser
+            start_device_login(request: Json<StartDeviceLogin>) -> Created<DeviceLogin> {
+                route: POST "/device-logins", tag: account, reply: "Waiting for a person",
+                who: Anyone, scope: Any, by: adapter,
+            }
+
+            /// Collect the key, once it is confirmed
+            collect_device_login(request: Json<CollectDeviceLogin>) -> Json<DeviceLoginOutcome> {
+                route: POST "/device-logins/collect", tag: account, reply: "The answer so far",
+                who: Anyone, scope: Any, by: adapter,
+            }
+        }
+    };
+}

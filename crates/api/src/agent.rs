@@ -90,3 +90,42 @@ wire! {
         pub last_call_at: Option<Timestamp>,
     }
 }
+
+#[macro_export]
+macro_rules! agent_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// The rules that bind this key
+            get_tool_policy() -> Json<ToolPolicy> {
+                route: GET "/tool-policy", tag: agents, reply: "The org's and its own",
+                who: Viewer, scope: Any, by: policies.tool_policy,
+            }
+
+            /// List this key's calls that wait for a person
+            list_approvals() -> List<Approval> {
+                route: GET "/approvals", tag: agents, reply: "Oldest first",
+                who: Viewer, scope: Any, by: policies.list_approvals,
+            }
+
+            /// Get an approval, or wait for its answer
+            ///
+            /// Once it is no longer `waiting`, send the same request again: it passes, or says why not.
+            get_approval(approval: Path<ApprovalId>, wait: Wait) -> Json<Approval> {
+                route: GET "/approvals/{approval}", tag: agents, reply: "The approval",
+                who: Viewer, scope: Any, by: policies.get_approval,
+            }
+
+            /// List the org's connected MCP clients
+            list_mcp_clients() -> List<McpClient> {
+                route: GET "/mcp-clients", tag: agents, reply: "In the order in which they connected",
+                who: Viewer, scope: Records, by: mcp_clients.list_mcp_clients,
+            }
+
+            /// Say that an MCP client uses this key, as `pols mcp` does
+            report_mcp_client(report: Json<McpClientReport>) -> NoContent {
+                route: POST "/mcp-clients", tag: agents, reply: "Noted",
+                who: Viewer, scope: Any, by: mcp_clients.report_mcp_client,
+            }
+        }
+    };
+}

@@ -85,3 +85,31 @@ wire! {
         pub expires_at: Timestamp,
     }
 }
+
+#[macro_export]
+macro_rules! computer_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// Picture the desktop, starting it if need be
+            take_screenshot(sb: Path<str>, query: Query<ScreenshotQuery>) -> Download {
+                route: GET "/sandboxes/{sb}/computer/screenshot", tag: computer, reply: "The picture",
+                who: Viewer, scope: Desktop, by: adapter,
+                types: ["image/png", "image/jpeg"],
+            }
+
+            /// Click, drag, type, press keys or scroll
+            send_input(sb: Path<str>, action: Json<ComputerAction>) -> NoContent {
+                route: POST "/sandboxes/{sb}/computer/input", tag: computer, reply: "Done",
+                who: Controller, scope: Desktop, by: desktops.act,
+                seconds: limits::DESKTOP_ACTION_SECONDS,
+            }
+
+            /// Get an address, valid for 5 minutes, of the DevTools of the browser on the desktop
+            open_devtools(sb: Path<str>) -> Json<DevTools> {
+                route: POST "/sandboxes/{sb}/computer/devtools", tag: computer, reply: "The address",
+                who: Controller, scope: Desktop, by: desktops.open_devtools,
+                seconds: limits::DESKTOP_ACTION_SECONDS,
+            }
+        }
+    };
+}

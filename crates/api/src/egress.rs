@@ -3,6 +3,38 @@
 mod connection;
 mod hosts;
 mod presets;
+
+#[macro_export]
+macro_rules! egress_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// What a sandbox may reach
+            get_egress(sb: Path<str>) -> Json<SandboxEgress> {
+                route: GET "/sandboxes/{sb}/egress", tag: egress, reply: "Its policy and its org's ceiling",
+                who: Viewer, scope: Any, by: egress.egress,
+            }
+
+            /// Change a sandbox's policy, and close the connections that it no longer allows
+            set_egress(sb: Path<str>, request: Json<SetEgress>) -> Json<SandboxEgress> {
+                route: PUT "/sandboxes/{sb}/egress", tag: egress, reply: "Its policy and its org's ceiling",
+                who: Controller, scope: Sandboxes, by: adapter,
+            }
+
+            /// List a sandbox's open and recent outgoing connections
+            list_connections(sb: Path<str>) -> List<EgressConnection> {
+                route: GET "/sandboxes/{sb}/egress/connections", tag: egress, reply: "Newest first",
+                who: Viewer, scope: Records, by: egress.list_connections,
+            }
+
+            /// The org's default policy and ceiling, which an admin sets in the console
+            get_org_egress() -> Json<OrgEgress> {
+                route: GET "/org/egress", tag: egress, reply: "Both",
+                who: Viewer, scope: Any, by: egress.org_egress,
+            }
+        }
+    };
+}
+
 #[cfg(test)]
 mod tests;
 

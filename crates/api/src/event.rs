@@ -118,3 +118,31 @@ wire! {
         pub output: String,
     }
 }
+
+#[macro_export]
+macro_rules! event_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// The timeline of the org or of one sandbox
+            list_events(query: Query<EventQuery>) -> Paged<Event> {
+                route: GET "/events", tag: records, reply: "Newest first, unless asked otherwise",
+                who: Viewer, scope: Records, by: timeline.list_events,
+            }
+
+            /// The same as a file, oldest first and without a limit
+            export_events(query: Query<EventQuery>, export: Query<ExportQuery>) -> Download {
+                route: GET "/events/export", tag: records, reply: "A line for each event",
+                who: Viewer, scope: Records, by: adapter,
+                types: ["application/jsonl", "text/csv"],
+            }
+
+            /// Erase an event's text (admins only)
+            ///
+            /// Who did what and when stays. A command's start and end are erased together, and the redaction is recorded.
+            redact_event(event: Number<u64>) -> NoContent {
+                route: POST "/events/{event}/redact", tag: records, reply: "Erased",
+                who: Admin, scope: Admin, by: timeline.redact_event,
+            }
+        }
+    };
+}

@@ -6,6 +6,10 @@ use crate::{CommandId, Problem, Timestamp, WindowSize};
 pub const STARTED_TAG: u8 = 0;
 pub const STDOUT_TAG: u8 = 1;
 pub const STDERR_TAG: u8 = 2;
+/// Followed by how much stdin the command has taken, as eight bytes with the highest first.
+pub const STDIN_OFFSET_TAG: u8 = 3;
+/// Follows `STARTED_TAG` if the command can be resumed.
+pub const RESUMABLE_FLAG: u8 = 1;
 
 wire! {
     #[derive(Default)]
@@ -45,8 +49,9 @@ wire! {
         /// Cut short if it is long.
         pub command: Vec<String>,
         pub started_at: Timestamp,
-        /// Null while it runs, as is `exit_code`.
+        /// Null while it runs.
         pub ended_at: Option<Timestamp>,
+        /// Null while it runs, and for one that was cut off by a stop of its sandbox or a restart of pols-guest.
         pub exit_code: Option<i32>,
         pub timed_out: bool,
     }
@@ -60,6 +65,19 @@ wire! {
         pub stderr_offset: Option<u64>,
         /// How long to wait for new output or the end, when there is neither (600 at most).
         pub wait_seconds: Option<u64>,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+    pub struct ExecStreamQuery {
+        /// A random text of the client's, which makes the command resumable.
+        pub resume_key: Option<String>,
+        /// Resumes the command that was started with this key and the same request, after this many bytes of
+        /// stdout and stderr together.
+        pub output_offset: Option<u64>,
+        /// Where the stdin that is sent next starts. What the command has had already is skipped.
+        pub stdin_offset: Option<u64>,
     }
 
     pub struct CommandOutput {
@@ -78,16 +96,14 @@ wire! {
         pub skipped_bytes: u64,
     }
 
-    pub struct SshHostKeys {
-        /// Each is `ALGORITHM BASE64`, as in known_hosts.
-        pub keys: Vec<String>,
-    }
 
     /// A text message to `/exec/stream`, after the opening `ExecRequest`. Binary messages are stdin.
     #[serde(tag = "type", rename_all = "snake_case")]
     pub enum ExecControl {
         CloseStdin,
         Resize(WindowSize),
+        /// Of a resumable command: this many bytes of stdout and stderr together have arrived.
+        Ack { output_offset: u64 },
     }
 
     /// The one text message from `/exec/stream`, which is also its last.
@@ -96,4 +112,58 @@ wire! {
         Exit { exit_code: i32, timed_out: bool },
         Error(Problem),
     }
+}
+
+#[macro_export]
+macro_rules! exec_endpoints {
+    ($declare:ident) => { $declare! {
+        /// Run a command and wait for its result
+        ///
+        /// An exit code other than zero is a result, not an error. Hanging up kills the command.
+        exec(sb: Path<str>, request: Json<ExecRequest>) -> Json<ExecResult> {
+            route: POST "/sandboxes/{sb}/exec", tag: commands, reply: "The command has ended",
+            who: Controller, scope: Commands, by: commands.exec,
+            seconds: request.timeout_seconds.unwrap_or(limits::EXEC_DEFAULT_TIMEOUT_SECONDS),
+        }
+
+        /// Run a command over a WebSocket
+        ///
+        /// Send an `ExecRequest` as text, then stdin as binary and `ExecControl` as text. Binary comes back
+        /// whose first byte is 0 once it has started, 1 for stdout or 2 for stderr, then one `ExecEnd` as text.
+        /// With `resume_key`, a client that loses its connection can go on where it was.
+        exec_stream(sb: Path<str>, query: Query<ExecStreamQuery>) -> Socket {
+            route: GET "/sandboxes/{sb}/exec/stream", tag: commands, reply: "A WebSocket",
+            who: Controller, scope: Commands, by: socket_adapter,
+        }
+
+        /// List the background commands
+        list_commands(sb: Path<str>) -> List<Command> {
+            route: GET "/sandboxes/{sb}/commands", tag: commands, reply: "Oldest first",
+            who: Controller, scope: Commands, by: commands.list_commands,
+        }
+
+        /// Start a command in the background
+        ///
+        /// It has no timeout unless one is given, and outlives a restart of the server.
+        start_command(sb: Path<str>, request: Json<ExecRequest>) -> Created<Command> {
+            route: POST "/sandboxes/{sb}/commands", tag: commands, reply: "The command has started",
+            who: Controller, scope: Commands, by: commands.start_command,
+        }
+
+        /// Poll a background command's state and output
+        poll_command(
+            sb: Path<str>, command: Path<CommandId>, query: Query<CommandQuery>
+        ) -> Json<CommandOutput> {
+            route: GET "/sandboxes/{sb}/commands/{command}", tag: commands,
+            reply: "Its output from the offsets on",
+            who: Controller, scope: Commands, by: commands.poll_command,
+            seconds: query.wait_seconds.unwrap_or(0),
+        }
+
+        /// Kill a background command and all that it started
+        kill_command(sb: Path<str>, command: Path<CommandId>) -> Json<Command> {
+            route: DELETE "/sandboxes/{sb}/commands/{command}", tag: commands, reply: "The command has ended",
+            who: Controller, scope: Commands, by: commands.kill_command,
+        }
+    } };
 }

@@ -144,6 +144,24 @@ wire! {
     }
 
     #[derive(Default)]
+    #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+    pub struct ArchiveQuery {
+        /// The folder.
+        pub path: String,
+        #[serde(default)]
+        pub root: bool,
+    }
+
+    pub struct Unpacked {
+        pub files: u64,
+        pub size_bytes: u64,
+        /// How many entries could not be made.
+        pub failed_entries: u64,
+        /// The reasons for the first 100 of them.
+        pub failures: Vec<String>,
+    }
+
+    #[derive(Default)]
     #[serde(deny_unknown_fields)]
     pub struct MakeDirectory {
         pub path: String,
@@ -176,4 +194,87 @@ wire! {
         #[serde(default)]
         pub overwrite: bool,
     }
+}
+
+#[macro_export]
+macro_rules! file_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// List a folder
+            ///
+            /// A relative path starts at /home/user. A caller who may only watch sees nothing outside it, and nothing
+            /// there that may hold a credential.
+            list_files(sb: Path<str>, request: Query<ListFiles>) -> Json<FilePage> {
+                route: GET "/sandboxes/{sb}/files", tag: files, reply: "One page",
+                who: Viewer, scope: Files, by: files.list_files,
+            }
+
+            /// Remove a file, a link or a folder
+            ///
+            /// A folder that is or holds a mount, such as a volume, is refused whole.
+            remove_file(sb: Path<str>, request: Query<RemoveFile>) -> NoContent {
+                route: DELETE "/sandboxes/{sb}/files", tag: files, reply: "Removed",
+                who: Controller, scope: Files, by: files.remove_file,
+                seconds: limits::WAIT_MAX_SECONDS,
+            }
+
+            /// Describe a path
+            stat_file(sb: Path<str>, request: Query<StatFile>) -> Json<FileInfo> {
+                route: GET "/sandboxes/{sb}/files/stat", tag: files, reply: "What is there",
+                who: Viewer, scope: Files, by: files.stat_file,
+            }
+
+            /// Download a regular file
+            read_file(sb: Path<str>, request: Query<ReadFile>) -> Download {
+                route: GET "/sandboxes/{sb}/files/content", tag: files, reply: "Its bytes, streamed",
+                who: Viewer, scope: Files, by: adapter,
+                types: ["application/octet-stream"],
+            }
+
+            /// Upload a file
+            ///
+            /// It is replaced in one step once all of the body has arrived. A broken upload changes nothing.
+            write_file(sb: Path<str>, request: Query<WriteFile>, content: Upload) -> Json<FileInfo> {
+                route: PUT "/sandboxes/{sb}/files/content", tag: files, reply: "The new file",
+                who: Controller, scope: Files, by: files.write_file,
+            }
+
+            /// Download a folder as a tar archive
+            ///
+            /// Its paths start at the folder. For each entry that is left out, a global pax header has the reason
+            /// as its `comment`.
+            read_archive(sb: Path<str>, request: Query<ArchiveQuery>) -> Download {
+                route: GET "/sandboxes/{sb}/files/archive", tag: files, reply: "A tar archive, streamed",
+                who: Viewer, scope: Files, by: adapter,
+                types: ["application/x-tar"],
+            }
+
+            /// Unpack a tar archive into a folder
+            ///
+            /// The folder is made if need be. Each file is replaced in one step, and links are made last. An entry
+            /// that cannot be made is named in the answer, and the rest goes on.
+            write_archive(sb: Path<str>, request: Query<ArchiveQuery>, content: Upload) -> Json<Unpacked> {
+                route: PUT "/sandboxes/{sb}/files/archive", tag: files, reply: "What was unpacked",
+                who: Controller, scope: Files, by: files.write_archive,
+            }
+
+            /// Make a folder
+            make_directory(sb: Path<str>, request: Json<MakeDirectory>) -> Json<FileInfo> {
+                route: POST "/sandboxes/{sb}/files/directories", tag: files, reply: "The folder",
+                who: Controller, scope: Files, by: files.make_directory,
+            }
+
+            /// Make a symbolic link
+            make_symlink(sb: Path<str>, request: Json<MakeSymlink>) -> Json<FileInfo> {
+                route: POST "/sandboxes/{sb}/files/symlinks", tag: files, reply: "The link",
+                who: Controller, scope: Files, by: files.make_symlink,
+            }
+
+            /// Move or rename
+            move_file(sb: Path<str>, request: Json<MoveFile>) -> Json<FileInfo> {
+                route: POST "/sandboxes/{sb}/files/move", tag: files, reply: "The file at its new path",
+                who: Controller, scope: Files, by: files.move_file,
+            }
+        }
+    };
 }

@@ -60,3 +60,40 @@ wire! {
         },
     }
 }
+
+#[macro_export]
+macro_rules! image_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// The state of the image that new sandboxes start from
+            get_image() -> Json<ImageStatus> {
+                route: GET "/image", tag: images, reply: "Its state",
+                who: Viewer, scope: Any, by: images.image_status,
+            }
+
+            /// Choose the image that new sandboxes start from (operator only)
+            choose_image(request: Json<ChooseImage>) -> Json<ImageStatus> {
+                route: PUT "/image", tag: images, reply: "Its state",
+                who: Operator, scope: Admin, by: adapter,
+            }
+
+            /// Start to build or refresh an image (operator only)
+            build_image(request: Json<BuildImage>) -> Json<ImageStatus> {
+                route: POST "/image/build", tag: images, reply: "Its state",
+                who: Operator, scope: Admin, by: images.build_image,
+            }
+
+            /// List the images that the server has or can build
+            list_images() -> List<Image> {
+                route: GET "/images", tag: images, reply: "Recipes first",
+                who: Viewer, scope: Any, by: images.list_images,
+            }
+
+            /// Remove an image that no disk needs (operator only)
+            remove_image(image: Path<str>) -> NoContent {
+                route: DELETE "/images/{image}", tag: images, reply: "Removed",
+                who: Operator, scope: Admin, by: images.remove_image,
+            }
+        }
+    };
+}

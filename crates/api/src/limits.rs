@@ -4,6 +4,14 @@ pub const JSON_BODY_BYTES: usize = 4 << 20;
 pub const EXEC_OUTPUT_BYTES: usize = 512 << 10;
 pub const EXEC_DEFAULT_TIMEOUT_SECONDS: u64 = 600;
 pub const EXEC_MAX_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
+/// A foreground command is killed once it has had no client for this long, as after a restart of the server.
+pub const EXEC_DETACH_SECONDS: u32 = 120;
+/// How much stdin a client of a resumable command may send beyond what has been acknowledged.
+pub const EXEC_STDIN_WINDOW_BYTES: usize = 1 << 20;
+/// The end of each stream of a background command that outlasts its sandbox's boot.
+pub const BACKGROUND_STORED_BYTES: usize = 64 << 10;
+/// Of each sandbox, the latest that have ended.
+pub const BACKGROUND_STORED_COMMANDS: u32 = 64;
 pub const ENV_BYTES: usize = 128 << 10;
 pub const LINK_DEFAULT_SECONDS: u64 = 3600;
 pub const LINK_MAX_SECONDS: u64 = 30 * 24 * 3600;
@@ -53,3 +61,9 @@ pub const SOCKET_MESSAGE_BYTES: usize = JSON_BODY_BYTES;
 pub const HEARTBEAT_SECONDS: u64 = 5;
 /// A WebSocket that has been silent for this long is dead.
 pub const SOCKET_SILENCE_SECONDS: u64 = 30;
+
+/// Covers a cold start of the desktop and the browser, or typing the longest text.
+pub const DESKTOP_ACTION_SECONDS: u64 = 300;
+
+/// Threads count as processes.
+pub const PROCESSES_PER_CPU: u32 = 2048;

@@ -92,3 +92,46 @@ wire! {
         pub expires_at: Timestamp,
     }
 }
+
+#[macro_export]
+macro_rules! link_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// List a sandbox's live links
+            list_links(sb: Path<str>) -> List<Link> {
+                route: GET "/sandboxes/{sb}/links", tag: links, reply: "Newest first",
+                who: Viewer, scope: Sharing, by: links.list_links,
+            }
+
+            /// Make a link that opens part of a sandbox
+            create_link(sb: Path<str>, request: Json<CreateLink>) -> Created<Link> {
+                route: POST "/sandboxes/{sb}/links", tag: links, reply: "The link",
+                who: Controller, scope: Sharing, by: links.create_link,
+            }
+
+            /// Choose the ports that a link opens
+            update_link(link: Path<LinkId>, request: Json<UpdateLink>) -> Json<Link> {
+                route: PATCH "/links/{link}", tag: links, reply: "The link",
+                who: Controller, scope: Sharing, by: links.update_link,
+            }
+
+            /// Revoke a link and close its connections
+            revoke_link(link: Path<LinkId>) -> NoContent {
+                route: DELETE "/links/{link}", tag: links, reply: "Revoked",
+                who: Controller, scope: Sharing, by: links.revoke_link,
+            }
+
+            /// List who has the sandbox's desktop, a terminal or a link open
+            list_viewers(sb: Path<str>) -> List<Viewer> {
+                route: GET "/sandboxes/{sb}/viewers", tag: links, reply: "In the order in which they came",
+                who: Viewer, scope: Any, by: viewers.list_viewers,
+            }
+
+            /// Remove one holder from their link, and close their connections
+            remove_viewer(sb: Path<str>, viewer: Path<ViewerId>) -> NoContent {
+                route: DELETE "/sandboxes/{sb}/viewers/{viewer}", tag: links, reply: "Removed",
+                who: Controller, scope: Sharing, by: viewers.remove_viewer,
+            }
+        }
+    };
+}

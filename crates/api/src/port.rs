@@ -62,3 +62,34 @@ wire! {
         pub process: String,
     }
 }
+
+#[macro_export]
+macro_rules! port_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// List a sandbox's published ports
+            list_ports(sb: Path<str>) -> List<Port> {
+                route: GET "/sandboxes/{sb}/ports", tag: ports, reply: "By number",
+                who: Viewer, scope: Sharing, by: ports.list_ports,
+            }
+
+            /// Publish a port on an origin of its own, or change who may use it
+            publish_port(sb: Path<str>, request: Json<PublishPort>) -> Json<Port> {
+                route: POST "/sandboxes/{sb}/ports", tag: ports, reply: "The port",
+                who: Controller, scope: Sharing, by: ports.publish_port,
+            }
+
+            /// Unpublish a port and close its connections
+            unpublish_port(sb: Path<str>, port: Number<u16>) -> NoContent {
+                route: DELETE "/sandboxes/{sb}/ports/{port}", tag: ports, reply: "Unpublished",
+                who: Controller, scope: Sharing, by: ports.unpublish_port,
+            }
+
+            /// List the TCP ports on which something in the sandbox listens
+            list_listeners(sb: Path<str>) -> List<Listener> {
+                route: GET "/sandboxes/{sb}/listeners", tag: ports, reply: "By number",
+                who: Viewer, scope: Sharing, by: ports.list_listeners,
+            }
+        }
+    };
+}

@@ -14,6 +14,8 @@ wire_enum! {
         /// The object's present state does not allow this.
         Conflict,
         NotRunning,
+        /// The sandbox has run since before the server's upgrade, and can do this once it is stopped and resumed.
+        GuestOutdated,
         LimitExceeded,
         LinkExpired,
         LinkRevoked,
@@ -56,6 +58,7 @@ impl ErrorCode {
             Self::NameTaken
             | Self::Conflict
             | Self::NotRunning
+            | Self::GuestOutdated
             | Self::LimitExceeded
             | Self::QuotaExceeded => (409, "Conflict"),
             Self::LinkExpired | Self::LinkRevoked | Self::ViewerRemoved => (410, "Gone"),
@@ -82,13 +85,34 @@ wire! {
         /// With `approval_required`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub approval_id: Option<ApprovalId>,
+        /// With `rate_limited`, if the request only came too fast: send it again after this long.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub retry_after_seconds: Option<u32>,
     }
+}
+
+/// A message can repeat what a caller sent. Its start and its end have the cause and the fix.
+fn without_middle(detail: String) -> String {
+    const END_BYTES: usize = 2048;
+    if detail.len() <= 2 * END_BYTES {
+        return detail;
+    }
+    let (start, end) =
+        (detail.floor_char_boundary(END_BYTES), detail.ceil_char_boundary(detail.len() - END_BYTES));
+    format!("{}…{}", &detail[..start], &detail[end..])
 }
 
 impl Problem {
     pub fn new(code: ErrorCode, detail: impl Into<String>) -> Self {
         let (status, title) = code.status();
-        Self { title: title.to_owned(), status, code, detail: detail.into(), approval_id: None }
+        Self {
+            title: title.to_owned(),
+            status,
+            code,
+            detail: without_middle(detail.into()),
+            approval_id: None,
+            retry_after_seconds: None,
+        }
     }
 }
 

@@ -39,3 +39,40 @@ wire! {
         pub at: Timestamp,
     }
 }
+
+#[macro_export]
+macro_rules! recording_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// List a sandbox's recordings. A deleted one is found by its id.
+            list_recordings(sb: Path<str>) -> List<Recording> {
+                route: GET "/sandboxes/{sb}/recordings", tag: recordings, reply: "Oldest first",
+                who: Viewer, scope: Records, by: recordings.list_recordings,
+            }
+
+            /// Download a terminal's recording
+            get_recorded_terminal(sb: Path<str>, recording: Path<str>) -> Download {
+                route: GET "/sandboxes/{sb}/recordings/{recording}", tag: recordings,
+                reply: "Asciicast, version 2",
+                who: Viewer, scope: Several, by: adapter,
+                types: ["application/x-asciicast"],
+            }
+
+            /// The desktop as it was at a moment
+            ///
+            /// The headers `Pols-Since` and `Pols-Until` say when the answer began and ceased to hold, if it has.
+            /// There is no content if nothing was recorded then.
+            get_recorded_frame(sb: Path<str>, query: Query<FrameQuery>) -> Option<Download> {
+                route: GET "/sandboxes/{sb}/recorded-frame", tag: recordings, reply: "The picture",
+                who: Viewer, scope: Several, by: adapter,
+                types: ["image/jpeg"],
+            }
+
+            /// Whether the org records, and how much it keeps
+            get_recording_status() -> Json<RecordingStatus> {
+                route: GET "/org/recording", tag: recordings, reply: "Its settings and use",
+                who: Viewer, scope: Records, by: recordings.recording_status,
+            }
+        }
+    };
+}

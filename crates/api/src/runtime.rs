@@ -72,3 +72,22 @@ wire! {
         pub runtime: RuntimeKind,
     }
 }
+
+#[macro_export]
+macro_rules! runtime_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// What can run sandboxes on this server, and what runs new ones
+            list_runtimes() -> Json<Runtimes> {
+                route: GET "/runtimes", tag: runtimes, reply: "The runtimes",
+                who: Viewer, scope: Any, by: runtimes.list_runtimes,
+            }
+
+            /// Choose what runs new sandboxes (operator only)
+            choose_runtime(request: Json<ChooseRuntime>) -> Json<Runtimes> {
+                route: PUT "/runtime", tag: runtimes, reply: "The runtimes",
+                who: Operator, scope: Admin, by: adapter,
+            }
+        }
+    };
+}

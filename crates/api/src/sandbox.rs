@@ -244,3 +244,59 @@ wire! {
         pub can_control: bool,
     }
 }
+
+#[macro_export]
+macro_rules! sandbox_endpoints {
+    ($declare:ident) => { $declare! {
+        /// List the org's sandboxes
+        list_sandboxes(query: Query<SandboxQuery>) -> Paged<Sandbox> {
+            route: GET "/sandboxes", tag: sandboxes, reply: "One page",
+            who: Viewer, scope: Any, by: sandboxes.list_sandboxes,
+        }
+
+        /// Create a sandbox
+        create_sandbox(request: Json<CreateSandbox>, key: IdempotencyKey, wait: Wait) -> Created<Sandbox> {
+            route: POST "/sandboxes", tag: sandboxes, reply: "The sandbox",
+            who: Member, scope: Sandboxes, by: adapter,
+        }
+
+        /// Get a sandbox. A deleted one is found by its id.
+        get_sandbox(sb: Path<str>, wait: Wait) -> Json<Sandbox> {
+            route: GET "/sandboxes/{sb}", tag: sandboxes, reply: "The sandbox",
+            who: Viewer, scope: Any, by: adapter,
+        }
+
+        /// Fork a running or stopped sandbox into a new running one
+        fork_sandbox(
+            sb: Path<str>, request: Json<ForkSandbox>, key: IdempotencyKey, wait: Wait
+        ) -> Created<Sandbox> {
+            route: POST "/sandboxes/{sb}/fork", tag: sandboxes, reply: "The fork",
+            who: Controller, scope: Sandboxes, by: adapter,
+            seconds: limits::WAIT_MAX_SECONDS,
+        }
+
+        /// Change a sandbox's idle stop or maximum life
+        update_sandbox(sb: Path<str>, request: Json<UpdateSandbox>) -> Json<Sandbox> {
+            route: PATCH "/sandboxes/{sb}", tag: sandboxes, reply: "The sandbox",
+            who: Controller, scope: Sandboxes, by: adapter,
+        }
+
+        /// Delete a sandbox and its disk
+        delete_sandbox(sb: Path<str>, wait: Wait) -> Json<Sandbox> {
+            route: DELETE "/sandboxes/{sb}", tag: sandboxes, reply: "The sandbox",
+            who: Controller, scope: Sandboxes, by: adapter,
+        }
+
+        /// Stop a sandbox and keep its disk
+        stop_sandbox(sb: Path<str>, wait: Wait) -> Json<Sandbox> {
+            route: POST "/sandboxes/{sb}/stop", tag: sandboxes, reply: "The sandbox",
+            who: Controller, scope: Sandboxes, by: adapter,
+        }
+
+        /// Start a stopped sandbox, or restart one that has failed
+        resume_sandbox(sb: Path<str>, wait: Wait) -> Json<Sandbox> {
+            route: POST "/sandboxes/{sb}/resume", tag: sandboxes, reply: "The sandbox",
+            who: Controller, scope: Sandboxes, by: adapter,
+        }
+    } };
+}

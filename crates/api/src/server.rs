@@ -57,3 +57,16 @@ impl Check {
         Self { status: CheckStatus::Fail, ..Self::warn(name, detail, fix) }
     }
 }
+
+#[macro_export]
+macro_rules! server_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// The host's capacity, and what `pols-server doctor` checks (operator only)
+            get_server() -> Json<ServerStatus> {
+                route: GET "/server", tag: server, reply: "Its state",
+                who: Operator, scope: Admin, by: health.server_status,
+            }
+        }
+    };
+}

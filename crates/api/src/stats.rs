@@ -39,3 +39,22 @@ wire! {
         pub disk_limit_bytes: u64,
     }
 }
+
+#[macro_export]
+macro_rules! stats_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// CPU, memory and disk, summed over the org's running sandboxes
+            get_org_stats() -> Json<OrgStats> {
+                route: GET "/stats", tag: records, reply: "The totals",
+                who: Viewer, scope: Records, by: stats.org_stats,
+            }
+
+            /// A sandbox's CPU, memory and disk, now and over the last hour
+            get_sandbox_stats(sb: Path<str>) -> Json<SandboxStats> {
+                route: GET "/sandboxes/{sb}/stats", tag: records, reply: "The samples",
+                who: Viewer, scope: Records, by: stats.sandbox_stats,
+            }
+        }
+    };
+}

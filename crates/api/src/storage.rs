@@ -66,3 +66,67 @@ wire! {
         pub size_bytes: Option<u64>,
     }
 }
+
+#[macro_export]
+macro_rules! storage_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// List the templates that you may use
+            list_templates() -> List<Template> {
+                route: GET "/templates", tag: templates, reply: "By name",
+                who: Viewer, scope: Storage, by: templates.list_templates,
+            }
+
+            /// Save a sandbox's disk as a template
+            ///
+            /// A disk holds credentials, so the template is its maker's and the admins' until it is shared with the org.
+            save_template(request: Json<SaveTemplate>, key: IdempotencyKey) -> Created<Template> {
+                route: POST "/templates", tag: templates, reply: "The template",
+                who: Controller, scope: Storage, by: templates.save_template,
+                seconds: limits::WAIT_MAX_SECONDS,
+            }
+
+            /// Get a template
+            get_template(template: Path<str>) -> Json<Template> {
+                route: GET "/templates/{template}", tag: templates, reply: "The template",
+                who: Viewer, scope: Storage, by: templates.get_template,
+            }
+
+            /// Share a template with the org, or take it back
+            update_template(template: Path<str>, request: Json<UpdateTemplate>) -> Json<Template> {
+                route: PATCH "/templates/{template}", tag: templates, reply: "The template",
+                who: Controller, scope: Storage, by: templates.update_template,
+            }
+
+            /// Delete a template. Sandboxes made from it are unharmed.
+            delete_template(template: Path<str>) -> NoContent {
+                route: DELETE "/templates/{template}", tag: templates, reply: "Deleted",
+                who: Controller, scope: Storage, by: templates.delete_template,
+            }
+
+            /// List the org's volumes
+            list_volumes() -> List<Volume> {
+                route: GET "/volumes", tag: volumes, reply: "By name",
+                who: Viewer, scope: Storage, by: volumes.list_volumes,
+            }
+
+            /// Create an empty volume
+            create_volume(request: Json<CreateVolume>, key: IdempotencyKey) -> Created<Volume> {
+                route: POST "/volumes", tag: volumes, reply: "The volume",
+                who: Member, scope: Storage, by: volumes.create_volume,
+            }
+
+            /// Get a volume
+            get_volume(volume: Path<str>) -> Json<Volume> {
+                route: GET "/volumes/{volume}", tag: volumes, reply: "The volume",
+                who: Viewer, scope: Storage, by: volumes.get_volume,
+            }
+
+            /// Delete a volume that no sandbox has
+            delete_volume(volume: Path<str>) -> NoContent {
+                route: DELETE "/volumes/{volume}", tag: volumes, reply: "Deleted",
+                who: Controller, scope: Storage, by: volumes.delete_volume,
+            }
+        }
+    };
+}

@@ -90,3 +90,49 @@ wire! {
         pub created_at: Timestamp,
     }
 }
+
+#[macro_export]
+macro_rules! takeover_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// See who has control of a sandbox, or wait until no person has
+            get_control(sb: Path<str>, wait: Wait) -> Json<ControlState> {
+                route: GET "/sandboxes/{sb}/control", tag: takeover, reply: "Who has it, and the last note",
+                who: Viewer, scope: Any, by: takeover.control_state,
+            }
+
+            /// List the org's private entries, each of which lasts until a person ends it in the console
+            list_private_entries() -> List<PrivateEntry> {
+                route: GET "/private-entries", tag: takeover, reply: "Oldest first",
+                who: Viewer, scope: Desktop, by: takeover.list_private_entries,
+            }
+
+            /// Ask for a person
+            ///
+            /// A sandbox has one open request. The same reason returns it, or its answer if this key has not read that
+            /// yet. Another reason replaces it.
+            ask_for_help(sb: Path<str>, request: Json<AskForHelp>) -> Created<HelpRequest> {
+                route: POST "/sandboxes/{sb}/help-requests", tag: takeover, reply: "The request",
+                who: Controller, scope: Desktop, by: takeover.ask_for_help,
+            }
+
+            /// List the org's open requests for help
+            list_help() -> List<HelpRequest> {
+                route: GET "/help-requests", tag: takeover, reply: "Oldest first",
+                who: Viewer, scope: Desktop, by: takeover.list_help,
+            }
+
+            /// Get a request for help, or wait for its answer
+            get_help(request: Path<HelpId>, wait: Wait) -> Json<HelpRequest> {
+                route: GET "/help-requests/{request}", tag: takeover, reply: "The request",
+                who: Viewer, scope: Desktop, by: takeover.get_help,
+            }
+
+            /// Withdraw a request for help
+            cancel_help(request: Path<HelpId>) -> Json<HelpRequest> {
+                route: DELETE "/help-requests/{request}", tag: takeover, reply: "The request",
+                who: Controller, scope: Desktop, by: takeover.cancel_help,
+            }
+        }
+    };
+}

@@ -104,3 +104,58 @@ wire! {
         pub orgs: u32,
     }
 }
+
+#[macro_export]
+macro_rules! team_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// List the org's members
+            list_members() -> List<Member> {
+                route: GET "/members", tag: team, reply: "By name",
+                who: Viewer, scope: Admin, by: team.list_members,
+            }
+
+            /// Change a member's role
+            set_role(user: Path<UserId>, request: Json<SetRole>) -> NoContent {
+                route: PATCH "/members/{user}", tag: team, reply: "Changed",
+                who: Admin, scope: Admin, by: adapter,
+            }
+
+            /// Remove a member: their logins, keys and links end, and their sandboxes stay
+            remove_member(user: Path<UserId>) -> NoContent {
+                route: DELETE "/members/{user}", tag: team, reply: "Removed",
+                who: Admin, scope: Admin, by: team.remove_member,
+            }
+
+            /// Rename the org
+            rename_org(request: Json<NameOrg>) -> Json<Org> {
+                route: PATCH "/org", tag: team, reply: "The org",
+                who: Owner, scope: Admin, by: adapter,
+            }
+
+            /// The org's quota, and how much of it is used
+            get_quota() -> Json<QuotaStatus> {
+                route: GET "/quota", tag: team, reply: "Limits and use",
+                who: Viewer, scope: Records, by: quotas.quota_status,
+            }
+
+            /// List the server's orgs (operator only)
+            list_orgs() -> List<OrgOverview> {
+                route: GET "/orgs", tag: team, reply: "By name",
+                who: Operator, scope: Admin, by: quotas.list_orgs,
+            }
+
+            /// Create an org, with yourself as its owner (operator only)
+            create_org(request: Json<NameOrg>) -> Created<Org> {
+                route: POST "/orgs", tag: team, reply: "The org",
+                who: Operator, scope: Admin, by: adapter,
+            }
+
+            /// Replace an org's quota (operator only)
+            set_quota(org: Path<OrgId>, quota: Json<Quota>) -> Json<QuotaStatus> {
+                route: PUT "/orgs/{org}/quota", tag: team, reply: "Limits and use",
+                who: Operator, scope: Admin, by: adapter,
+            }
+        }
+    };
+}

@@ -46,3 +46,43 @@ wire! {
         Heartbeat,
     }
 }
+
+#[macro_export]
+macro_rules! terminal_endpoints {
+    ($declare:ident) => { $declare! {
+        /// List a sandbox's terminals
+        list_terminals(sb: Path<str>) -> List<Terminal> {
+            route: GET "/sandboxes/{sb}/terminals", tag: terminals, reply: "Oldest first",
+            who: Viewer, scope: Commands, by: terminals.list_terminals,
+        }
+
+        /// Open a terminal with a login shell
+        open_terminal(sb: Path<str>, request: Json<OpenTerminal>) -> Created<Terminal> {
+            route: POST "/sandboxes/{sb}/terminals", tag: terminals, reply: "The terminal",
+            who: Controller, scope: Commands, by: terminals.open_terminal,
+        }
+
+        /// Rename a terminal
+        rename_terminal(
+            sb: Path<str>, terminal: Path<TerminalId>, request: Json<RenameTerminal>
+        ) -> Json<Terminal> {
+            route: PATCH "/sandboxes/{sb}/terminals/{terminal}", tag: terminals, reply: "The terminal",
+            who: Controller, scope: Commands, by: adapter,
+        }
+
+        /// Close a terminal and hang up its shell
+        close_terminal(sb: Path<str>, terminal: Path<TerminalId>) -> NoContent {
+            route: DELETE "/sandboxes/{sb}/terminals/{terminal}", tag: terminals, reply: "Closed",
+            who: Controller, scope: Commands, by: terminals.close_terminal,
+        }
+
+        /// Attach to a terminal over a WebSocket
+        ///
+        /// Binary messages are keystrokes one way and output the other. Text messages are `TerminalControl`
+        /// and `TerminalEvent`. Acknowledge each message of output, or it pauses.
+        attach_terminal(sb: Path<str>, terminal: Path<TerminalId>) -> Socket {
+            route: GET "/sandboxes/{sb}/terminals/{terminal}/stream", tag: terminals, reply: "A WebSocket",
+            who: Viewer, scope: Commands, by: socket_adapter,
+        }
+    } };
+}

@@ -43,3 +43,23 @@ wire! {
         pub micros_per_hour: u64,
     }
 }
+
+#[macro_export]
+macro_rules! usage_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// A month's running time and its cost
+            get_usage(query: Query<UsageQuery>) -> Json<Usage> {
+                route: GET "/usage", tag: records, reply: "By sandbox and by day",
+                who: Viewer, scope: Records, by: metering.usage,
+            }
+
+            /// The same as CSV
+            export_usage(query: Query<UsageQuery>) -> Download {
+                route: GET "/usage.csv", tag: records, reply: "A row for each sandbox",
+                who: Viewer, scope: Records, by: adapter,
+                types: ["text/csv"],
+            }
+        }
+    };
+}

@@ -109,7 +109,50 @@ impl VaultEntry {
     /// Whether setting its name at this access would change this entry. Without an access, whoever cannot
     /// manage the org's entry gets one of their own.
     pub fn is_set_at(&self, access: Option<SecretAccess>) -> bool {
-        let is_personal = |access| access == SecretAccess::Personal;
-        access.map_or(self.can_manage, |access| is_personal(access) == is_personal(self.access))
+        self.access.is_set_at(access, self.can_manage)
     }
+}
+
+impl SecretAccess {
+    /// As [`VaultEntry::is_set_at`], for an entry that has this access.
+    pub fn is_set_at(self, access: Option<Self>, can_manage: bool) -> bool {
+        access.map_or(can_manage, |access| (access == Self::Personal) == (self == Self::Personal))
+    }
+}
+
+#[macro_export]
+macro_rules! vault_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// List the org's vault entries and your own. No route returns a value.
+            list_secrets() -> List<VaultEntry> {
+                route: GET "/secrets", tag: vault, reply: "By name",
+                who: Viewer, scope: Vault, by: vault.list_secrets,
+            }
+
+            /// Set several entries: all of them, or none
+            import_secrets(request: SecretJson<ImportSecrets>) -> List<VaultEntry> {
+                route: POST "/secrets", tag: vault, reply: "The entries that were set",
+                who: Member, scope: Vault, by: vault.import_secrets,
+            }
+
+            /// Make or change an entry
+            set_secret(secret: Path<str>, request: SecretJson<SetSecret>) -> Json<VaultEntry> {
+                route: PUT "/secrets/{secret}", tag: vault, reply: "The entry",
+                who: Admin, scope: Vault, by: vault.set_secret,
+            }
+
+            /// Delete an entry, and withdraw it from the sandboxes that have it
+            delete_secret(secret: Path<str>) -> NoContent {
+                route: DELETE "/secrets/{secret}", tag: vault, reply: "Deleted",
+                who: Admin, scope: Vault, by: vault.delete_secret,
+            }
+
+            /// Seal every stored secret under a new key (operator only)
+            rotate_vault_key() -> NoContent {
+                route: POST "/vault-key/rotate", tag: vault, reply: "Rotated",
+                who: Operator, scope: Vault, by: vault.rotate_vault_key,
+            }
+        }
+    };
 }

@@ -70,3 +70,17 @@ impl Language {
         ExecRequest { command: vec![program.into(), flag.into(), code], ..ExecRequest::default() }
     }
 }
+
+#[macro_export]
+macro_rules! workspace_endpoints {
+    ($declare:ident) => {
+        $declare! {
+            /// Get this key's own workspace, running, and make it if there is none
+            open_workspace() -> Json<Sandbox> {
+                route: POST "/workspace", tag: workspaces, reply: "The workspace",
+                who: Member, scope: Sandboxes, by: workspaces.open_workspace,
+                seconds: limits::WAIT_MAX_SECONDS,
+            }
+        }
+    };
+}

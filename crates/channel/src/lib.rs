@@ -18,7 +18,7 @@ pub mod proto {
 }
 
 /// Rises when pols-guest starts to enforce a field that an older one would silently ignore.
-pub const GUEST_REVISION: u32 = 1;
+pub const GUEST_REVISION: u32 = 2;
 
 /// The most that either side puts in one `bytes` field of a stream.
 pub const CHUNK_BYTES: usize = 64 << 10;
@@ -31,6 +31,17 @@ const MAX_CALLS: u32 = 2048;
 /// Room for every call to stall at once, so that none can starve another.
 const CONNECTION_WINDOW_BYTES: u32 = STREAM_WINDOW_BYTES * MAX_CALLS;
 const FRAME_BYTES: u32 = 256 << 10;
+
+/// What a list shows of a command.
+pub fn first_words(command: &[String]) -> Vec<String> {
+    let mut room: usize = 2 << 10;
+    let fit = |word: &String| {
+        let kept = &word[..word.floor_char_boundary(room.checked_sub(1)?)];
+        room = room.saturating_sub(word.len() + 1);
+        Some(kept.to_owned())
+    };
+    command.iter().map_while(fit).collect()
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

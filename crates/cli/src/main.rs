@@ -23,6 +23,7 @@ fn main() {
     let subcommand = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
     let own_failure = match subcommand.as_ref().and_then(|word| word.to_str()) {
         Some("exec" | "run" | "shell" | "ask") => Some(125),
+        Some("command") if std::env::args_os().any(|word| word == "--follow" || word == "-f") => Some(125),
         Some("ssh") => Some(255),
         _ => None,
     };

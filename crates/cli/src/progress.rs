@@ -21,6 +21,16 @@ impl Progress {
         Self::styled(ProgressBar::new(total_bytes), template)
     }
 
+    /// For a transfer whose length is not known.
+    pub fn open_transfer() -> Self {
+        Self::styled(ProgressBar::new_spinner(), "{spinner:.cyan} {bytes}, {bytes_per_sec}")
+    }
+
+    /// Advances as `source` is read.
+    pub fn counting<R: std::io::Read>(&self, source: R) -> impl std::io::Read + use<R> {
+        self.0.wrap_read(source)
+    }
+
     fn styled(bar: ProgressBar, template: &str) -> Self {
         let style = ProgressStyle::with_template(template).expect("the templates are valid");
         let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);

@@ -37,16 +37,16 @@ impl Stream {
 
 fn write_all(stream: &mut dyn Write, mut data: &[u8]) -> io::Result<()> {
     while !data.is_empty() {
-        match patiently(|| stream.write(data))? {
+        match retrying(|| stream.write(data))? {
             0 => return Err(ErrorKind::WriteZero.into()),
             written => data = &data[written..],
         }
     }
-    patiently(|| stream.flush())
+    retrying(|| stream.flush())
 }
 
 /// Another program that shares one of our streams may have made it non-blocking.
-fn patiently<T>(mut operation: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+fn retrying<T>(mut operation: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match operation() {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -64,7 +64,7 @@ pub fn stdin() -> Stdin {
     thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];
         loop {
-            let piece = match patiently(|| io::stdin().read(&mut buffer)) {
+            let piece = match retrying(|| io::stdin().read(&mut buffer)) {
                 Ok(0) => return,
                 read => read.map(|count| Bytes::copy_from_slice(&buffer[..count])),
             };

@@ -36,6 +36,17 @@ impl Error {
         matches!(self, Self::Unreachable { .. } | Self::Disconnected { .. })
             || self.code() == Some(ErrorCode::Unavailable)
     }
+
+    /// The pause after which a request that came too fast may pass.
+    pub(crate) fn retry_after(&self) -> Option<std::time::Duration> {
+        let Self::Api(problem) = self else { return None };
+        problem.retry_after_seconds.map(|seconds| std::time::Duration::from_secs(seconds.into()))
+    }
+
+    /// Whether the server, the network or the sandbox's guest may soon be back.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.is_transient() || matches!(self.code(), Some(ErrorCode::GuestFailed | ErrorCode::RateLimited))
+    }
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

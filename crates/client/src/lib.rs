@@ -1,32 +1,26 @@
 //! The typed client of the pols REST API and its WebSockets.
 //!
-//! Wherever a method takes `sandbox`, that is an id or a name.
+//! [`Client`] has a method for each endpoint that `pols_api::endpoint` declares. Names in replies about a
+//! sandbox's files come from the sandbox: check them before using them on this machine.
 
-mod account;
-mod agents;
+mod approvals;
 mod call;
-mod computer;
-mod egress;
+mod endpoints;
 mod error;
-mod exec;
-mod files;
-mod records;
-mod sandboxes;
+mod exec_stream;
+mod inputs;
+mod replies;
 mod server_url;
-mod sharing;
 mod socket;
-mod storage;
-mod takeover;
-mod team;
 mod terminals;
 mod transport;
 mod tunnels;
-mod vault;
 
 pub use error::{Error, Result};
-pub use exec::{ExecEvent, ExecInput, ExecOutput};
-pub use files::Download;
+pub use exec_stream::{ExecEvent, ExecInput, ExecOutput};
+pub use replies::Download;
 pub use server_url::ServerUrl;
+pub use socket::Socket;
 pub use terminals::{TerminalInput, TerminalOutput, TerminalUpdate};
 pub use transport::Client;
 pub use tunnels::{TunnelInput, TunnelOutput};

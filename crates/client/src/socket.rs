@@ -25,10 +25,17 @@ use crate::{Client, Error, Result, ServerUrl, call::Call, error::root_cause};
 const PIECE_BYTES: usize = 64 << 10;
 const QUEUED_MESSAGES: usize = 8;
 
-type Socket = WebSocketStream<Upgraded>;
+type Stream = WebSocketStream<Upgraded>;
+
+/// An open WebSocket. Turn it into the input and output of what it carries.
+#[derive(Debug)]
+pub struct Socket {
+    pub(crate) sender: Sender,
+    pub(crate) receiver: Receiver,
+}
 
 impl Client {
-    pub(crate) async fn socket(&self, call: Call<'_>) -> Result<(Sender, Receiver)> {
+    pub(crate) async fn socket(&self, call: Call<'_>) -> Result<Socket> {
         let key = generate_key();
         let call = call.with(|request| {
             request
@@ -43,15 +50,19 @@ impl Client {
             return Err(self.not_pols(format!("it answered a WebSocket request with {}", response.status())));
         }
         let upgraded = response.upgrade().await.map_err(|error| self.failure(&error))?;
-        let (sink, stream) = Socket::from_raw_socket(upgraded, Role::Client, None).await.split();
+        let (sink, stream) = Stream::from_raw_socket(upgraded, Role::Client, None).await.split();
         let (queue, queued) = mpsc::channel(QUEUED_MESSAGES);
         let writer = tokio::spawn(write(sink, queued));
-        Ok((Sender(queue.clone()), Receiver { stream, writer, server: self.server().clone(), _open: queue }))
+        let sender = Sender(queue.clone());
+        Ok(Socket {
+            sender,
+            receiver: Receiver { stream, writer, server: self.server().clone(), _open: queue },
+        })
     }
 }
 
 /// A caller that has stopped reading answers no pings, so unasked pongs show that it is still there.
-async fn write(mut sink: SplitSink<Socket, Message>, mut queued: mpsc::Receiver<Message>) {
+async fn write(mut sink: SplitSink<Stream, Message>, mut queued: mpsc::Receiver<Message>) {
     let heartbeat = Duration::from_secs(limits::HEARTBEAT_SECONDS);
     while let Some(message) =
         timeout(heartbeat, queued.recv()).await.unwrap_or(Some(Message::Pong(Bytes::new())))
@@ -93,7 +104,7 @@ pub(crate) enum Received<T> {
 /// Dropping it closes the socket.
 #[derive(Debug)]
 pub(crate) struct Receiver {
-    stream: SplitStream<Socket>,
+    stream: SplitStream<Stream>,
     writer: JoinHandle<()>,
     server: ServerUrl,
     /// Keeps the writer's heartbeat going after the last sender has gone.

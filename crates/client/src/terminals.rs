@@ -1,44 +1,16 @@
 use bytes::Bytes;
-use pols_api::{
-    OpenTerminal, RenameTerminal, Terminal, TerminalControl, TerminalEvent, TerminalId, WindowSize,
-};
+use pols_api::{TerminalControl, TerminalEvent, WindowSize};
 
 use crate::{
-    Client, Result,
+    Result, Socket,
     socket::{Received, Receiver, Sender},
 };
 
-impl Client {
-    pub async fn terminals(&self, sandbox: &str) -> Result<Vec<Terminal>> {
-        self.all(&["sandboxes", sandbox, "terminals"], &()).await
-    }
-
-    pub async fn open_terminal(&self, sandbox: &str, request: &OpenTerminal) -> Result<Terminal> {
-        self.post(&["sandboxes", sandbox, "terminals"])?.body(request).json().await
-    }
-
-    pub async fn rename_terminal(
-        &self,
-        sandbox: &str,
-        terminal: &TerminalId,
-        name: String,
-    ) -> Result<Terminal> {
-        let call = self.patch(&["sandboxes", sandbox, "terminals", terminal.as_str()])?;
-        call.body(&RenameTerminal { name }).json().await
-    }
-
-    pub async fn close_terminal(&self, sandbox: &str, terminal: &TerminalId) -> Result<()> {
-        self.delete(&["sandboxes", sandbox, "terminals", terminal.as_str()])?.no_content().await
-    }
-
-    pub async fn attach_terminal(
-        &self,
-        sandbox: &str,
-        terminal: &TerminalId,
-    ) -> Result<(TerminalInput, TerminalOutput)> {
-        let (sender, receiver) =
-            self.socket(self.get(&["sandboxes", sandbox, "terminals", terminal.as_str(), "stream"])?).await?;
-        Ok((TerminalInput(sender.clone()), TerminalOutput { receiver, sender, unacknowledged_bytes: 0 }))
+impl Socket {
+    /// For the reply of `attach_terminal`.
+    pub fn into_terminal(self) -> (TerminalInput, TerminalOutput) {
+        let Self { sender, receiver } = self;
+        (TerminalInput(sender.clone()), TerminalOutput { receiver, sender, unacknowledged_bytes: 0 })
     }
 }
 

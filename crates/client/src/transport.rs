@@ -30,7 +30,7 @@ const LOOPBACK: [SocketAddr; 2] = [
 pub struct Client {
     pub(crate) http: reqwest::Client,
     server: ServerUrl,
-    pub(crate) on_approval: Option<crate::agents::Teller>,
+    pub(crate) on_approval: Option<crate::approvals::OnApproval>,
 }
 
 impl Client {
@@ -181,14 +181,14 @@ mod tests {
     async fn a_refusal_keeps_the_servers_problem_and_a_name_stays_one_segment() {
         let problem = r#"{"title":"Not Found","status":404,"code":"not_found","detail":"No such sandbox."}"#;
         let (client, server) = answered_with("404 Not Found", problem).await;
-        let error = client.sandbox("../keys?x#y").await.unwrap_err();
+        let error = client.get_sandbox("../keys?x#y", 0).await.unwrap_err();
         assert_eq!(
             (error.code(), error.to_string().as_str()),
             (Some(ErrorCode::NotFound), "No such sandbox.")
         );
         assert_eq!(server.await.unwrap(), "GET /api/v1/sandboxes/..%2Fkeys%3Fx%23y HTTP/1.1");
         for name in ["", ".", "..", ".\n."] {
-            assert!(matches!(client.sandbox(name).await, Err(Error::Invalid(_))), "{name:?}");
+            assert!(matches!(client.get_sandbox(name, 0).await, Err(Error::Invalid(_))), "{name:?}");
         }
     }
 
@@ -201,7 +201,7 @@ mod tests {
             ("302 Found\r\nlocation: /elsewhere", "", "it redirects to /elsewhere"),
             ("502 Bad Gateway", "<html>", "a proxy in front of it answered 502"),
         ] {
-            let message = answered_with(head, body).await.0.identity().await.unwrap_err().to_string();
+            let message = answered_with(head, body).await.0.get_identity().await.unwrap_err().to_string();
             assert!(message.contains(description), "{message}");
         }
     }
@@ -210,7 +210,7 @@ mod tests {
     async fn a_server_on_every_address_reaches_itself_by_ipv4_alone() {
         let port = answered_with("404 Not Found", "").await.0.server.url().port().unwrap();
         let client = Client::on_this_host((Ipv6Addr::UNSPECIFIED, port).into(), "key").unwrap();
-        assert!(client.identity().await.unwrap_err().to_string().contains("it answered 404"));
+        assert!(client.get_identity().await.unwrap_err().to_string().contains("it answered 404"));
     }
 
     #[tokio::test]
@@ -219,7 +219,7 @@ mod tests {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
         let client = Client::new(socket.local_addr().unwrap().to_string().parse().unwrap(), None).unwrap();
-        let error = client.identity().await.unwrap_err();
+        let error = client.get_identity().await.unwrap_err();
         assert!(
             matches!(error, Error::Unreachable { .. }) && error.to_string().contains("refused"),
             "{error}"

@@ -1,29 +1,15 @@
 use bytes::Bytes;
-use pols_api::SshHostKeys;
 use serde::de::IgnoredAny;
 
 use crate::{
-    Client, Result,
+    Result, Socket,
     socket::{Received, Receiver, Sender},
 };
 
-impl Client {
-    pub async fn ssh_host_keys(&self, sandbox: &str) -> Result<SshHostKeys> {
-        self.get(&["sandboxes", sandbox, "ssh", "host-keys"])?.json().await
-    }
-
-    /// Leads to an SSH server that accepts `public_key`, the line of a .pub file, and no other.
-    pub async fn open_ssh(&self, sandbox: &str, public_key: &str) -> Result<(TunnelInput, TunnelOutput)> {
-        let call = self.get(&["sandboxes", sandbox, "ssh", "stream"])?.query(&[("public_key", public_key)]);
-        let (sender, receiver) = self.socket(call).await?;
-        Ok((TunnelInput(sender), TunnelOutput(receiver)))
-    }
-
-    /// One connection to a TCP port on the sandbox's loopback.
-    pub async fn forward_port(&self, sandbox: &str, port: u16) -> Result<(TunnelInput, TunnelOutput)> {
-        let (sender, receiver) =
-            self.socket(self.get(&["sandboxes", sandbox, "forward", &port.to_string()])?).await?;
-        Ok((TunnelInput(sender), TunnelOutput(receiver)))
+impl Socket {
+    /// For the reply of `open_ssh` or `forward_port`.
+    pub fn into_tunnel(self) -> (TunnelInput, TunnelOutput) {
+        (TunnelInput(self.sender), TunnelOutput(self.receiver))
     }
 }
 

@@ -59,7 +59,7 @@ pub use services::{Control, Options};
 pub use sessions::{
     desktop::DesktopSession,
     devtools::{DevToolsGate, DevToolsSession},
-    exec::{ExecInput, ExecOutput},
+    exec_stream::{Attachment, ExecInput, ExecOutput, ExecSession},
     session::Session,
     takeover::{ControlConnection, moves::Move},
     terminals::{TerminalInput, TerminalOutput},

@@ -74,6 +74,7 @@ pub struct Services {
     pub runtimes: RuntimeSettings,
     pub health: Health,
     site: Arc<Site>,
+    supervisor: Supervisor,
 }
 
 impl Deref for Control {
@@ -193,10 +194,16 @@ impl Control {
             sandboxes,
             authz,
             site,
+            supervisor,
         };
         // Asking starts the trial of KVM, so that it is over by the time the set-up page is opened.
         services.runtimes.runtimes_for_setup().await?;
         Ok(Self(Arc::new(services)))
+    }
+
+    /// For a server that is about to exit: returns once the events that it has queued are written.
+    pub async fn flush(&self) {
+        self.supervisor.flush().await;
     }
 
     pub fn site(&self) -> &Site {

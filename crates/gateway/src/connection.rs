@@ -115,7 +115,7 @@ async fn carry(
     let upstream = link.shared.dialer.dial(route, &target).await.map_err(|error| {
         match error.kind() {
             io::ErrorKind::ConnectionRefused => syn.reset(),
-            // The sandbox's own patience decides, and each SYN that it repeats dials again.
+            // The sandbox's own timeout decides, and each SYN that it repeats dials again.
             io::ErrorKind::TimedOut => {}
             _ => syn.report_unreachable(),
         }

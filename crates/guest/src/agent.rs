@@ -1,6 +1,6 @@
 //! Hands each call of the channel to the module that does the work.
 
-use std::future::pending;
+use pols_channel::proto::Unpacked;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,21 +13,21 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::background::BackgroundCommands;
+use crate::commands::Commands;
 use crate::computer::{self, Computer};
 use crate::error::{Result, log_failure};
 use crate::machine::Machine;
 use crate::process::Cgroups;
 use crate::ssh::Ssh;
 use crate::terminal::Terminals;
-use crate::{dial, exec, files, identity, privacy, watch};
+use crate::{dial, files, identity, privacy, watch};
 
 type Reply<T> = Result<Response<T>>;
 
 pub struct Agent {
     machine: Arc<Machine>,
     terminals: Arc<Terminals>,
-    commands: BackgroundCommands,
+    commands: Commands,
     ssh: Ssh,
     computer: Computer,
 }
@@ -48,7 +48,7 @@ impl Agent {
         Self {
             machine,
             terminals,
-            commands: BackgroundCommands::default(),
+            commands: Commands::default(),
             ssh: Ssh::default(),
             computer: Computer::default(),
         }
@@ -77,11 +77,15 @@ impl Guest for Agent {
     }
 
     async fn exec(&self, request: Request<Streaming<ExecInput>>) -> Reply<BoxStream<ExecOutput>> {
-        let mut input = request.into_inner().map_while(Result::ok).filter_map(|message| message.input);
-        let Some(exec_input::Input::Start(start)) = input.next().await else {
-            return Err(Status::invalid_argument("the first message must be start"));
-        };
-        let events = ReceiverStream::new(exec::start(&self.machine, start, input, pending())?);
+        let input = request.into_inner().then(|message| async {
+            // A call that breaks has not ended its stdin.
+            match message {
+                Ok(message) => message.input,
+                Err(_) => std::future::pending().await,
+            }
+        });
+        let input = input.filter_map(|input| input);
+        let events = ReceiverStream::new(self.commands.exec(&self.machine, input).await?);
         Ok(Response::new(Box::pin(events.map(|event| Ok(ExecOutput { output: Some(event) })))))
     }
 
@@ -113,7 +117,7 @@ impl Guest for Agent {
     }
 
     async fn start_command(&self, request: Request<NewCommand>) -> Reply<Command> {
-        self.commands.start(&self.machine, request.into_inner()).map(Response::new)
+        self.commands.start_in_background(&self.machine, request.into_inner()).map(Response::new)
     }
 
     async fn list_commands(&self, _: Request<Empty>) -> Reply<CommandList> {
@@ -169,6 +173,14 @@ impl Guest for Agent {
 
     async fn write_file(&self, request: Request<Streaming<FileWriteInput>>) -> Reply<FileInfo> {
         files::write(&self.machine, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn read_archive(&self, request: Request<FileRead>) -> Reply<BoxStream<FileReadOutput>> {
+        files::pack(&self.machine, request.into_inner()).await.map(streamed)
+    }
+
+    async fn write_archive(&self, request: Request<Streaming<FileWriteInput>>) -> Reply<Unpacked> {
+        files::unpack(&self.machine, request.into_inner()).await.map(Response::new)
     }
 
     async fn make_directory(&self, request: Request<NewDirectory>) -> Reply<FileInfo> {

@@ -38,6 +38,7 @@ fn explain(error: &io::Error) -> (Code, String) {
         ErrorKind::OutOfMemory | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
             Code::ResourceExhausted
         }
+        ErrorKind::ConnectionAborted => Code::Cancelled,
         ErrorKind::NotFound => Code::NotFound,
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Code::PermissionDenied,
         ErrorKind::AlreadyExists => Code::AlreadyExists,

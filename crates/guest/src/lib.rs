@@ -1,17 +1,17 @@
 //! The agent that runs inside every sandbox, and does there whatever the host asks over the channel.
 //!
 //! It is one static binary that must work in any image, so it reads /etc/passwd itself and runs no
-//! other program that it can do without. Terminals and background commands belong to the [`Agent`],
+//! other program that it can do without. Terminals and commands belong to the [`Agent`],
 //! which outlives each connection.
 
 mod account;
 mod agent;
-mod background;
+mod commands;
 mod computer;
 mod dial;
 mod environment;
 mod error;
-mod exec;
+
 mod files;
 mod identity;
 mod init;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// For a node, the claim and the image.
-const COPIER_PATIENCE: Duration = Duration::from_secs(600);
+const COPIER_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 impl Cluster {
@@ -97,7 +97,7 @@ impl Cluster {
             match ready.await {
                 Ok(agent) => return Ok(agent),
                 Err(Error { kind: ErrorKind::Waiting | ErrorKind::TimedOut, .. })
-                    if began.elapsed() < COPIER_PATIENCE => {}
+                    if began.elapsed() < COPIER_TIMEOUT => {}
                 Err(error) => {
                     let ended = self.pod(id).map(|pod| status::standing(&pod));
                     let cause = match ended {

@@ -50,13 +50,10 @@ impl Excerpt {
 
     /// `None` for binary data. A character that the cut went through is left out.
     pub fn text(&self) -> Option<&str> {
-        let text = match std::str::from_utf8(&self.bytes) {
-            Ok(text) => text,
-            Err(error) if self.truncated && error.error_len().is_none() && error.valid_up_to() > 0 => {
-                std::str::from_utf8(&self.bytes[..error.valid_up_to()]).ok()?
-            }
-            Err(_) => return None,
-        };
+        let bytes =
+            if self.truncated { pols_api::text::without_cut_character(&self.bytes) } else { &self.bytes };
+        // With nothing left, it may as well be binary.
+        let text = str::from_utf8(bytes).ok().filter(|text| !text.is_empty() || self.bytes.is_empty())?;
         Some(text).filter(|text| !text.contains('\0'))
     }
 
@@ -94,7 +91,7 @@ impl Call {
 
     pub async fn write(&self, sandbox: &str, file: WriteFile, content: impl Into<Bytes>) -> Result<FileInfo> {
         let content = futures::stream::iter([Ok(content.into())]);
-        self.api(|api| api.write_file(sandbox, &file, content)).await
+        self.api(|api| api.write_file(sandbox, &file, Box::pin(content))).await
     }
 }
 

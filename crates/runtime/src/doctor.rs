@@ -20,6 +20,8 @@ use crate::{
 /// The first kernel that can put an overlay on idmapped layers.
 const OLDEST_KERNEL: (u32, u32) = (5, 19);
 const ENOUGH_INOTIFY_INSTANCES: u64 = 128;
+/// systemd's default.
+const ENOUGH_PROCESS_IDS: u64 = 4_194_304;
 /// Room to build the image and start working.
 const ENOUGH_DISK_BYTES: u64 = 10 * GIB;
 const WITHOUT_IDMAPS: [(u32, &str); 4] =
@@ -51,6 +53,7 @@ pub fn doctor(config: &Config) -> Vec<Check> {
         ("cgroups", cgroups()),
         ("lxcfs", lxcfs()),
         ("inotify", inotify()),
+        ("process ids", process_ids(read_number("/proc/sys/kernel/pid_max").unwrap_or(0))),
         ("AppArmor", apparmor()),
         ("virtual machines", virtual_machines(config)),
         ("image store", image_store(&config.image_dir)),
@@ -209,6 +212,18 @@ fn inotify() -> Finding {
     warn(detail, format!("run `sudo sysctl fs.inotify.max_user_instances={ENOUGH_INOTIFY_INSTANCES}`"))
 }
 
+/// Containers draw on the host's ids, each up to its own limit.
+fn process_ids(pid_max: u64) -> Finding {
+    if pid_max >= ENOUGH_PROCESS_IDS {
+        return ok(format!("pid_max is {pid_max}"));
+    }
+    let cpus = pid_max / u64::from(pols_api::limits::PROCESSES_PER_CPU);
+    warn(
+        format!("pid_max is {pid_max}, which sandboxes with {cpus} CPUs in all could use up"),
+        format!("run `sudo sysctl kernel.pid_max={ENOUGH_PROCESS_IDS}`"),
+    )
+}
+
 fn apparmor() -> Finding {
     if !read_text("/sys/module/apparmor/parameters/enabled").is_ok_and(|flag| flag.trim() == "Y") {
         return ok("not enabled");
@@ -258,6 +273,17 @@ fn disk(data_dir: &Path) -> Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_small_pid_max_gets_a_warning_with_its_fix() {
+        let (status, detail, fix) = process_ids(32_768);
+        assert!(
+            status == CheckStatus::Warn
+                && detail.contains("16 CPUs")
+                && fix.unwrap().contains("kernel.pid_max")
+        );
+        assert_eq!(process_ids(ENOUGH_PROCESS_IDS).0, CheckStatus::Ok);
+    }
 
     #[test]
     fn kernel_releases_compare_by_number() {

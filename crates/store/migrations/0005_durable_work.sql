@@ -57,3 +57,29 @@ CREATE TABLE leases (
 
 DROP INDEX sandboxes_being_copied;
 CREATE INDEX sandboxes_being_copied ON sandboxes (origin_id) WHERE NOT disk_made;
+
+-- Commands whose end is not on the timeline yet, and the latest background commands that have ended.
+CREATE TABLE commands (
+    id             TEXT PRIMARY KEY,
+    sandbox_id     TEXT NOT NULL REFERENCES sandboxes (id),
+    start_id       BIGINT NOT NULL REFERENCES events (id),
+    on_terminal    BOOLEAN NOT NULL,
+    background     BOOLEAN NOT NULL,
+    -- The rest is for background commands. Their words and the ends of their streams are sealed.
+    sealed_command TEXT,
+    ended_at       BIGINT,
+    exit_code      INTEGER,
+    timed_out      BOOLEAN NOT NULL DEFAULT FALSE,
+    stdout_bytes   BIGINT NOT NULL DEFAULT 0,
+    stderr_bytes   BIGINT NOT NULL DEFAULT 0,
+    sealed_stdout  TEXT,
+    sealed_stderr  TEXT
+);
+CREATE INDEX commands_by_sandbox ON commands (sandbox_id);
+CREATE INDEX commands_by_start ON commands (start_id);
+
+-- An event can only be deleted by naming it here first, as the timeline's retention does.
+CREATE TABLE expiring_events (id INTEGER PRIMARY KEY);
+DROP TRIGGER events_never_go;
+CREATE TRIGGER events_only_expire BEFORE DELETE ON events WHEN OLD.id NOT IN (SELECT id FROM expiring_events)
+BEGIN SELECT RAISE(ABORT, 'the timeline is append-only'); END;

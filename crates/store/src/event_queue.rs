@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pols_api::{EventType, OrgId, SandboxId};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Result, Store, events, events::NewEvent};
+use crate::{Result, Store, commands, commands::CommandEnd, events, events::NewEvent};
 
 const QUEUED_EVENTS: usize = 8192;
 const EVENTS_PER_BATCH: usize = 256;
@@ -14,7 +14,9 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 enum Queued {
     Event(Box<NewEvent>),
-    /// Dropped once all before it is written.
+    /// Answered once it is written.
+    CommandEnd(Box<CommandEnd>, oneshot::Sender<()>),
+    /// Answered once all before it is written.
     Flush(oneshot::Sender<()>),
 }
 
@@ -57,6 +59,13 @@ impl Store {
         self.0.queue.add(event, QUEUED_EVENTS / 2);
     }
 
+    /// Returns once it is written. It waits for room in the queue, and is never left out.
+    pub async fn end_command(&self, end: CommandEnd) {
+        let (written, done) = oneshot::channel();
+        let _ = self.0.queue.sender.send(Queued::CommandEnd(end.into(), written)).await;
+        let _ = done.await;
+    }
+
     /// Returns once all that is queued now has been written.
     pub async fn flush_events(&self) {
         let (written, flushed) = oneshot::channel();
@@ -67,16 +76,9 @@ impl Store {
     /// Runs for as long as the server does.
     pub async fn write_queued_events(self) {
         let mut receiver = self.0.queue.receiver.lock().await;
-        let mut queued = Vec::new();
-        while receiver.recv_many(&mut queued, EVENTS_PER_BATCH).await > 0 {
-            let (mut batch, mut flushes) = (Vec::new(), Vec::new());
-            for item in queued.drain(..) {
-                match item {
-                    Queued::Event(event) => batch.push(*event),
-                    Queued::Flush(written) => flushes.push(written),
-                }
-            }
-            batch.extend(self.0.queue.take_gaps());
+        let mut batch = Vec::new();
+        while receiver.recv_many(&mut batch, EVENTS_PER_BATCH).await > 0 {
+            batch.extend(self.0.queue.take_gaps().into_iter().map(|gap| Queued::Event(gap.into())));
             // As on a full disk. The queue bounds what waits meanwhile.
             while let Err(error) = self.write_batch(&batch).await {
                 tracing::warn!(
@@ -86,13 +88,22 @@ impl Store {
                 );
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
+            for item in batch.drain(..) {
+                if let Queued::CommandEnd(_, written) | Queued::Flush(written) = item {
+                    let _ = written.send(());
+                }
+            }
         }
     }
 
-    async fn write_batch(&self, batch: &[NewEvent]) -> Result<()> {
+    async fn write_batch(&self, batch: &[Queued]) -> Result<()> {
         let mut tx = self.begin().await?;
-        for event in batch {
-            events::insert(&mut tx, event).await?;
+        for item in batch {
+            match item {
+                Queued::Event(event) => _ = events::insert(&mut tx, event).await?,
+                Queued::CommandEnd(end, _) => commands::finish(&mut tx, end).await?,
+                Queued::Flush(_) => {}
+            }
         }
         tx.commit().await
     }

@@ -11,6 +11,7 @@ mod sql;
 
 pub mod api_keys;
 pub mod approvals;
+pub mod commands;
 mod error;
 mod event_queue;
 pub mod events;
@@ -46,6 +47,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 pub use error::{Error, Result};
 use event_queue::EventQueue;
+use events::search_index::SearchIndex;
 pub use keyring::Keyring;
 pub use outbox::{Outbox, RightsWatch, Topic};
 pub use snapshot::{SnapshotNeeds, snapshot};
@@ -70,6 +72,7 @@ struct Shared {
     signer: Signer,
     outbox: Outbox,
     queue: EventQueue,
+    search: SearchIndex,
 }
 
 impl Store {
@@ -91,6 +94,7 @@ impl Store {
             signer: Signer::open(state_dir)?,
             outbox: Outbox::new(),
             queue: EventQueue::new(),
+            search: SearchIndex::new(state_dir),
         }));
         store.migrate().await?;
         Ok(store)

@@ -43,7 +43,10 @@ pub fn not_running(sandbox: &SandboxRow) -> Error {
 }
 
 pub(crate) fn outdated() -> Error {
-    Error::conflict("This sandbox has run since before the server's upgrade. Stop and resume it.")
+    Error::new(
+        ErrorCode::GuestOutdated,
+        "This sandbox has run since before the server's upgrade. Stop and resume it.",
+    )
 }
 
 pub fn silent() -> Error {

@@ -17,6 +17,7 @@ mod prices;
 pub mod recording;
 mod sampler;
 mod task;
+mod timeline_retention;
 mod warm_pool;
 
 use std::{collections::HashMap, ops::Deref, path::Path, sync::Arc, time::Duration};
@@ -41,6 +42,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// What the operator sets when starting the server.
 pub struct Settings {
+    /// `None` keeps events for ever.
+    pub timeline_days: Option<std::num::NonZeroU32>,
     pub prices: Prices,
     /// Where images may be pulled from.
     pub registries: Vec<Registry>,
@@ -80,6 +83,7 @@ impl Supervisor {
         gateway: Gateway,
         settings: Settings,
     ) -> Result<Self> {
+        let timeline_days = settings.timeline_days;
         let images = Images::new(store.clone(), drivers.clone(), settings.registries);
         let supervisor = Self(Arc::new(Shared {
             jobs: Jobs::new(store.clone(), drivers.clone(), gateway.clone()),
@@ -108,6 +112,10 @@ impl Supervisor {
         tokio::task::spawn_blocking(pols_masking::compile_patterns);
         tokio::spawn(supervisor.clone().wake_changed_sandboxes());
         tokio::spawn(supervisor.store.clone().write_queued_events());
+        tokio::spawn(supervisor.store.clone().keep_search_index());
+        if let Some(days) = timeline_days {
+            tokio::spawn(timeline_retention::enforce(supervisor.store.clone(), days));
+        }
         tokio::spawn(supervisor.jobs.clone().run());
         tokio::spawn(supervisor.images.clone().announce_progress());
         tokio::spawn(supervisor.warm_pool.clone().keep_filled());
@@ -169,6 +177,11 @@ impl Supervisor {
             let detail = "The change is stored, but a sandbox does not have it yet. pols keeps trying.";
             Error::new(ErrorCode::Unavailable, detail)
         })
+    }
+
+    /// For a server that is about to exit: returns once the events that it has queued are written.
+    pub async fn flush(&self) {
+        self.store.flush_events().await;
     }
 
     async fn wake_changed_sandboxes(self) {

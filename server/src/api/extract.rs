@@ -6,8 +6,8 @@ use axum::{
 };
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header, request::Parts};
-use pols_api::{ErrorCode, Wait, limits};
-use pols_control::{Actor, Control, Credential, WaitTime};
+use pols_api::{ErrorCode, limits};
+use pols_control::{Actor, Control, Credential};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -64,22 +64,6 @@ impl<T: Serialize> IntoResponse for Json<T> {
     }
 }
 
-/// As `Json`, for a body that holds secrets, which a parser's message could repeat.
-pub struct SecretJson<T>(pub T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for SecretJson<T> {
-    type Rejection = Refusal;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        Json::from_request(request, state).await.map(|json| Self(json.0)).map_err(|refusal| match refusal.0.code {
-            ErrorCode::InvalidRequest => Refusal::invalid(
-                "The body is not JSON of this route's shape, in which every value is a string. /api/v1/openapi.json describes it.",
-            ),
-            _ => refusal,
-        })
-    }
-}
-
 /// In the query of a console route that a link's holder may also use.
 #[derive(serde::Deserialize)]
 pub struct ByLink {
@@ -113,18 +97,6 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
         let path = axum::extract::Path::from_request_parts(parts, state).await;
         path.map(|path| Self(path.0))
             .map_err(|rejection| Refusal::new(ErrorCode::NotFound, rejection.body_text()))
-    }
-}
-
-/// The `wait_seconds` of the query.
-pub struct Waiting(pub WaitTime);
-
-impl<S: Sync> FromRequestParts<S> for Waiting {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let Query::<Wait>(wait) = Query::from_request_parts(parts, state).await?;
-        Ok(Self(WaitTime::new(wait.wait_seconds)?))
     }
 }
 

@@ -1,30 +1,13 @@
-//! The REST API. Each handler calls one operation of `Control`, and its attribute is both its route
-//! and its entry in the OpenAPI document.
+//! The REST API, made from the declarations of `pols_api::endpoint`.
 
-mod account;
-mod agents;
+mod adapters;
 mod call;
-mod commands;
-mod computer;
-mod egress;
+mod endpoints;
 pub mod extract;
-mod files;
-mod images;
-mod links;
+mod inputs;
 mod openapi;
-mod ports;
-mod recordings;
-mod records;
-mod runtimes;
-mod sandboxes;
-mod server;
-mod storage;
-mod takeover;
-mod team;
-mod terminals;
-mod tunnels;
+mod replies;
 mod unknown_input;
-mod vault;
 
 use std::sync::LazyLock;
 
@@ -42,30 +25,7 @@ const DOCUMENT: &str = "/openapi.json";
 pub type Routes = OpenApiRouter<Control>;
 
 fn routes() -> Routes {
-    let nouns = [
-        account::routes(),
-        images::routes(),
-        runtimes::routes(),
-        sandboxes::routes(),
-        commands::routes(),
-        terminals::routes(),
-        files::routes(),
-        tunnels::routes(),
-        storage::routes(),
-        computer::routes(),
-        egress::routes(),
-        vault::routes(),
-        team::routes(),
-        links::routes(),
-        ports::routes(),
-        records::routes(),
-        recordings::routes(),
-        takeover::routes(),
-        agents::routes(),
-        crate::compat::embedenv::routes(),
-        server::routes(),
-    ];
-    nouns.into_iter().fold(Routes::new(), Routes::merge)
+    endpoints::routes().merge(crate::compat::embedenv::routes())
 }
 
 /// The OpenAPI document.

@@ -1,14 +1,106 @@
-//! Adds to the OpenAPI document what is the same for every route.
+//! The OpenAPI document: an entry for each endpoint, and what is the same for all of them.
 
-use pols_api::Problem;
+use axum::routing::MethodRouter;
+use http::StatusCode;
+use pols_api::{Page, Problem};
+use pols_control::Control;
 use utoipa::{
-    OpenApi as _,
+    IntoParams, OpenApi as _, PartialSchema, ToSchema,
     openapi::{
-        ContentBuilder, ObjectBuilder, OpenApi, Ref, Required, ResponseBuilder, Type,
+        Array, Content, ContentBuilder, HttpMethod, ObjectBuilder, OpenApi, Paths, Ref, RefOr, Required,
+        ResponseBuilder, Schema, Type,
         path::{Operation, ParameterBuilder, ParameterIn},
-        security::{Http, HttpAuthScheme, SecurityScheme},
+        request_body::RequestBodyBuilder,
+        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
 };
+use utoipa_axum::router::UtoipaMethodRouter;
+
+/// A file's bytes.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+pub struct FileContent(#[expect(dead_code, reason = "only its schema is used")] Vec<u8>);
+
+/// An endpoint's operation, and the schemas that it refers to.
+pub struct Entry {
+    operation: Operation,
+    schemas: Vec<(String, RefOr<Schema>)>,
+}
+
+impl Entry {
+    /// The first paragraph of `doc` is the summary.
+    pub fn new(name: &str, tag: &str, doc: &[&str]) -> Self {
+        let text = Vec::from_iter(doc.iter().map(|line| line.trim())).join("\n");
+        let mut paragraphs = text.splitn(2, "\n\n").map(str::to_owned);
+        let mut operation = Operation::new();
+        operation.operation_id = Some(name.to_owned());
+        operation.tags = Some(vec![tag.to_owned()]);
+        operation.summary = paragraphs.next();
+        operation.description = paragraphs.next();
+        Self { operation, schemas: Vec::new() }
+    }
+
+    pub fn needs_key(&mut self, needs_key: bool) {
+        self.operation.security = (!needs_key).then(|| vec![SecurityRequirement::default()]);
+    }
+
+    pub fn add_parameters<T: IntoParams>(&mut self) {
+        let parameters = T::into_params(|| Some(ParameterIn::Query));
+        self.operation.parameters.get_or_insert_default().extend(parameters.into_iter().map(Into::into));
+    }
+
+    pub fn set_body<T: ToSchema>(&mut self, media_type: &str) {
+        let content = Content::new(Some(self.refer_to::<T>()));
+        let body = RequestBodyBuilder::new().content(media_type, content).required(Some(Required::True));
+        self.operation.request_body = Some(body.build().into());
+    }
+
+    pub fn add_reply(&mut self, status: StatusCode, description: &str, contents: Vec<(&str, RefOr<Schema>)>) {
+        let mut reply = ResponseBuilder::new().description(description);
+        for (media_type, schema) in contents {
+            reply = reply.content(media_type, Content::new(Some(schema)));
+        }
+        self.operation.responses.responses.insert(status.as_str().to_owned(), reply.build().into());
+    }
+
+    pub fn refer_to<T: ToSchema>(&mut self) -> RefOr<Schema> {
+        T::schemas(&mut self.schemas);
+        self.define(T::name().into(), T::schema())
+    }
+
+    /// Its items stand inline, and generated clients have names for them.
+    pub fn refer_to_page<T: ToSchema>(&mut self) -> RefOr<Schema> {
+        self.refer_to::<T>();
+        let mut page = Page::<T>::schema();
+        if let RefOr::T(Schema::Object(page)) = &mut page {
+            page.properties.insert("items".to_owned(), Array::new(T::schema()).into());
+        }
+        self.define(format!("Page_{}", T::name()), page)
+    }
+
+    fn define(&mut self, name: String, schema: RefOr<Schema>) -> RefOr<Schema> {
+        self.schemas.push((name.clone(), schema));
+        Ref::from_schema_name(name).into()
+    }
+
+    pub fn into_route(
+        self,
+        method: &str,
+        path: &str,
+        handler: MethodRouter<Control>,
+    ) -> UtoipaMethodRouter<Control> {
+        let method = match method {
+            "POST" => HttpMethod::Post,
+            "PUT" => HttpMethod::Put,
+            "PATCH" => HttpMethod::Patch,
+            "DELETE" => HttpMethod::Delete,
+            _ => HttpMethod::Get,
+        };
+        let mut paths = Paths::new();
+        paths.add_path_operation(path, vec![method], self.operation);
+        (self.schemas, paths, handler)
+    }
+}
 
 #[derive(utoipa::OpenApi)]
 #[openapi(

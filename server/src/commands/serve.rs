@@ -1,20 +1,27 @@
 //! `serve`: this process stays root and runs the sandboxes. Its child, which is not, does all else.
 
 use std::{
+    io::ErrorKind,
     net::{SocketAddr, TcpListener},
     process::{ExitCode, ExitStatus},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow};
 use pols_api::RuntimeKind;
 use pols_driver::VmSupport;
 use pols_runtime::Host;
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     process::Command,
     signal::unix::{SignalKind, signal},
 };
 
-use crate::{data_folder, privileges::require_root, settings::Settings};
+use crate::{data_folder, drain, privileges::require_root, settings::Settings};
+
+/// The processes of a server that was just killed hold its port for a moment.
+const BIND_TIMEOUT: Duration = Duration::from_secs(1);
+const BIND_PAUSE: Duration = Duration::from_millis(10);
 
 pub fn run(settings: &Settings) -> Result<ExitCode> {
     // What can be refused is refused before anything is made.
@@ -39,7 +46,14 @@ pub fn run(settings: &Settings) -> Result<ExitCode> {
 }
 
 pub fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).map_err(|error| {
+    let deadline = Instant::now() + BIND_TIMEOUT;
+    let mut bound = TcpListener::bind(address);
+    while bound.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) && Instant::now() < deadline
+    {
+        std::thread::sleep(BIND_PAUSE);
+        bound = TcpListener::bind(address);
+    }
+    let listener = bound.map_err(|error| {
         anyhow!("cannot listen on {address}: {error}. Stop what uses it, or choose another with {flag}.")
     })?;
     // The standard library's queue of 128 overflows when every open tab comes back after a restart.
@@ -68,7 +82,7 @@ pub async fn serve_child(
     command: &str,
     variables: &[(&str, String)],
 ) -> Result<Option<ExitStatus>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop_signal = stop_signal()?;
     let (ours, theirs) = pols_runtime::socket_pair()?;
     let mut child = Command::new("/proc/self/exe")
         .arg0("pols-server")
@@ -85,12 +99,26 @@ pub async fn serve_child(
     let exit = tokio::select! {
         // Ctrl-C reaches both processes, and is no failure.
         biased;
-        _ = interrupt.recv() => None,
-        _ = terminate.recv() => None,
+        () = stop_signal => None,
         status = child.wait() => Some(status?),
     };
-    // It keeps nothing in memory that matters, so its every exit is the same as a crash.
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        // It lets its requests end first. Nothing is lost if it is killed before that.
+        kill_process(pid, Signal::TERM)?;
+        let _ = tokio::time::timeout(drain::EXIT_TIMEOUT, child.wait()).await;
+    }
     child.kill().await?;
     serving.await??;
     Ok(exit)
+}
+
+/// Resolves at SIGTERM or Ctrl-C, neither of which ends the process from this call on.
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }

@@ -10,7 +10,7 @@ use pols_runtime::RuntimeClient;
 use rustix::process::Signal;
 use tokio::net::TcpListener;
 
-use super::serve::listen;
+use super::serve::{listen, stop_signal};
 use crate::{
     host_router::HostRouter, installer::Installer, listener::HttpListener, privileges, settings::Settings,
     tls,
@@ -36,6 +36,7 @@ pub fn run(settings: &Settings) -> Result<()> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
 
     super::block_on(async {
+        let stop_signal = stop_signal()?;
         let runtime = Arc::new(RuntimeClient::new(runtime_socket)?);
         let gateway = pols_gateway::Gateway::start(gateway_config)?;
         let cluster = match cluster {
@@ -67,12 +68,19 @@ pub fn run(settings: &Settings) -> Result<()> {
         let failing = router.metrics.failing_certificates.clone();
         let certificates =
             certificate_source.map(|source| tls::Certificates::start(source, &control, state_dir, failing));
+        let drain = router.drain.clone();
         let http = HttpListener::new(router, certificates);
         for listener in [listener].into_iter().chain(redirecting) {
             tokio::spawn(http.clone().serve(TcpListener::from_std(listener)?));
         }
-        runtime.closed().await;
-        bail!("the runtime process has ended")
+        tokio::select! {
+        () = runtime.closed() => bail!("the runtime process has ended"),
+        () = stop_signal => {}
+        }
+        drain.finish().await;
+        control.flush().await;
+        // Unwinding would drop the commands' streams, which counts as their clients' hanging up.
+        std::process::exit(0)
     })
 }
 

@@ -25,6 +25,7 @@ use self::{
 };
 use crate::{
     api, console,
+    drain::Drain,
     installer::{self, Installer},
     mcp,
     metrics::Metrics,
@@ -47,6 +48,7 @@ pub struct HostRouter {
     pub control: Control,
     pub proxies: TrustedProxies,
     pub metrics: Arc<Metrics>,
+    pub drain: Arc<Drain>,
     own_origin: Router,
 }
 
@@ -83,6 +85,7 @@ impl HostRouter {
             control,
             proxies: TrustedProxies(settings.trusted_proxies()),
             metrics: Arc::default(),
+            drain: Arc::default(),
             own_origin,
         }
     }
@@ -92,8 +95,11 @@ impl HostRouter {
         request.extensions_mut().insert(ClientAddress(client));
         let (method, as_page) = (request.method().clone(), wants_page(request.headers()));
         let answer = async {
-            let mut response =
-                self.dispatch(peer, client, request).await.unwrap_or_else(|refusal| refusal.render(as_page));
+            let answered = async {
+                let admitted = self.drain.admit(&request)?;
+                self.dispatch(peer, client, request).await.map(|response| admitted.until_sent(response))
+            };
+            let mut response = answered.await.unwrap_or_else(|refusal| refusal.render(as_page));
             if !matches!(response.extensions().get(), Some(Route::PublishedPort)) {
                 guards::add_default_headers(self.control.site(), response.headers_mut());
             }

@@ -132,6 +132,9 @@ pub struct ServeFlags {
     #[arg(long, env = "POLS_WARM_POOL", value_name = "COUNT")]
     #[serde(default, deserialize_with = "number_or_text")]
     pub(super) warm_pool: Option<String>,
+    /// Delete the timeline's events when they are this old [default: keep them]
+    #[arg(long, env = "POLS_TIMELINE_DAYS", value_name = "DAYS")]
+    pub(super) timeline_days: Option<std::num::NonZeroU32>,
     /// A registry that `--image` may pull from, with a path to allow only part of it, after http:// if it has no TLS
     #[arg(long, env = "POLS_ALLOW_REGISTRY", value_name = "HOST", value_delimiter = ',')]
     pub(super) allow_registry: Option<Vec<String>>,

@@ -4,7 +4,6 @@ mod addresses;
 mod cluster;
 mod flags;
 
-use pols_supervisor::Prices;
 use std::{
     net::SocketAddr,
     num::NonZeroU32,
@@ -15,6 +14,7 @@ use anyhow::{Context, Result};
 pub use flags::{FolderFlags, ServeFlags};
 use pols_api::{IpRange, RuntimeKind};
 use pols_control::{Options, RateLimit};
+use pols_supervisor::Prices;
 use serde::{Deserialize, Serialize};
 
 use crate::logging::{LogFormat, LogLevel};
@@ -91,6 +91,7 @@ impl Settings {
             site: self.site(port)?,
             default_egress: given.default_egress.clone().unwrap_or_default(),
             supervisor: pols_supervisor::Settings {
+                timeline_days: given.timeline_days,
                 warm_pool: given.warm_pool.as_deref().unwrap_or("1").parse()?,
                 prices: Prices::new(
                     given.currency.as_deref().unwrap_or("EUR"),

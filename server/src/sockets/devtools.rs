@@ -76,7 +76,7 @@ async fn run(socket: WebSocket, browser: WebSocketStream<Tunnel>, gate: DevTools
         std::future::pending().await
     };
     tokio::select! {
-        () = pump.run(socket) => {}
+        _ = pump.run(socket) => {}
         () = relay => {}
     }
 }

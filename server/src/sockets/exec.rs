@@ -2,32 +2,50 @@
 
 use axum::extract::ws::{Message, WebSocket};
 use futures::StreamExt;
-use pols_api::{ExecControl, ExecEnd, ExecRequest, Problem, STARTED_TAG, STDERR_TAG, STDOUT_TAG, SandboxId};
-use pols_control::{Actor, Control, ExecInput, ExecOutput, Session};
+use pols_api::{
+    ExecControl, ExecEnd, ExecRequest, ExecStreamQuery, Problem, RESUMABLE_FLAG, STARTED_TAG, STDERR_TAG,
+    STDIN_OFFSET_TAG, STDOUT_TAG, SandboxId,
+};
+use pols_control::{Actor, Control, ExecInput, ExecOutput, ExecSession, Session};
 
-use super::pump::{Pump, SILENCE, json, refuse};
+use super::pump::{Parting, Pump, SILENCE, json, refuse};
 use crate::{
     api::extract::parse_json,
     problem::{Refusal, Result},
 };
 
-pub async fn run(mut socket: WebSocket, control: Control, actor: Actor, sandbox: SandboxId) {
+pub async fn run(
+    mut socket: WebSocket,
+    control: Control,
+    actor: Actor,
+    sandbox: SandboxId,
+    query: ExecStreamQuery,
+) {
     let started = async {
-        Ok(control.commands.exec_stream(&actor, sandbox.as_str(), opening(&mut socket).await?).await?)
+        Ok(control.commands.exec_stream(&actor, sandbox.as_str(), opening(&mut socket).await?, query).await?)
     };
-    let Session { input, output, ended } = match started.await {
-        Ok(session) => session,
-        Err(refusal) => return refuse(socket, refusal, farewell).await,
-    };
+    let ExecSession { streams: Session { input, output, ended }, is_resumable, attachment } =
+        match started.await {
+            Ok(session) => session,
+            Err(refusal) => return refuse(socket, refusal, farewell).await,
+        };
     let output = output.map(|output| {
         Ok(match output? {
             ExecOutput::Stdout(data) => Message::binary([&[STDOUT_TAG], &data[..]].concat()),
             ExecOutput::Stderr(data) => Message::binary([&[STDERR_TAG], &data[..]].concat()),
+            ExecOutput::StdinOffset(offset) => {
+                Message::binary([&[STDIN_OFFSET_TAG], &offset.to_be_bytes()[..]].concat())
+            }
             ExecOutput::Exit { code, timed_out } => json(&ExecEnd::Exit { exit_code: code, timed_out }),
         })
     });
-    let output = futures::stream::iter([Ok(Message::binary(vec![STARTED_TAG]))]).chain(output);
-    Pump { parse, input, output: output.boxed(), ended, heartbeat: None, farewell }.run(socket).await;
+    let started = if is_resumable { vec![STARTED_TAG, RESUMABLE_FLAG] } else { vec![STARTED_TAG] };
+    let output = futures::stream::iter([Ok(Message::binary(started))]).chain(output);
+    let parting =
+        Pump { parse, input, output: output.boxed(), ended, heartbeat: None, farewell }.run(socket).await;
+    if is_resumable && parting == Parting::Silent {
+        attachment.detach();
+    }
 }
 
 async fn opening(socket: &mut WebSocket) -> Result<ExecRequest> {
@@ -43,6 +61,7 @@ fn parse(message: Message) -> Result<ExecInput> {
     let Message::Text(text) = message else { return Ok(ExecInput::Stdin(message.into_data())) };
     Ok(match parse_json(text.as_bytes())? {
         ExecControl::CloseStdin => ExecInput::CloseStdin,
+        ExecControl::Ack { output_offset } => ExecInput::Ack(output_offset),
         ExecControl::Resize(size) => ExecInput::Resize(size),
     })
 }

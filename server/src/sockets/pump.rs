@@ -36,23 +36,37 @@ pub struct Pump<I> {
 
 /// Which side finished.
 enum Finished {
-    Peer,
+    Peer(Parting),
     Output,
 }
 
+/// How the peer left.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parting {
+    Closed,
+    /// Its network may be down, and it may come back.
+    Silent,
+}
+
 impl<I> Pump<I> {
-    pub async fn run(self, socket: WebSocket) {
+    pub async fn run(self, socket: WebSocket) -> Parting {
         let (mut sink, mut stream) = socket.split();
         let finished = tokio::select! {
             finished = read(&mut stream, self.parse, self.input) => finished,
             finished = write(&mut sink, self.output, self.heartbeat) => finished,
             reason = self.ended => Err(reason.into()),
         };
-        let Ok(mut socket) = sink.reunite(stream) else { return };
+        let Ok(mut socket) = sink.reunite(stream) else { return Parting::Closed };
         match finished {
-            Ok(Finished::Peer) => drop(timeout(FAREWELL_WAIT, socket.close()).await),
+            Ok(Finished::Peer(parting)) => {
+                let _ = timeout(FAREWELL_WAIT, socket.close()).await;
+                parting
+            }
             Ok(Finished::Output) => finish(socket).await,
-            Err(refusal) => refuse(socket, refusal, self.farewell).await,
+            Err(refusal) => {
+                refuse(socket, refusal, self.farewell).await;
+                Parting::Closed
+            }
         }
     }
 }
@@ -72,23 +86,29 @@ pub async fn refuse(
         for message in farewell(&problem).into_iter().chain([close]) {
             socket.send(message).await.ok()?;
         }
-        drain(&mut socket).await
+        Some(drain(&mut socket).await)
     };
     let _ = timeout(FAREWELL_WAIT, said).await;
 }
 
-async fn finish(mut socket: WebSocket) {
+async fn finish(mut socket: WebSocket) -> Parting {
     let close = Message::Close(Some(CloseFrame { code: close_code::NORMAL, reason: "".into() }));
-    if let Ok(Ok(())) = timeout(SILENCE, socket.send(close)).await {
-        drain(&mut socket).await;
+    match timeout(SILENCE, socket.send(close)).await {
+        Ok(Ok(())) => drain(&mut socket).await,
+        Ok(Err(_)) => Parting::Closed,
+        Err(_) => Parting::Silent,
     }
 }
 
 /// Waits for the peer to close. Closing first, with its messages unread, would reset the connection
 /// and lose whatever it has not read of ours.
-async fn drain(socket: &mut WebSocket) -> Option<()> {
+async fn drain(socket: &mut WebSocket) -> Parting {
     loop {
-        timeout(SILENCE, socket.recv()).await.ok()??.ok()?;
+        match timeout(SILENCE, socket.recv()).await {
+            Ok(Some(Ok(_))) => {}
+            Ok(_) => return Parting::Closed,
+            Err(_) => return Parting::Silent,
+        }
     }
 }
 
@@ -98,15 +118,15 @@ async fn read<I>(
     input: mpsc::Sender<I>,
 ) -> Result<Finished> {
     // Only time spent waiting for the peer counts as its silence, not time spent waiting for `input`.
-    while let Ok(Some(Ok(message))) = timeout(SILENCE, stream.next()).await {
-        match message {
-            Message::Close(_) => break,
-            Message::Ping(_) | Message::Pong(_) => {}
+    while let Ok(received) = timeout(SILENCE, stream.next()).await {
+        match received {
+            None | Some(Err(_) | Ok(Message::Close(_))) => return Ok(Finished::Peer(Parting::Closed)),
+            Some(Ok(Message::Ping(_) | Message::Pong(_))) => {}
             // Input that nothing takes any more is dropped; the output says why.
-            message => drop(input.send(parse(message)?).await),
+            Some(Ok(message)) => drop(input.send(parse(message)?).await),
         }
     }
-    Ok(Finished::Peer)
+    Ok(Finished::Peer(Parting::Silent))
 }
 
 async fn write(
@@ -126,7 +146,7 @@ async fn write(
         };
         for message in messages.into_iter().flatten() {
             if sink.send(message).await.is_err() {
-                return Ok(Finished::Peer);
+                return Ok(Finished::Peer(Parting::Closed));
             }
         }
     }

@@ -35,9 +35,9 @@ pub async fn run(socket: WebSocket, tunnel: Tunnel, ended: Ended) {
     let pump = pump.run(socket);
     tokio::pin!(pump);
     tokio::select! {
-        () = &mut carried => pump.await,
+        () = &mut carried => { pump.await; }
         // What a client sent just before it left still goes to the guest.
-        () = &mut pump => drop(tokio::time::timeout(SILENCE, carried).await),
+        _ = &mut pump => drop(tokio::time::timeout(SILENCE, carried).await),
     }
 }
 

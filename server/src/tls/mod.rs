@@ -54,7 +54,7 @@ impl Certificates {
         }
     }
 
-    /// Gives the client `patience` for each of its turns.
+    /// Waits this long for each of the client's turns.
     pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
         stream: S,

@@ -48,9 +48,61 @@ async fn a_tree_goes_in_and_comes_back_the_same() {
     }
 
     sandbox.sh("mkdir many; cd many; touch $(seq 1100); mkfifo pipe").await;
-    server.pols(&["cp", "-r", "web:many", "."]).fails(1, "many/pipe is a device, socket or FIFO").await;
+    server.pols(&["cp", "-r", "web:many", "."]).fails(1, "many/pipe\": it is a FIFO").await;
     assert_eq!(fs::read_dir(server.path("many")).unwrap().count(), 1100);
     Pty::run(server.pols(&["cp", "tree/a/b/numbers", "web:"])).shows("of 1.23 MiB").await;
+}
+
+#[tokio::test]
+async fn a_tree_is_one_event_and_one_entry_that_fails_stops_no_other() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("web").await;
+    bash(&server, "mkdir -p tree/a; cd tree; seq 300 | split -l 1; echo new > a/locked").ok().await;
+    sandbox.sh("mkdir -p tree/a; echo old | sudo tee tree/a/locked; sudo chmod 600 tree/a/locked").await;
+    server.pols(&["cp", "-r", "tree", "web:"]).fails(1, "tree/a/locked\": permission denied").await;
+    server.pols(&["cp", "-r", "web:tree", "back"]).fails(1, "tree/a/locked\": permission denied").await;
+    assert_eq!(bash(&server, "cat back/x* | sort -n | diff - <(seq 300); ls back/a").ok().await, "");
+    let events = sandbox.events().await.into_iter().filter(|event| event.operation.starts_with("file."));
+    assert_eq!(
+        Vec::from_iter(events.map(|event| event.detail)),
+        ["/home/user/tree (300 files, 1092 bytes)", "/home/user/tree and all in it"]
+    );
+}
+
+#[tokio::test]
+async fn stock_tar_makes_and_reads_the_archives() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("web").await;
+    let make = "umask 022; mkdir -p tree/$(printf 'long%.0s' $(seq 50)); cd tree; seq 400000 > numbers; ln numbers twin; ln -s numbers link";
+    bash(&server, make).ok().await;
+    let original = bash(&server, &format!("cd tree; {DESCRIBE_TREE}")).ok().await;
+    let route = |method, path: &str| server.api(method, &format!("/sandboxes/web/files/archive?path={path}"));
+    let put =
+        |path: &str, archive: Vec<u8>| route(Method::PUT, path).body("application/x-tar", archive).send();
+    for format in ["gnu", "posix"] {
+        put(format, bash(&server, &format!("tar -c -C tree --format={format} .")).run().await.stdout)
+            .await
+            .expect(200);
+        assert_eq!(sandbox.sh(&format!("cd {format}; {DESCRIBE_TREE}")).await, original);
+    }
+    sandbox.sh("mkfifo gnu/left-out").await;
+    let archive = route(Method::GET, "gnu").send().await.expect(200).body;
+    assert_eq!(
+        bash(&server, &format!("mkdir back; cd back; tar -x; {DESCRIBE_TREE}"))
+            .stdin(archive.to_vec())
+            .ok()
+            .await,
+        original
+    );
+
+    let outward = bash(&server, "tar -cP --transform=s,^,../, tree/numbers").run().await.stdout;
+    put("inner", outward).await.expect_problem(ErrorCode::InvalidRequest, "leads out of the folder");
+    let mut cut = bash(&server, "tar -c -C tree numbers").run().await.stdout;
+    cut.truncate(1 << 20);
+    assert!(put("gnu", cut).await.status >= 400);
+    let zipped = bash(&server, "tar -cz tree").run().await.stdout;
+    put("zipped", zipped).await.expect_problem(ErrorCode::InvalidRequest, "not compressed");
+    assert_eq!(sandbox.sh("wc -l < gnu/numbers; ls -d tree zipped 2>/dev/null || true").await, "400000");
 }
 
 #[tokio::test]
@@ -242,7 +294,7 @@ async fn a_removal_is_refused_whole_or_says_and_records_that_it_was_partial() {
     let sandbox =
         server.sandbox_with(&["box", "--size", "small", "--volume", "data:/home/user/work/data"]).await;
     sandbox.sh("sudo chown user work; mkdir mixed sticky; touch work/data/kept work/beside mixed/mine; sudo install -D /dev/null mixed/roots/file").await;
-    sandbox.sh("sudo install -d -m 1777 sticky/shared; touch sticky/shared/{a..z}; sudo touch sticky/shared/roots").await;
+    sandbox.sh("sudo install -d -m 1777 sticky/shared; sudo install -d -m 777 sticky/shared/roots; touch sticky/shared/roots/{a..z}").await;
     let remove = async |path: &str| {
         let reply = server
             .api(Method::DELETE, &format!("/sandboxes/box/files?recursive=true&path={path}"))

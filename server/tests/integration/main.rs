@@ -7,7 +7,7 @@
 mod harness;
 
 mod accounts;
-mod allowances;
+
 mod answers;
 mod authorization;
 mod backup;
@@ -20,7 +20,8 @@ mod egress;
 mod exec;
 mod faults;
 mod files;
-mod front_door;
+
+mod host_router;
 mod hostile_guest;
 mod https;
 mod images;
@@ -33,9 +34,11 @@ mod monitoring;
 mod operating;
 mod policy;
 mod ports;
+mod rate_limits;
 mod recordings;
 mod rendering;
 mod rest;
+mod restarts;
 mod reverse_proxy;
 mod runtimes;
 mod schemathesis;

@@ -114,3 +114,12 @@ async fn input_that_a_route_would_ignore_is_refused_on_every_route() {
     let stop = server.api(Method::POST, "/sandboxes/box/stop").json(json!({ "wait_seconds": 60 }));
     stop.send().await.expect_problem(ErrorCode::InvalidRequest, "takes no body");
 }
+
+#[tokio::test]
+async fn an_error_does_not_repeat_a_long_input() {
+    let server = Server::start().await;
+    let request = server.api(Method::POST, "/sandboxes").json(json!({"é".repeat(3 << 19): 1}));
+    let reply = request.send().await;
+    assert!(reply.body.len() < 8 << 10, "{} bytes", reply.body.len());
+    reply.expect_problem(ErrorCode::InvalidRequest, "expected one of");
+}

@@ -1,9 +1,9 @@
 //! Values arrive in fields with `hidden` in their names, which a refused form never fills in again.
 
 use leptos::{prelude::*, server_fn::codec::Json};
-use pols_api::{Person, Role, VaultEntry};
 #[cfg(feature = "ssr")]
-use pols_api::{SecretAccess, SecretKind, SetSecret};
+use pols_api::SetSecret;
+use pols_api::{Person, Role, SecretAccess, SecretKind, VaultEntry};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "ssr")]
@@ -18,20 +18,50 @@ pub const ALLOW: &str = "allow-";
 #[cfg(feature = "ssr")]
 const ACCESS: &str = "personal, members or restricted";
 
+/// What an import would meet under a name.
+#[derive(Serialize, Deserialize)]
+pub struct Named {
+    pub name: String,
+    pub kind: SecretKind,
+    pub access: SecretAccess,
+    pub can_manage: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Vault {
+    /// One page of those that match the search.
     pub entries: Vec<VaultEntry>,
+    pub next_cursor: Option<String>,
+    /// Of all entries, for the preview of an import.
+    pub names: Vec<Named>,
     pub role: Role,
     /// Those whom a restricted entry can name: admins may always use it, and viewers never.
     pub members: Vec<Person>,
 }
 
 #[server(prefix = "/fn", endpoint = "vault_page", input = Json)]
-pub async fn vault_page() -> Result<Vault, Error> {
+pub async fn vault_page(
+    #[server(default)] search: String,
+    #[server(default)] cursor: String,
+) -> Result<Vault, Error> {
+    const PAGE_ENTRIES: usize = 50;
     server::run(|control, actor| async move {
         let members = control.team.list_members(&actor).await?.into_iter();
+        let mut entries = control.vault.list_secrets(&actor).await?;
+        let named = |entry: &VaultEntry| Named {
+            name: entry.name.clone(),
+            kind: entry.kind,
+            access: entry.access,
+            can_manage: entry.can_manage,
+        };
+        let names = entries.iter().map(named).collect();
+        let (search, skipped) = (search.trim().to_lowercase(), cursor.parse().unwrap_or(0));
+        entries.retain(|entry| entry.name.to_lowercase().contains(&search));
+        let next = Some(PAGE_ENTRIES.saturating_add(skipped)).filter(|next| *next < entries.len());
         Ok(Vault {
-            entries: control.vault.list_secrets(&actor).await?,
+            entries: entries.into_iter().skip(skipped).take(PAGE_ENTRIES).collect(),
+            next_cursor: next.map(|next| next.to_string()),
+            names,
             role: control.accounts.identity(&actor).await?.role,
             members: members.filter(|member| member.role == Role::Member).map(|member| member.user).collect(),
         })

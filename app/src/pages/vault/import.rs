@@ -2,13 +2,13 @@
 
 use leptos::{ev::Event, html, prelude::*, server_fn::ServerFn};
 use pols_api::{
-    EmptyValues, SecretAccess, SecretKind, VaultEntry,
+    EmptyValues, SecretAccess, SecretKind,
     dotenv::{self, References},
 };
 
 use super::{
     access,
-    functions::{ImportSecrets, VALUE, Vault},
+    functions::{ImportSecrets, Named, VALUE, Vault},
     value::{Source, TextOrFile, forget},
 };
 use crate::{browser, format, ui::*};
@@ -26,8 +26,11 @@ struct Chosen {
 /// Each variable's name, and whether its value is empty.
 type Names = Vec<(String, bool)>;
 
-fn meant<'a>(vault: &'a Vault, name: &str, chosen: Chosen) -> Option<&'a VaultEntry> {
-    vault.entries.iter().find(|entry| entry.name == name && entry.is_set_at(chosen.access))
+fn meant<'a>(vault: &'a Vault, name: &str, chosen: Chosen) -> Option<&'a Named> {
+    vault
+        .names
+        .iter()
+        .find(|entry| entry.name == name && entry.access.is_set_at(chosen.access, entry.can_manage))
 }
 
 pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
@@ -134,7 +137,7 @@ pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
 fn preview(vault: &Vault, names: Names, chosen: Chosen) -> AnyView {
     let title = format!("{} to import", format::count(names.len(), "variable", "variables"));
     let line = |(name, is_empty): (String, bool)| {
-        let is_shadowed = vault.entries.iter().any(|entry| entry.name == name);
+        let is_shadowed = vault.names.iter().any(|entry| entry.name == name);
         let (tone, effect) = match meant(vault, &name, chosen) {
             None if is_shadowed => (Tone::Warn, "A second entry: sandboxes keep the first"),
             None => (Tone::Good, "New"),

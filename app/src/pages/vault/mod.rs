@@ -10,14 +10,23 @@ use functions::{Vault, vault_page};
 use leptos::prelude::*;
 use pols_api::{Change, Role, SecretKind, VaultEntry};
 
+use super::use_query_value;
 use crate::{load::load, paths, ui::*};
+
+/// Up to this many are taken in at a glance.
+const SEARCHABLE_ENTRIES: usize = 10;
 
 #[component]
 pub fn VaultPage() -> impl IntoView {
-    load(vault_page, |change| matches!(change, Change::Vault | Change::Sandbox { .. }), page)
+    let [search, cursor] = ["search", "cursor"].map(use_query_value);
+    load(
+        move || vault_page(search.get(), cursor.get()),
+        |change| matches!(change, Change::Vault | Change::Sandbox { .. }),
+        move |vault| page(vault, search, cursor),
+    )
 }
 
-fn page(vault: ReadSignal<Vault>) -> AnyView {
+fn page(vault: ReadSignal<Vault>, search: Memo<String>, cursor: Memo<String>) -> AnyView {
     const COLUMNS: &[(&str, &str)] = &[
         ("Name", ""),
         ("Who may use it", "w-1/5 @max-2xl:hidden"),
@@ -25,7 +34,26 @@ fn page(vault: ReadSignal<Vault>) -> AnyView {
         ("Changed", "w-40 @max-2xl:hidden"),
         (" Actions", "w-10"),
     ];
-    let is_empty = move || vault.read().entries.is_empty();
+    let is_empty = move || vault.read().names.is_empty();
+    let shows_none = move || vault.read().entries.is_empty();
+    let is_searchable = move || vault.read().names.len() > SEARCHABLE_ENTRIES || !search.read().is_empty();
+    let search_form = || {
+        view! { <FilterForm path=paths::VAULT names=&["search"] label="Search the vault" placeholder="Search by name" /> }.into_any()
+    };
+    let no_match = || {
+        view! {
+            <EmptyState icon="icon-[search]" title="No entry matches" text="Try another part of its name.">
+                <LinkButton href=paths::VAULT>"Show all"</LinkButton>
+            </EmptyState>
+        }
+        .into_any()
+    };
+    let pages = move || {
+        let first = paths::with_query(paths::VAULT, &[("search", &search.read())]);
+        let next =
+            vault.read().next_cursor.as_ref().map(|next| paths::with_query(&first, &[("cursor", next)]));
+        pager((!cursor.read().is_empty()).then_some(first), next)
+    };
     let unavailable =
         Signal::derive(move || (vault.read().role < Role::Member).then_some("Viewers cannot add entries."));
     let none = move || {
@@ -58,10 +86,13 @@ fn page(vault: ReadSignal<Vault>) -> AnyView {
                 </span>
                 <Button kind=Kind::Primary icon="icon-[plus]" opens=dialogs::ADD palette="New vault entry" unavailable>"New entry"</Button>
             </PageHeader>
+            {when(is_searchable, search_form)}
             <div class="card">
-                <table class="table" aria-label="Vault entries" hidden=is_empty>{table_head(COLUMNS)} <tbody>{rows}</tbody></table>
+                <table class="table" aria-label="Vault entries" hidden=shows_none>{table_head(COLUMNS)} <tbody>{rows}</tbody></table>
                 {when(is_empty, none)}
+                {when(move || shows_none() && !is_empty(), no_match)}
             </div>
+            {pages}
             {dialogs::add(vault)}
             {import::dialog(vault)}
         </div>

@@ -37,7 +37,8 @@ impl Login {
         }
         let anonymous = Client::new(server.clone(), None)?;
         let name = format!("pols CLI on {}", gethostname::gethostname().to_string_lossy());
-        let login = anonymous.start_device_login(name.chars().take(limits::LABEL_CHARS).collect()).await?;
+        let client_name = name.chars().take(limits::LABEL_CHARS).collect();
+        let login = anonymous.start_device_login(&pols_api::StartDeviceLogin { client_name }).await?;
         say(&format!("Open {}\nand confirm the code {}", login.verification_url, login.user_code));
         if !self.no_open {
             browser::open(&login.verification_url);
@@ -51,7 +52,7 @@ impl Login {
         if let Some(replaced) = replaced {
             revoke(&server, &replaced).await;
         }
-        let identity = Client::new(server.clone(), Some(&api_key))?.identity().await?;
+        let identity = Client::new(server.clone(), Some(&api_key))?.get_identity().await?;
         if credentials::variable("POLS_API_KEY").is_some() || stored.server().ok().as_ref() != Some(&server) {
             warn("POLS_URL or POLS_API_KEY is set, and overrides this login until you unset it.");
         }
@@ -87,7 +88,10 @@ async fn confirmation(client: &Client, login: &DeviceLogin) -> Result<String> {
     let _progress = Progress::spinner("Waiting for you to confirm");
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
-        match client.collect_device_login(login).await {
+        match client
+            .collect_device_login(&pols_api::CollectDeviceLogin { device_code: login.device_code.clone() })
+            .await
+        {
             Ok(DeviceLoginOutcome::Pending) => {}
             Ok(DeviceLoginOutcome::Approved { api_key }) => return Ok(api_key),
             Ok(DeviceLoginOutcome::Denied) => bail!("The login was refused in the browser."),
@@ -117,7 +121,7 @@ pub async fn logout(out: Output) -> Result<()> {
 
 /// Ends a key that is no longer stored.
 async fn revoke(server: &ServerUrl, api_key: &str) {
-    let revoked = async { Client::new(server.clone(), Some(api_key))?.revoke_own_key().await };
+    let revoked = async { Client::new(server.clone(), Some(api_key))?.revoke_current_key().await };
     if let Err(error) = revoked.await
         && error.code() != Some(ErrorCode::Unauthenticated)
     {
@@ -126,7 +130,7 @@ async fn revoke(server: &ServerUrl, api_key: &str) {
 }
 
 pub async fn whoami(client: &Client, out: Output) -> Result<()> {
-    let identity = client.identity().await?;
+    let identity = client.get_identity().await?;
     out.show(&identity, || {
         let operator = if identity.operator { ", operator" } else { "" };
         let facts = [

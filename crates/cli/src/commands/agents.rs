@@ -9,8 +9,8 @@ use crate::{
 };
 
 pub async fn inbox(client: &Client, out: Output) -> Result<()> {
-    let (help, approvals) = (client.help_requests().await?, client.approvals().await?);
-    let mut abandoned = client.private_entries().await?;
+    let (help, approvals) = (client.list_help().await?, client.list_approvals().await?);
+    let mut abandoned = client.list_private_entries().await?;
     abandoned.retain(|entry| entry.abandoned);
     if help.is_empty() && approvals.is_empty() && abandoned.is_empty() && !out.json {
         out.note("Nothing is waiting for a person.");
@@ -55,7 +55,7 @@ pub async fn inbox(client: &Client, out: Output) -> Result<()> {
 pub async fn connections(client: &Client, out: Output) -> Result<()> {
     let none = "No MCP client is connected. `pols mcp --help` shows how to register one.";
     out.list(
-        &client.mcp_clients().await?,
+        &client.list_mcp_clients().await?,
         none,
         ["CLIENT", "TRANSPORT", "TOOLSET", "KEY", "LAST CALL"],
         |mcp| {
@@ -76,7 +76,7 @@ pub async fn connections(client: &Client, out: Output) -> Result<()> {
 }
 
 pub async fn policy(client: &Client, out: Output) -> Result<()> {
-    let policy = client.tool_policy().await?;
+    let policy = client.get_tool_policy().await?;
     let list = |whose: &str, rules: &str| match rules {
         "" => format!("# {whose} has no rules, which allows all."),
         _ => format!("# {whose}\n{}", rules.lines().map(inert).collect::<Vec<_>>().join("\n")),

@@ -1,4 +1,4 @@
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Subcommand;
 use pols_api::{Command, CommandId, CommandQuery};
 use pols_client::Client;
@@ -51,7 +51,7 @@ impl Background {
     pub async fn run(self, client: &Client, out: Output) -> Result<i32> {
         match self {
             Self::Ls { sandbox } => out.list(
-                &client.commands(&sandbox).await?,
+                &client.list_commands(&sandbox).await?,
                 &format!("{sandbox} has no background commands. Start one with `pols exec --background`."),
                 ["ID", "STATE", "STARTED", "COMMAND"],
                 |command| {
@@ -71,6 +71,7 @@ impl Background {
 
 fn state(command: &Command) -> String {
     match command.exit_code {
+        None if command.ended_at.is_some() => "cut off".into(),
         None => "running".into(),
         Some(_) if command.timed_out => "timed out".into(),
         Some(code) => format!("exit {code}"),
@@ -80,7 +81,7 @@ fn state(command: &Command) -> String {
 async fn logs(client: &Client, sandbox: &str, id: &CommandId, follow: bool, out: Output) -> Result<i32> {
     let mut query = CommandQuery { wait_seconds: follow.then_some(POLL_SECONDS), ..CommandQuery::default() };
     loop {
-        let polled = client.poll_command(sandbox, id, &query).await?;
+        let polled = client.follow_command(sandbox, id, &query).await?;
         (query.stdout_offset, query.stderr_offset) =
             (Some(polled.stdout.next_offset), Some(polled.stderr.next_offset));
         // A short piece was all that there was. A chatty command might never give an empty one.
@@ -97,6 +98,11 @@ async fn logs(client: &Client, sandbox: &str, id: &CommandId, follow: bool, out:
                 }
                 stream.write_blocking(piece.text.as_bytes())?;
             }
+        }
+        if follow && polled.finished && polled.command.exit_code.is_none() {
+            bail!(
+                "{id} was cut off, by a stop of its sandbox or a restart of pols-guest. It has no exit code."
+            );
         }
         if polled.finished || (caught_up && !follow) {
             return Ok(polled.command.exit_code.filter(|_| follow).unwrap_or(0));

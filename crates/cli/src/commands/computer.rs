@@ -121,7 +121,7 @@ impl Computer {
                 (target, ComputerAction::Scroll { x, y, direction, clicks })
             }
         };
-        client.act(&target.sandbox, &action).await?;
+        client.send_input(&target.sandbox, &action).await?;
         if out.json { out.show(&action, String::new) } else { Ok(()) }
     }
 }
@@ -136,6 +136,7 @@ async fn screenshot(
     let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
     let format =
         if extension == "jpg" || extension == "jpeg" { PictureFormat::Jpeg } else { PictureFormat::Png };
-    let picture = client.screenshot(sandbox, &ScreenshotQuery { max_width, format: Some(format) }).await?;
-    out.save(&file, format.as_str(), picture).await
+    let picture =
+        client.take_screenshot(sandbox, &ScreenshotQuery { max_width, format: Some(format) }).await?;
+    out.save(&file, format.as_str(), picture.whole().await?.into()).await
 }

@@ -43,10 +43,12 @@ pub enum Egress {
 impl Egress {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         match self {
-            Self::Get { sandbox } => show(&client.egress(&sandbox).await?, out),
-            Self::Set { sandbox, policy } => show(&client.set_egress(&sandbox, policy).await?, out),
+            Self::Get { sandbox } => show(&client.get_egress(&sandbox).await?, out),
+            Self::Set { sandbox, policy } => {
+                show(&client.set_egress(&sandbox, &pols_api::SetEgress { policy }).await?, out)
+            }
             Self::Connections { sandbox } => out.list(
-                &client.egress_connections(&sandbox).await?,
+                &client.list_connections(&sandbox).await?,
                 &format!("No connections of {sandbox} are on record."),
                 ["TIME", "DESTINATION", "RESULT", "SENT", "RECEIVED", "DETAIL"],
                 row,

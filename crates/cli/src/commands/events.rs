@@ -59,7 +59,8 @@ impl Events {
         let Self { sandbox, follow, limit, kind, by_agent, search, since, until, export } = self;
         let mut query = EventQuery { sandbox, kind, by_agent, search, since, until, ..EventQuery::default() };
         if let Some(format) = export {
-            let mut file = client.export_events(&query, format).await?;
+            let mut file =
+                client.export_events(&query, &pols_api::ExportQuery { format: Some(format) }).await?;
             while let Some(piece) = file.next().await? {
                 Stream::Stdout.write(piece).await?;
             }
@@ -75,7 +76,7 @@ impl Events {
         }
         // A name stops meaning this sandbox once it is deleted.
         if let Some(name) = &mut query.sandbox {
-            *name = client.sandbox(name).await?.id.to_string();
+            *name = client.get_sandbox(name, 0).await?.id.to_string();
         }
         let mut events = latest(client, query.clone(), limit).await?;
         (query.oldest_first, query.limit) = (Some(true), Some(limits::PAGE_MAX_ITEMS));
@@ -92,7 +93,7 @@ impl Events {
             if events.len() < limits::PAGE_MAX_ITEMS as usize {
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
-            (events, connected) = match client.events(&query).await {
+            (events, connected) = match client.list_events(&query).await {
                 Ok(page) => (page.items, true),
                 Err(error) if error.is_transient() => {
                     if connected {
@@ -135,7 +136,7 @@ async fn latest(client: &Client, mut query: EventQuery, count: u32) -> pols_clie
     let mut events = Vec::new();
     query.limit = Some(count.min(limits::PAGE_MAX_ITEMS));
     loop {
-        let page = client.events(&query).await?;
+        let page = client.list_events(&query).await?;
         events.extend(page.items);
         query.cursor = page.next_cursor;
         if events.len() >= count as usize || query.cursor.is_none() {

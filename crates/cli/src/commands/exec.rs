@@ -5,7 +5,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
-use pols_api::{ExecRequest, ExecResult, limits};
+use pols_api::{ExecRequest, ExecResult, text::CappedOutput};
 use pols_client::{Client, ExecEvent, ExecInput, ExecOutput};
 
 use super::lifecycle::{Blueprint, settle};
@@ -139,7 +139,7 @@ impl Run {
 
 /// Joins a command to our own standard streams, and returns its exit code.
 pub async fn execute(client: &Client, sandbox: &str, request: &ExecRequest, out: Output) -> Result<i32> {
-    let (input, output) = client.exec_stream(sandbox, request).await?;
+    let (input, output) = client.run_command(sandbox, request).await?;
     let _raw_mode = (request.tty.is_some() && stdin().is_terminal()).then(RawMode::enter).transpose()?;
     let resizing = async {
         let Some(mut size) = request.tty else { return std::future::pending().await };
@@ -178,7 +178,7 @@ async fn relay(mut output: ExecOutput) -> Result<i32> {
 /// Prints what the API's buffered exec would return. Streaming gives the command its stdin as it comes.
 async fn collect(mut output: ExecOutput, out: Output) -> Result<i32> {
     let started = Instant::now();
-    let (mut stdout, mut stderr) = (Captured::default(), Captured::default());
+    let (mut stdout, mut stderr) = (CappedOutput::default(), CappedOutput::default());
     loop {
         match output.next().await? {
             ExecEvent::Stdout(data) => stdout.push(&data),
@@ -196,25 +196,5 @@ async fn collect(mut output: ExecOutput, out: Output) -> Result<i32> {
                 return Ok(exit_code);
             }
         }
-    }
-}
-
-#[derive(Default)]
-struct Captured {
-    bytes: Vec<u8>,
-    truncated: bool,
-}
-
-impl Captured {
-    fn push(&mut self, data: &[u8]) {
-        let room = limits::EXEC_OUTPUT_BYTES - self.bytes.len();
-        self.truncated |= data.len() > room;
-        self.bytes.extend_from_slice(&data[..data.len().min(room)]);
-    }
-
-    fn into_text(self) -> String {
-        let last = self.bytes.utf8_chunks().last().filter(|_| self.truncated);
-        let cut_character = last.map_or(0, |chunk| chunk.invalid().len());
-        String::from_utf8_lossy(&self.bytes[..self.bytes.len() - cut_character]).into_owned()
     }
 }

@@ -43,7 +43,7 @@ fn ports(text: &str) -> Result<(u16, u16), String> {
 impl Forward {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         let (port, local) = self.ports;
-        let sandbox = client.sandbox(&self.sandbox).await?;
+        let sandbox = client.get_sandbox(&self.sandbox, 0).await?;
         let (id, name) = (sandbox.id.as_str(), &sandbox.name);
         ensure!(sandbox.status == Status::Running, "{name} is {}. Run `pols resume {name}`.", sandbox.status);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, local)).await.map_err(|error| {
@@ -79,7 +79,7 @@ fn is_final(error: &pols_client::Error) -> bool {
 
 /// A local program that hangs up is no error.
 async fn carry(client: &Client, sandbox: &str, port: u16, mut stream: TcpStream) -> pols_client::Result<()> {
-    let (input, mut output) = client.forward_port(sandbox, port).await?;
+    let (input, mut output) = client.forward_port(sandbox, port).await?.into_tunnel();
     stream.set_nodelay(true).ok();
     let (reader, mut writer) = stream.split();
     let upstream = async {

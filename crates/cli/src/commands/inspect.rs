@@ -36,7 +36,7 @@ impl Ls {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         let query = SandboxQuery { include_deleted: Some(self.all), ..SandboxQuery::default() };
         out.list(
-            &client.sandboxes(query).await?,
+            &client.all_sandboxes(query).await?,
             "There are no sandboxes. Create one with `pols new`.",
             ["NAME", "STATUS", "SIZE", "OWNER", "CREATED", "ID"],
             |sandbox| {
@@ -64,7 +64,7 @@ pub struct Get {
 
 impl Get {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let sandbox = client.sandbox(&self.sandbox).await?;
+        let sandbox = client.get_sandbox(&self.sandbox, 0).await?;
         out.show(&sandbox, || Table::facts(facts(client, &sandbox)).to_string())
     }
 }
@@ -119,10 +119,10 @@ impl Stats {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         const HEADINGS: [&str; 4] = ["NAME", "CPUS", "MEMORY", "DISK"];
         if let Some(sandbox) = &self.sandbox {
-            let stats = client.sandbox_stats(sandbox).await?;
+            let stats = client.get_sandbox_stats(sandbox).await?;
             return out.show(&stats, || Table::new(HEADINGS, [sandbox_row(sandbox, &stats)]).to_string());
         }
-        let org = client.org_stats().await?;
+        let org = client.get_org_stats().await?;
         if out.json {
             return out.show(&org, String::new);
         }
@@ -131,10 +131,10 @@ impl Stats {
             order: Some(SandboxOrder::Name),
             ..SandboxQuery::default()
         };
-        let mut rows: Vec<_> = stream::iter(client.sandboxes(query).await?)
+        let mut rows: Vec<_> = stream::iter(client.all_sandboxes(query).await?)
             .map(|sandbox| async move {
                 client
-                    .sandbox_stats(sandbox.id.as_str())
+                    .get_sandbox_stats(sandbox.id.as_str())
                     .await
                     .map(|stats| sandbox_row(&sandbox.name, &stats))
             })

@@ -104,7 +104,7 @@ pub async fn settle(client: &Client, mut sandbox: Sandbox) -> Result<Sandbox> {
     let progress = Progress::spinner(&state(&sandbox));
     let wait_seconds = if progress.is_shown() { SHOWN_WAIT_SECONDS } else { HIDDEN_WAIT_SECONDS };
     while !sandbox.status.is_settled() {
-        sandbox = client.wait_for_sandbox(sandbox.id.as_str(), wait_seconds).await?;
+        sandbox = client.get_sandbox(sandbox.id.as_str(), wait_seconds).await?;
         if progress.is_shown() {
             progress.set_message(&image_progress(client, &sandbox).await.unwrap_or_else(|| state(&sandbox)));
         }
@@ -123,7 +123,7 @@ async fn image_progress(client: &Client, sandbox: &Sandbox) -> Option<String> {
     if sandbox.status != Status::Creating || sandbox.origin.is_some() {
         return None;
     }
-    let image = client.images().await.ok()?.into_iter().find(|image| image.name == sandbox.image)?;
+    let image = client.list_images().await.ok()?.into_iter().find(|image| image.name == sandbox.image)?;
     let ImageStatus::Building { step, percent, last_line } = image.status else { return None };
     Some(format!("Preparing the image {}, {percent}%: {step}  {last_line}", image.name))
 }
@@ -266,7 +266,7 @@ pub struct Rm {
 impl Rm {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         // By id from here on, so that what was confirmed is what goes.
-        let Sandbox { id, name, .. } = client.sandbox(&self.sandbox).await?;
+        let Sandbox { id, name, .. } = client.get_sandbox(&self.sandbox, 0).await?;
         self.confirmation.ask(&format!("Delete {name} and everything on its disk?"))?;
         let sandbox = self.waiting.finish(client, client.delete_sandbox(id.as_str(), 0).await?).await?;
         out.done(&sandbox, &state(&sandbox))

@@ -189,7 +189,7 @@ impl Share {
                 announce(&client.create_link(&sandbox, &request).await?, out)
             }
             Self::Ls { sandbox } => out.list(
-                &client.links(&sandbox).await?,
+                &client.list_links(&sandbox).await?,
                 &format!("{sandbox} has no live links. Make one with `pols desktop {sandbox}`."),
                 ["ID", "OPENS", "ACCESS", "FOR", "MADE BY", "EXPIRES", "URL"],
                 |link| {
@@ -209,7 +209,7 @@ impl Share {
                 },
             ),
             Self::Viewers { sandbox } => out.list(
-                &client.viewers(&sandbox).await?,
+                &client.list_viewers(&sandbox).await?,
                 &format!("Nobody is watching {sandbox}."),
                 ["NAME", "LINK", "ID"],
                 |viewer| {

@@ -72,7 +72,7 @@ impl Host {
                 Ok(())
             }
             (Some(Manage::Ls { sandbox }), None, None) if !org && !public => out.list(
-                &client.ports(&sandbox).await?,
+                &client.list_ports(&sandbox).await?,
                 &format!("{sandbox} has no published ports. Publish one with `pols host {sandbox} PORT`."),
                 ["PORT", "ACCESS", "URL"],
                 |port| [cell(port.port), cell(port.access()), cell(&port.url)],

@@ -53,7 +53,7 @@ impl Replay {
             Self::Ls { sandbox } => {
                 let headings = ["ID", "OF", "STARTED", "LENGTH", "SIZE"];
                 return out.list(
-                    &client.recordings(&sandbox).await?,
+                    &client.list_recordings(&sandbox).await?,
                     "Nothing is recorded.",
                     headings,
                     |one| {
@@ -71,12 +71,19 @@ impl Replay {
             Self::Frame { sandbox, at, file } => {
                 let none =
                     || format!("The desktop was not recorded at {at}. `pols replay ls` shows when it was.");
-                (file, "jpeg", client.recorded_frame(&sandbox, at).await?.with_context(none)?)
+                (
+                    file,
+                    "jpeg",
+                    client
+                        .get_recorded_frame(&sandbox, &pols_api::FrameQuery { at })
+                        .await?
+                        .with_context(none)?,
+                )
             }
             Self::Cast { sandbox, id, file } => {
-                (file, "asciicast", client.recorded_terminal(&sandbox, &id).await?)
+                (file, "asciicast", client.get_recorded_terminal(&sandbox, &id).await?)
             }
         };
-        out.save(&file, format, content.into()).await
+        out.save(&file, format, content.whole().await?.into()).await
     }
 }

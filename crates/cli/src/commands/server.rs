@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub async fn status(client: &Client, out: Output) -> Result<()> {
-    let status = client.server_status().await?;
+    let status = client.get_server().await?;
     out.show(&status, || describe(&status))?;
     let failed = status.checks.iter().filter(|check| check.status == CheckStatus::Fail).count();
     ensure!(failed == 0, "{failed} of the server's checks failed.");
@@ -18,8 +18,8 @@ pub async fn status(client: &Client, out: Output) -> Result<()> {
 
 pub async fn runtimes(client: &Client, chosen: Option<RuntimeKind>, out: Output) -> Result<()> {
     let runtimes = match chosen {
-        Some(runtime) => client.choose_runtime(runtime).await?,
-        None => client.runtimes().await?,
+        Some(runtime) => client.choose_runtime(&pols_api::ChooseRuntime { runtime }).await?,
+        None => client.list_runtimes().await?,
     };
     out.show(&runtimes, || {
         let rows = runtimes.offers.iter().map(|offer| {

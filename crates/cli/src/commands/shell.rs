@@ -76,7 +76,7 @@ impl Shell {
 
     async fn find_or_open(&self, client: &Client) -> Result<Terminal> {
         if let Some(wanted) = &self.terminal {
-            let mut terminals = client.terminals(&self.sandbox).await?.into_iter();
+            let mut terminals = client.list_terminals(&self.sandbox).await?.into_iter();
             if let Some(found) =
                 terminals.find(|terminal| terminal.name == *wanted || terminal.id.as_str() == wanted)
             {
@@ -90,7 +90,8 @@ impl Shell {
     }
 
     async fn attend(&self, client: &Client, terminal: &Terminal) -> Result<Ending> {
-        let (mut input, mut output) = client.attach_terminal(&self.sandbox, &terminal.id).await?;
+        let (mut input, mut output) =
+            client.attach_terminal(&self.sandbox, &terminal.id).await?.into_terminal();
         let _raw_mode = RawMode::enter()?;
         let mut keyboard = Keyboard { stdin: stdio::stdin(), escape: Escape::LineStart };
         loop {
@@ -123,7 +124,7 @@ impl Shell {
             tokio::time::sleep(Duration::from_millis(500)).await;
             match client.attach_terminal(&self.sandbox, &terminal.id).await {
                 Err(error) if may_pass(&error) && started.elapsed() < RECONNECT_FOR => {}
-                result => return Ok(result?),
+                result => return Ok(result?.into_terminal()),
             }
         }
     }

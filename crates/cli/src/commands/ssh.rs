@@ -43,8 +43,8 @@ pub struct Ssh {
 impl Ssh {
     pub async fn run(self, client: &Client) -> Result<i32> {
         // From here, the cause of a failure is not buried under ssh's own complaints.
-        let id = client.sandbox(&self.sandbox).await?.id;
-        client.ssh_host_keys(id.as_str()).await?;
+        let id = client.get_sandbox(&self.sandbox, 0).await?.id;
+        client.get_ssh_host_keys(id.as_str()).await?;
         // A file of our own leaves out what the user's gives to trusted hosts, such as their agent.
         let file = config_dir()?.join("ssh_config");
         write_private(&file, configuration()?.as_bytes())?;
@@ -145,7 +145,8 @@ impl Proxy {
         let path = private_key()?.with_extension("pub");
         let public_key =
             fs::read_to_string(&path).with_context(|| format!("Cannot read {}", path.display()))?;
-        let (input, mut output) = client.open_ssh(sandbox_of(&self.host), public_key.trim()).await?;
+        let query = pols_api::SshQuery { public_key: public_key.trim().to_owned() };
+        let (input, mut output) = client.open_ssh(sandbox_of(&self.host), &query).await?.into_tunnel();
         tokio::spawn(async move {
             let mut stdin = stdio::stdin();
             while let Some(Ok(piece)) = stdin.recv().await {
@@ -168,7 +169,7 @@ pub struct KnownHosts {
 
 impl KnownHosts {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let keys = client.ssh_host_keys(sandbox_of(&self.host)).await?.keys;
+        let keys = client.get_ssh_host_keys(sandbox_of(&self.host)).await?.keys;
         keys.iter().try_for_each(|key| print(&format!("{} {key}", self.host)))
     }
 }

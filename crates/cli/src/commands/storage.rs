@@ -71,7 +71,7 @@ impl Templates {
                 out.done(&template, &audience(&template))
             }
             Self::Ls => out.list(
-                &client.templates().await?,
+                &client.list_templates().await?,
                 "There are no templates. Save one with `pols template save SB NAME`.",
                 ["NAME", "SIZE", "FROM", "OWNER", "ACCESS", "SAVED", "ID"],
                 |template| {
@@ -87,7 +87,7 @@ impl Templates {
                 },
             ),
             Self::Rm { name, confirmation } => {
-                let template = client.template(&name).await?;
+                let template = client.get_template(&name).await?;
                 confirmation.ask(&format!("Delete the template {}?", template.name))?;
                 client.delete_template(template.id.as_str()).await?;
                 out.done(&template, &format!("The template {} is deleted.", template.name))
@@ -144,7 +144,7 @@ impl Volumes {
                 )
             }
             Self::Ls => out.list(
-                &client.volumes().await?,
+                &client.list_volumes().await?,
                 "There are no volumes. Create one with `pols volume create NAME`.",
                 ["NAME", "USED", "SIZE", "SANDBOXES", "OWNER", "ID"],
                 |volume| {
@@ -163,7 +163,7 @@ impl Volumes {
                 },
             ),
             Self::Rm { name, confirmation } => {
-                let volume = client.volume(&name).await?;
+                let volume = client.get_volume(&name).await?;
                 confirmation.ask(&format!("Delete the volume {} and everything on it?", volume.name))?;
                 client.delete_volume(volume.id.as_str()).await?;
                 out.done(&volume, &format!("The volume {} is deleted.", volume.name))

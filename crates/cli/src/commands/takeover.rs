@@ -48,7 +48,7 @@ pub struct Control {
 impl Ask {
     pub async fn run(self, client: &Client, out: Output) -> Result<i32> {
         let interrupted = stdio::termination()?;
-        let help = client.ask_for_help(&self.sandbox, self.reason).await?;
+        let help = client.ask_for_help(&self.sandbox, &pols_api::AskForHelp { reason: self.reason }).await?;
         let (id, asked) = (&help.id, format!("Asked. A person can take over at {}", help.desktop_url));
         if help.status.is_open() {
             if self.no_wait {
@@ -56,8 +56,7 @@ impl Ask {
             }
             out.note(&asked);
         }
-        let answered =
-            poll(async || client.help_request(id, POLL_SECONDS).await, |help| !help.status.is_open());
+        let answered = poll(async || client.get_help(id, POLL_SECONDS).await, |help| !help.status.is_open());
         let help = tokio::select! {
             help = answered => help?,
             _ = interrupted => client.cancel_help(id).await?,
@@ -80,9 +79,9 @@ impl Ask {
 
 impl Control {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let mut state = client.control(&self.sandbox, 0).await?;
+        let mut state = client.get_control(&self.sandbox, 0).await?;
         if self.wait && state.holder.is_some() {
-            let look = async || client.control(&self.sandbox, POLL_SECONDS).await;
+            let look = async || client.get_control(&self.sandbox, POLL_SECONDS).await;
             state = poll(look, |state| state.holder.is_none()).await?;
         }
         out.show(&state, || inert(&in_words(&state)))

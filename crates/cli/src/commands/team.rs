@@ -40,7 +40,7 @@ pub enum Team {
 
 impl Team {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let members = client.members().await?;
+        let members = client.list_members().await?;
         match self {
             Self::Ls => out.list(&members, "", ["NAME", "EMAIL", "ROLE", "JOINED", "ID"], |member| {
                 [
@@ -53,7 +53,7 @@ impl Team {
             }),
             Self::Role { member, role } => {
                 let member = Member { role, ..find(&members, &member)?.clone() };
-                client.set_role(&member.user.id, role).await?;
+                client.set_role(&member.user.id, &pols_api::SetRole { role }).await?;
                 out.done(&member, &format!("{} now has the role {role}.", member.email))
             }
             Self::Rm { member, confirmation } => {
@@ -73,7 +73,7 @@ pub fn find<'a>(members: &'a [Member], email_or_id: &str) -> Result<&'a Member> 
 }
 
 pub async fn quota(client: &Client, out: Output) -> Result<()> {
-    let status = client.quota().await?;
+    let status = client.get_quota().await?;
     let row = |name, used, limit: Option<u64>, show: &dyn Fn(u64) -> String| {
         [cell(name), cell(show(used)), cell(limit.map_or("none".into(), show))]
     };

@@ -30,9 +30,9 @@ impl Usage {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         let query = UsageQuery { month: self.month };
         if self.csv {
-            return Stream::Stdout.write_blocking(&client.usage_csv(&query).await?);
+            return Stream::Stdout.write_blocking(&client.export_usage(&query).await?.whole().await?);
         }
-        let usage = client.usage(&query).await?;
+        let usage = client.get_usage(&query).await?;
         // The total is the widest amount, and the others line up with its decimal point.
         let width = money(usage.cost_micros).len();
         let cost = |micros| cell(format!("{:>width$} {}", money(micros), usage.currency));

@@ -35,7 +35,7 @@ pub enum Vault {
 
 impl Vault {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let entries = client.secrets().await?;
+        let entries = client.list_secrets().await?;
         match self {
             Self::Set(command) => command.run(client, &entries, out).await,
             Self::Import(command) => command.run(client, &entries, out).await,
@@ -129,7 +129,7 @@ impl Set {
         let mut allowed_users = None;
         if !self.allow.is_empty() {
             self.ownership = Ownership { org: false, access: Some(SecretAccess::Restricted) };
-            let members = client.members().await?;
+            let members = client.list_members().await?;
             let ids = self.allow.iter().map(|email| Ok(team::find(&members, email)?.user.id.clone()));
             allowed_users = Some(ids.collect::<Result<_>>()?);
         }

@@ -2,16 +2,19 @@
 
 use std::{
     ffi::OsStr,
-    fs,
-    io::{self, ErrorKind},
+    fs, io,
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use pols_api::{FileInfo, FileKind, ListFiles, ReadFile};
 use tokio::io::AsyncWriteExt;
 
-use super::{Entry, Kind, Remote, Summary, check_source, join, last_name, make_all};
+use super::{
+    Entry, Kind, Remote, Summary, archive, check_source, join, last_name,
+    local::{Draft, make_folder, make_link},
+    make_all,
+};
 use crate::progress::Progress;
 
 pub async fn download(source: &Remote<'_>, destination: &str, recursive: bool) -> Result<Summary> {
@@ -34,6 +37,9 @@ pub async fn download(source: &Remote<'_>, destination: &str, recursive: bool) -
         _ if is_folder || !destination.ends_with(std::path::is_separator) => named,
         _ => bail!("There is no folder {destination}."),
     };
+    if is_folder && let Some(summary) = archive::download(source, target.clone()).await? {
+        return Ok(summary);
+    }
     let (entries, summary) = list(entry(target, source.path.into(), info)?, source).await?;
     make_all(&entries, summary, async |entry, progress| make(entry, source, progress).await).await
 }
@@ -95,8 +101,8 @@ async fn list(top: Entry, source: &Remote<'_>) -> Result<(Vec<Entry>, Summary)> 
 
 async fn make(entry: &Entry, source: &Remote<'_>, progress: &Progress) -> Result<u64> {
     let made = match &entry.kind {
-        Kind::Folder => make_folder(entry).map(|()| 0),
-        Kind::Link { target } => make_link(&entry.local, target).map(|()| 0).map_err(Into::into),
+        Kind::Folder => make_folder(&entry.local, entry.mode).map(|()| 0),
+        Kind::Link { target } => make_link(&entry.local, Path::new(target)).map(|()| 0).map_err(Into::into),
         Kind::File { .. } => make_file(entry, source, progress).await,
     };
     made.map_err(|error| {
@@ -104,52 +110,11 @@ async fn make(entry: &Entry, source: &Remote<'_>, progress: &Progress) -> Result
     })
 }
 
-fn make_folder(entry: &Entry) -> Result<()> {
-    #[cfg_attr(not(unix), expect(unused_mut))]
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, entry.mode | 0o700);
-    match builder.create(&entry.local) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            // An earlier copy may have left a link here.
-            let is_folder = fs::symlink_metadata(&entry.local)?.is_dir();
-            ensure!(is_folder, "{} is a file or a link, not a folder. Move it away.", entry.local.display());
-            Ok(())
-        }
-        created => Ok(created?),
-    }
-}
-
-#[cfg(unix)]
-fn make_link(path: &Path, target: &str) -> io::Result<()> {
-    if fs::symlink_metadata(path).is_ok() {
-        fs::remove_file(path)?;
-    }
-    std::os::unix::fs::symlink(target, path)
-}
-
-#[cfg(not(unix))]
-fn make_link(_: &Path, _: &str) -> io::Result<()> {
-    Err(io::Error::other("links are not copied to this system"))
-}
-
-/// Replaces a file or a link in one step. A device or a pipe is written to instead.
 async fn make_file(entry: &Entry, source: &Remote<'_>, progress: &Progress) -> Result<u64> {
-    let is_device = |found: fs::Metadata| !found.is_file() && !found.is_symlink();
-    let (file, temporary) = if fs::symlink_metadata(&entry.local).is_ok_and(is_device) {
-        (fs::File::options().write(true).open(&entry.local)?, None)
-    } else {
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(entry.mode));
-        let folder = entry.local.parent().context("The destination is empty.")?;
-        ensure!(Path::new(".").join(folder).is_dir(), "There is no folder {}.", folder.display());
-        let (file, path) = builder.prefix(".pols-").tempfile_in(folder)?.into_parts();
-        (file, Some(path))
-    };
+    let draft = Draft::new(&entry.local, entry.mode)?;
     let request = ReadFile { path: entry.remote.clone(), root: source.root, ..ReadFile::default() };
     let mut download = source.client.read_file(source.sandbox, &request).await?;
-    let (mut file, mut size_bytes) = (tokio::fs::File::from_std(file), 0);
+    let (mut file, mut size_bytes) = (tokio::fs::File::from_std(draft.file.try_clone()?), 0);
     while let Some(piece) = download.next().await? {
         file.write_all(&piece).await?;
         progress.advance(piece.len());
@@ -157,9 +122,7 @@ async fn make_file(entry: &Entry, source: &Remote<'_>, progress: &Progress) -> R
     }
     file.flush().await?;
     drop(file);
-    if let Some(temporary) = temporary {
-        temporary.persist(&entry.local).map_err(|error| error.error)?;
-    }
+    draft.publish()?;
     Ok(size_bytes)
 }
 

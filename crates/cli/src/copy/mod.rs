@@ -1,9 +1,11 @@
 //! Copies files and trees between this machine and a sandbox.
 //!
-//! Either way, it lists the source first, and then makes folders, files and links, in that order, so
+//! A tree goes as one archive or, where that is refused, entry by entry. Either way links are made last, so
 //! that nothing is written through a link that the same copy brought.
 
+mod archive;
 mod download;
+mod local;
 mod upload;
 
 use anyhow::{Context, Result, ensure};
@@ -71,6 +73,7 @@ impl Summary {
     }
 }
 
+#[derive(Clone)]
 enum Kind {
     Folder,
     File { size_bytes: u64 },
@@ -78,6 +81,7 @@ enum Kind {
 }
 
 /// Something to copy.
+#[derive(Clone)]
 struct Entry {
     local: std::path::PathBuf,
     remote: String,
@@ -97,6 +101,11 @@ fn join(folder: &str, name: &str) -> String {
     format!("{}/{name}", folder.trim_end_matches('/'))
 }
 
+fn total_bytes(entries: &[Entry]) -> u64 {
+    let size = |entry: &Entry| if let Kind::File { size_bytes } = entry.kind { size_bytes } else { 0 };
+    entries.iter().map(size).fold(0, u64::saturating_add)
+}
+
 fn check_source(name: &str, is_folder: bool, recursive: bool) -> Result<()> {
     ensure!(recursive || !is_folder, "{name} is a folder. Add -r to copy it.");
     Ok(())
@@ -108,8 +117,7 @@ async fn make_all(
     mut summary: Summary,
     make: impl AsyncFn(&Entry, &Progress) -> Result<u64>,
 ) -> Result<Summary> {
-    let size = |entry: &Entry| if let Kind::File { size_bytes } = entry.kind { size_bytes } else { 0 };
-    let progress = Progress::transfer(entries.iter().map(size).fold(0, u64::saturating_add));
+    let progress = Progress::transfer(total_bytes(entries));
     let attempt = async |entry: &Entry| {
         progress.set_message(&entry.remote);
         make(entry, &progress).await.with_context(|| format!("Cannot copy {}", entry.remote))

@@ -4,11 +4,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use pols_api::{ErrorCode, FileKind, FileMode, MakeDirectory, MakeSymlink, WriteFile};
 use tokio_util::io::ReaderStream;
 
-use super::{Entry, Kind, Remote, Summary, check_source, join, last_name, make_all};
+use super::{Entry, Kind, Remote, Summary, archive, check_source, join, last_name, make_all};
 use crate::progress::Progress;
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -20,7 +20,7 @@ pub async fn upload(source: &str, destination: &Remote<'_>, recursive: bool) -> 
         Ok(info) => info.kind == FileKind::Directory,
         Err(error) if error.code() == Some(ErrorCode::NotFound) => {
             // A missing sandbox has the same code as a missing path.
-            destination.client.sandbox(destination.sandbox).await?;
+            destination.client.get_sandbox(destination.sandbox, 0).await?;
             let wanted_folder = destination.path.ends_with('/') && !metadata.is_dir();
             ensure!(!wanted_folder, "There is no folder {} in {}.", destination.path, destination.sandbox);
             false
@@ -31,7 +31,10 @@ pub async fn upload(source: &str, destination: &Remote<'_>, recursive: bool) -> 
         Some(name) => join(destination.path, name),
         None => destination.path.to_owned(),
     };
-    let (entries, summary) = list(entry(source.into(), target, &metadata)?)?;
+    let (entries, mut summary) = list(entry(source.into(), target, &metadata)?)?;
+    if metadata.is_dir() && archive::upload(&entries, destination, &mut summary).await? {
+        return Ok(summary);
+    }
     make_all(&entries, summary, async |entry, progress| make(entry, destination, progress).await).await
 }
 
@@ -93,15 +96,21 @@ async fn make(entry: &Entry, destination: &Remote<'_>, progress: &Progress) -> R
             Ok(0)
         }
         Kind::File { .. } => {
-            let file = tokio::fs::File::open(&entry.local)
-                .await
-                .with_context(|| entry.local.display().to_string())?;
-            let progress = progress.clone();
-            let content = ReaderStream::with_capacity(file, PIECE_BYTES)
-                .inspect_ok(move |piece| progress.advance(piece.len()));
             let request =
                 WriteFile { path, root, mode: Some(FileMode::new(entry.mode)), ..WriteFile::default() };
-            Ok(client.write_file(sandbox, &request, content).await?.size_bytes)
+            let started = std::time::Instant::now();
+            loop {
+                let file = tokio::fs::File::open(&entry.local)
+                    .await
+                    .with_context(|| entry.local.display().to_string())?;
+                let progress = progress.clone();
+                let content = ReaderStream::with_capacity(file, PIECE_BYTES)
+                    .inspect_ok(move |piece| progress.advance(piece.len()));
+                match client.write_file(sandbox, &request, content.boxed()).await {
+                    Ok(written) => return Ok(written.size_bytes),
+                    Err(error) => client.until_not_busy(error, started).await?,
+                }
+            }
         }
     }
 }

@@ -47,6 +47,7 @@ impl Timeline {
             handle.save_lease(&mut tx).await?;
         }
         permit.commit(tx, &what).await?;
+        self.store.discard_search_index().await?;
         Ok(self.store.erase_old_pages().await?)
     }
 }

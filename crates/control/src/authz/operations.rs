@@ -228,6 +228,7 @@ operations! {
     ReadUsage        UsageRead             Read        Stats       Viewer     -            -          -        -            -           -;
     ReadQuota        QuotaRead             Read        Stats       Viewer     -            -          -        -            -           -;
     Exec             CommandRun            Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
+    ResumeExec       CommandRun            Execute     Commands    Controller -            -          Command  -            Work        -;
     StartCommand     CommandStart          Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
     ReadCommands     CommandRead           Read        Commands    Controller Privacy      -          Command  -            -           -;
     KillCommand      CommandKill           Destructive Commands    Controller Privacy      -          Command  -            Work        -;

@@ -132,8 +132,13 @@ impl Permit<'_> {
 
     /// Returns the event's id.
     pub async fn commit_event(&self, mut tx: Transaction, event: NewEvent) -> Result<u64> {
-        let (row, org) = (self.operation.row(), &self.actor.org);
         let id = store::events::insert(&mut tx, &event).await?;
+        self.commit_recorded(tx).await.map(|()| id)
+    }
+
+    /// For a transaction that has stored the event, since one of its rows refers to it.
+    pub async fn commit_recorded(&self, mut tx: Transaction) -> Result<()> {
+        let (row, org) = (self.operation.row(), &self.actor.org);
         let affected = row.reconfigures.and_then(|reconfigures| match reconfigures {
             Reconfigures::Sandbox => self.sandbox.as_ref().map(Affected::Sandbox),
             Reconfigures::Org => Some(Affected::Org(org)),
@@ -150,8 +155,7 @@ impl Permit<'_> {
             tx.recheck_rights(org);
         }
         tx.commit().await?;
-        self.authz.supervisor.until_applied(&generations).await?;
-        Ok(id)
+        self.authz.supervisor.until_applied(&generations).await
     }
 
     /// For an operation that changes nothing in the database.

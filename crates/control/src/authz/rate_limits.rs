@@ -11,7 +11,7 @@ use std::{
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
 use parking_lot::Mutex;
-use pols_api::ErrorCode;
+use pols_api::{ErrorCode, Problem};
 use tokio::time::Instant;
 
 use crate::{Actor, Error, Result, authz::Authz};
@@ -55,13 +55,14 @@ impl<Who: Hash + Eq + Clone> Limiter<Who> {
             let allowed_at = Instant::now() + early.wait_time_from(self.requests.clock().now());
             if allowed_at > deadline {
                 let rate = self.rate_limit.requests_per_second;
-                return Err(Error::new(
-                    ErrorCode::RateLimited,
-                    format!(
-                        "{whom} may send {rate} requests a second. Send fewer at once, or ask the operator to raise \
-                         --rate-limit."
-                    ),
-                ));
+                let detail = format!(
+                    "{whom} may send {rate} requests a second. Send fewer at once, or ask the operator to raise --rate-limit."
+                );
+                return Err(Problem {
+                    retry_after_seconds: Some(1),
+                    ..Problem::new(ErrorCode::RateLimited, detail)
+                }
+                .into());
             }
             tokio::time::sleep_until(allowed_at).await;
         }

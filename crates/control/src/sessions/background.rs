@@ -1,14 +1,13 @@
-//! Background commands. They and their output live in the guest, so they outlast the server.
+//! Background commands. The guest has their output while it runs. The database has the end of it afterwards.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
-use pols_api::{Command, CommandId, CommandOutput, CommandQuery, ExecRequest, OutputPiece, limits};
+use bytes::Bytes;
+use pols_api::{Command, CommandId, CommandOutput, CommandQuery, ExecRequest, OutputPiece, Status, limits};
 use pols_channel::proto;
-use pols_store::tokens;
-use pols_supervisor::{
-    commands::{Follower, KEPT_BYTES},
-    guest,
-};
+use pols_store as store;
+use pols_store::{commands::Tail, sandboxes::SandboxRow, tokens};
+use pols_supervisor::guest;
 
 use crate::{
     Actor, Error, Result, WaitTime,
@@ -19,7 +18,13 @@ use crate::{
 
 impl Commands {
     /// It has no timeout unless the request gives one.
-    pub async fn start_command(
+    pub async fn start_command(&self, actor: &Actor, sandbox: &str, request: ExecRequest) -> Result<Command> {
+        let (commands, actor, sandbox) = (self.clone(), actor.clone(), sandbox.to_owned());
+        // The command runs whether or not the caller waits, so it must be followed in any case.
+        detached(async move { commands.start_in_background(&actor, &sandbox, request).await }).await
+    }
+
+    async fn start_in_background(
         &self,
         actor: &Actor,
         sandbox: &str,
@@ -36,25 +41,28 @@ impl Commands {
         }
         let (id, start) = (CommandId::from_entropy(tokens::random()), checked_start(request, &sandbox)?);
         let mut guest = permit.client(&sandbox).await?;
-        let follower =
-            self.follow_command(&permit, &sandbox, &start, stdin.as_bytes(), Some(id.clone())).await?;
+        // Dropped at the end of this call, from when on the guest is polled.
+        let _follower = self.follow_command(&permit, &sandbox, &id, &start, stdin.as_bytes()).await?;
         let new = proto::NewCommand { id: id.to_string(), start: Some(start), stdin: stdin.into() };
-        // The command runs whether or not the caller waits, so it is followed in any case.
-        detached(async move {
-            let started = guest::reply(guest.start_command(new)).await?;
-            tokio::spawn(follow(guest, id, follower));
-            command(started)
-        })
-        .await
+        command(guest::reply(guest.start_command(new)).await?)
     }
 
     /// Oldest first.
     pub async fn list_commands(&self, actor: &Actor, sandbox: &str) -> Result<Vec<Command>> {
         let (_, sandbox) = self.authz.permit_on(actor, Operation::ReadCommands, sandbox).await?;
-        let listed =
-            guest::reply(self.supervisor.connection(&sandbox).await?.client().list_commands(proto::Empty {}))
-                .await?;
-        listed.commands.into_iter().map(command).collect()
+        let mut commands = store::commands::list_background(&mut self.store.read(), &sandbox.id).await?;
+        if sandbox.status == Status::Running {
+            let listed = guest::reply(
+                self.supervisor.connection(&sandbox).await?.client().list_commands(proto::Empty {}),
+            )
+            .await?;
+            let live = listed.commands.into_iter().map(command).collect::<Result<Vec<_>>>()?;
+            let ids: HashSet<&CommandId> = live.iter().map(|command| &command.id).collect();
+            commands.retain(|stored| !ids.contains(&stored.id));
+            commands.extend(live);
+        }
+        commands.sort_by_key(|command| command.started_at);
+        Ok(commands)
     }
 
     pub async fn poll_command(
@@ -70,12 +78,23 @@ impl Commands {
             (query.stdout_offset.unwrap_or(0), query.stderr_offset.unwrap_or(0));
         let wait_millis = wait.as_millis().try_into().unwrap_or(u32::MAX);
         let read = proto::CommandRead { id: id.to_string(), stdout_offset, stderr_offset, wait_millis };
-        let mut guest = self.supervisor.connection(&sandbox).await?.client();
-        let polled = tokio::select! {
-            polled = tokio::time::timeout(wait + guest::REPLY_TIMEOUT, guest.read_command(read)) => polled,
-            reason = permit.watch_revocation()? => return Err(reason),
+        let polling = async {
+            let mut guest = self.supervisor.connection(&sandbox).await?.client();
+            guest::reply_within(wait + guest::REPLY_TIMEOUT, guest.read_command(read)).await
         };
-        let output = polled.map_err(|_| guest::silent())??.into_inner();
+        let polled = tokio::select! {
+        polled = polling => polled,
+        reason = permit.watch_revocation()? => return Err(reason),
+        };
+        let output = match polled {
+            Ok(output) => output,
+            Err(error) => {
+                let (command, [stdout, stderr]) = self.stored_command(&sandbox, id, error).await?;
+                let (stdout, stderr) =
+                    (stored_piece(stdout, stdout_offset), stored_piece(stderr, stderr_offset));
+                return Ok(CommandOutput { command, stdout, stderr, finished: true });
+            }
+        };
         let state = output.command.unwrap_or_default();
         let (stdout, stderr) = (piece(output.stdout, stdout_offset), piece(output.stderr, stderr_offset));
         let finished = state.exit.is_some()
@@ -87,43 +106,34 @@ impl Commands {
     /// Kills it and all that it started.
     pub async fn kill_command(&self, actor: &Actor, sandbox: &str, id: &CommandId) -> Result<Command> {
         let handle = self.supervisor.handle(&self.authz.find_for(actor, sandbox).await?.id);
-        let line = handle.and_then(|handle| handle.background_line(id));
+        let line = handle.and_then(|handle| handle.command_line(id));
         let actor = &actor.about(line.unwrap_or_else(|| id.to_string()));
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::KillCommand, sandbox).await?;
-        let (mut guest, which) = (permit.client(&sandbox).await?, proto::CommandRef { id: id.to_string() });
-        let killing = async move { guest::reply(guest.kill_command(which)).await };
-        command(permit.perform(killing, guest::if_done(id.to_string())).await?)
+        let killed = async {
+            let (mut guest, which) =
+                (permit.client(&sandbox).await?, proto::CommandRef { id: id.to_string() });
+            let killing = async move { guest::reply(guest.kill_command(which)).await };
+            command(permit.perform(killing, guest::if_done(id.to_string())).await?)
+        };
+        match killed.await {
+            Err(error) => Ok(self.stored_command(&sandbox, id, error).await?.0),
+            killed => killed,
+        }
     }
-}
 
-/// Reads along until the command ends or the channel does, skipping all but the end of a flood.
-async fn follow(mut guest: pols_channel::Client, id: CommandId, mut follower: Follower) -> Option<()> {
-    const WAIT: Duration = Duration::from_secs(60);
-    const PAUSE: Duration = Duration::from_millis(250);
-    let mut read =
-        proto::CommandRead { id: id.to_string(), wait_millis: WAIT.as_millis() as u32, ..Default::default() };
-    loop {
-        let output =
-            guest::reply_within(WAIT + guest::REPLY_TIMEOUT, guest.read_command(read.clone())).await.ok()?;
-        let state = output.command?;
-        let streams = [
-            (output.stdout, state.stdout_bytes, &mut read.stdout_offset),
-            (output.stderr, state.stderr_bytes, &mut read.stderr_offset),
-        ];
-        let mut has_all = true;
-        for (piece, total, offset) in streams {
-            if let Some(piece) = piece {
-                follower.printed(&piece.data);
-                *offset = piece.offset.saturating_add(piece.data.len() as u64);
-            }
-            has_all &= *offset >= total;
-            *offset = total.saturating_sub(KEPT_BYTES as u64).max(*offset);
+    /// For a command that the guest could not be asked about, for the reason `error`.
+    async fn stored_command(
+        &self,
+        sandbox: &SandboxRow,
+        id: &CommandId,
+        error: Error,
+    ) -> Result<(Command, [Tail; 2])> {
+        match store::commands::find_background(&mut self.store.read(), &sandbox.id, id).await? {
+            Some(stored) if stored.0.ended_at.is_some() => Ok(stored),
+            // Its guest is away, or its end is about to be stored.
+            Some(_) => Err(guest::silent()),
+            None => Err(error),
         }
-        if let Some(exit) = state.exit.filter(|_| has_all) {
-            follower.exited(exit.code);
-            return Some(());
-        }
-        tokio::time::sleep(PAUSE).await;
     }
 }
 
@@ -146,4 +156,11 @@ fn piece(reported: Option<proto::OutputPiece>, asked_offset: u64) -> OutputPiece
         next_offset: offset.saturating_add(data.len() as u64),
         skipped_bytes: offset.saturating_sub(asked_offset),
     }
+}
+
+fn stored_piece(tail: Tail, asked_offset: u64) -> OutputPiece {
+    let start = tail.end_offset.saturating_sub(tail.data.len() as u64);
+    let offset = asked_offset.clamp(start, tail.end_offset);
+    let data = Bytes::from(tail.data).slice((offset - start) as usize..);
+    piece(Some(proto::OutputPiece { offset, data }), asked_offset)
 }

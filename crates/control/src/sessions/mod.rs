@@ -5,6 +5,7 @@ pub(crate) mod computer;
 pub(crate) mod desktop;
 pub(crate) mod devtools;
 pub(crate) mod exec;
+pub(crate) mod exec_stream;
 pub(crate) mod files;
 pub(crate) mod session;
 pub(crate) mod system_commands;

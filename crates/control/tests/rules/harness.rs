@@ -82,6 +82,7 @@ impl Host {
             supervisor: pols_supervisor::Settings {
                 prices: Prices::new("EUR", &[]).unwrap(),
                 registries: vec![],
+                timeline_days: None,
                 warm_pool: "0".parse().unwrap(),
             },
         };
@@ -91,7 +92,7 @@ impl Host {
     }
 }
 
-fn in_new_runtime<T>(work: impl Future<Output = T>) -> T {
+pub fn in_new_runtime<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async { tokio::time::timeout(LONGEST_LIFE, work).await.expect("the test hangs") })
 }

@@ -9,4 +9,5 @@ mod layers;
 mod leases;
 mod lifecycle;
 mod random_histories;
+mod search;
 mod vault;

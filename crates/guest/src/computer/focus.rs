@@ -13,7 +13,7 @@ use x11rb::protocol::xproto::{
 
 use super::display::{Display, wait_until};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const FOCUS_TIMEOUT: Duration = Duration::from_secs(5);
 /// For a program that gives no sign.
 const GUESS: Duration = Duration::from_millis(100);
 const STILL_POLLS: u32 = 3;
@@ -55,7 +55,7 @@ fn wait_for_pong(display: &Display, window: Window, ping: u32) -> Result<()> {
         ClientMessageEvent::new(32, window, display.atom("WM_PROTOCOLS")?, message),
     )?;
     x.flush()?;
-    wait_until(PATIENCE, || {
+    wait_until(FOCUS_TIMEOUT, || {
         while let Some(event) = x.poll_for_event()? {
             if matches!(event, Event::ClientMessage(pong) if pong.data.as_data32()[..2] == message[..2]) {
                 return Ok(true);
@@ -69,7 +69,7 @@ fn wait_for_pong(display: &Display, window: Window, ping: u32) -> Result<()> {
 /// For xterm and others that answer no ping. With events waiting, it would have been woken.
 fn wait_until_asleep(display: &Display, pid: u32) -> Result<()> {
     let (mut last, mut still_polls) = (None, 0);
-    wait_until(PATIENCE, || {
+    wait_until(FOCUS_TIMEOUT, || {
         // If it sleeps only for want of the server's reply, this wakes it.
         display.sync()?;
         let now = activity(pid);

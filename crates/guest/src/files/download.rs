@@ -14,31 +14,47 @@ use crate::machine::Machine;
 
 pub async fn read(machine: &Machine, request: FileRead) -> Result<mpsc::Receiver<Result<FileReadOutput>>> {
     let FileRead { file, offset, max_bytes } = request;
-    let (messages, receiver) = mpsc::channel(2);
-    let (began, has_begun) = oneshot::channel();
-    let sending = Scope::for_reading(machine, file)?.run(move |scope| {
+    send_from(Scope::for_reading(machine, file)?, move |scope, send| {
         let (info, mut content) = open(scope, offset, max_bytes).cannot_on("read", &scope.path)?;
-        let _ = began.send(());
-        let mut next = Ok(Output::Info(info));
-        loop {
-            let failed = next.is_err();
-            if messages.blocking_send(next.map(|output| FileReadOutput { output: Some(output) })).is_err()
-                || failed
-            {
-                return Ok(());
-            }
+        let mut next = Output::Info(info);
+        while send(next) {
             let mut data = Vec::with_capacity(CHUNK_BYTES);
             next = match content.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut data) {
-                Ok(0) => return Ok(()),
-                Ok(_) => Ok(Output::Data(data.into())),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Status::invalid_argument(
-                    "this file of the kernel's has no end, so it cannot be read whole",
-                )),
-                Err(error) => Err(error).cannot_on("read", &scope.path),
+                Ok(0) => break,
+                Ok(_) => Output::Data(data.into()),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    return Err(Status::invalid_argument(
+                        "this file of the kernel's has no end, so it cannot be read whole",
+                    ));
+                }
+                Err(error) => return Err(error).cannot_on("read", &scope.path),
             };
         }
+        Ok(())
+    })
+    .await
+}
+
+/// Streams what `work` sends; `send` returns false once nobody reads. A failure before the first message
+/// fails the call itself.
+pub async fn send_from(
+    scope: Scope,
+    work: impl FnOnce(&Scope, &mut dyn FnMut(Output) -> bool) -> Result<()> + Send + 'static,
+) -> Result<mpsc::Receiver<Result<FileReadOutput>>> {
+    let (messages, receiver) = mpsc::channel(2);
+    let (began, has_begun) = oneshot::channel();
+    let sending = scope.run(move |scope| {
+        let mut began = Some(began);
+        let outcome = work(scope, &mut |output| {
+            began.take().map(|began| began.send(()));
+            messages.blocking_send(Ok(FileReadOutput { output: Some(output) })).is_ok()
+        });
+        match outcome {
+            Err(failure) if began.is_none() => _ = messages.blocking_send(Err(failure)),
+            outcome => outcome?,
+        }
+        Ok(())
     });
-    // A file that cannot be opened fails the call itself.
     tokio::select! {
         Ok(()) = has_begun => {}
         finished = sending => finished?,

@@ -5,11 +5,15 @@ mod browse;
 mod change;
 mod confined;
 mod download;
+mod pack;
 mod removal;
 mod scope;
+mod unpack;
 mod upload;
 
 pub use browse::{list, stat};
 pub use change::{make_directory, make_symlink, remove, rename};
 pub use download::read;
+pub use pack::pack;
+pub use unpack::unpack;
 pub use upload::write;

@@ -1,8 +1,9 @@
 //! Writes beside the target and renames at the end, so readers see the old file or the new one.
 
+use pols_archive::Pieces;
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::future::pending;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,14 +21,39 @@ use crate::machine::Machine;
 
 const MAX_SYMLINKS: usize = 40;
 
-pub async fn write(machine: &Machine, mut input: Streaming<FileWriteInput>) -> Result<FileInfo> {
+pub async fn write(machine: &Machine, input: Streaming<FileWriteInput>) -> Result<FileInfo> {
+    receive(machine, input, |scope, start, content| {
+        let file = replace(&scope.path, start, content)?;
+        scope.describe(&file, &scope.path).cannot_on("write", &scope.path)
+    })
+    .await
+}
+
+/// Runs `work` with what is uploaded. Reading that fails if the upload ends without its commit.
+pub async fn receive<T: Send + 'static>(
+    machine: &Machine,
+    mut input: Streaming<FileWriteInput>,
+    work: impl FnOnce(&Scope, &FileWrite, &mut dyn Read) -> Result<T> + Send + 'static,
+) -> Result<T> {
     let Some(Input::Start(mut start)) = input.message().await?.and_then(|first| first.input) else {
         return Err(Status::invalid_argument("the first message must be start"));
     };
     checked_mode(start.mode)?;
-    let (pieces, received) = mpsc::channel(2);
+    let (pieces, mut received) = mpsc::channel(2);
+    let mut is_committed = false;
+    let mut content = Pieces::new(move || match (!is_committed).then(|| received.blocking_recv()) {
+        Some(Some(Input::Data(data))) => Ok(Some(data)),
+        Some(Some(Input::Commit(_))) | None => {
+            is_committed = true;
+            Ok(None)
+        }
+        Some(Some(Input::Start(_)) | None) => Err(io::Error::new(
+            io::ErrorKind::ConnectionAborted,
+            "the upload stopped short, and nothing changed in the file that it had reached",
+        )),
+    });
     let writing =
-        Scope::for_writing(machine, start.file.take())?.run(move |scope| receive(scope, &start, received));
+        Scope::for_writing(machine, start.file.take())?.run(move |scope| work(scope, &start, &mut content));
     let feeding = async move {
         while let Ok(Some(FileWriteInput { input: Some(piece) })) = input.message().await
             && pieces.send(piece).await.is_ok()
@@ -41,8 +67,7 @@ pub async fn write(machine: &Machine, mut input: Streaming<FileWriteInput>) -> R
     }
 }
 
-fn receive(scope: &Scope, start: &FileWrite, mut pieces: mpsc::Receiver<Input>) -> Result<FileInfo> {
-    let path = &scope.path;
+pub fn replace(path: &Path, start: &FileWrite, content: &mut dyn Read) -> Result<File> {
     let target = follow_symlinks(path).cannot_on("write", path)?;
     let directory = target.parent().unwrap_or(&target);
     replaceable(&target, start, path)?;
@@ -53,20 +78,19 @@ fn receive(scope: &Scope, start: &FileWrite, mut pieces: mpsc::Receiver<Input>) 
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(draft)
     })
     .cannot_on("write", path)?;
-    loop {
-        match pieces.blocking_recv() {
-            Some(Input::Data(data)) => file.write_all(&data).cannot_on("write", path)?,
-            Some(Input::Commit(_)) => break,
-            Some(Input::Start(_)) | None => {
-                return Err(Status::cancelled("the upload stopped short; nothing changed"));
-            }
-        }
-    }
+    copy(content, &mut file).cannot_on("write", path)?;
     let old = replaceable(&target, start, path)?;
     inherit(&file, old.as_ref(), start.mode)
         .and_then(|()| draft.publish(&target))
-        .and_then(|()| scope.describe(&file, path))
-        .cannot_on("write", path)
+        .cannot_on("write", path)?;
+    Ok(file)
+}
+
+/// In larger steps than `io::copy` takes by itself.
+pub fn copy(content: &mut dyn Read, file: &mut File) -> io::Result<u64> {
+    let mut file = BufWriter::with_capacity(pols_channel::CHUNK_BYTES, file);
+    let size = io::copy(content, &mut file)?;
+    file.flush().map(|()| size)
 }
 
 /// The file that is there now, if any.

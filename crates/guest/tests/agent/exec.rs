@@ -164,3 +164,31 @@ async fn a_command_does_not_inherit_a_signal_that_the_guest_ignores() {
     let ignored = Guest::new().await.sh("awk '/^SigIgn/ { print $2 }' /proc/self/status").await;
     assert_eq!(u64::from_str_radix(ignored.trim(), 16).unwrap() & (1 << (libc::SIGQUIT - 1)), 0);
 }
+
+#[tokio::test]
+async fn a_command_waits_a_stated_time_for_a_caller_that_has_gone() {
+    let guest = Guest::new().await;
+    let resumable = |id: &str, detach_millis, script| ExecStart {
+        id: id.into(),
+        detach_millis,
+        resumable: true,
+        ..shell(script)
+    };
+    let mut abandoned = guest.start(resumable("abandoned", 200, "echo $$; sleep 300")).await.unwrap();
+    let pid = abandoned.first_line().await;
+    drop(abandoned);
+    eventually(|| !is_alive(&pid)).await;
+
+    let script = "echo first; until [ -e go ]; do sleep 0.05; done; echo second; exit 4";
+    let mut resumed = guest.start(resumable("resumed", 300_000, script)).await.unwrap();
+    assert_eq!(resumed.first_line().await, "first");
+    drop(resumed);
+    guest.put("home/user/go", "");
+    let attach = Input::Attach(pols_channel::proto::ExecAttach {
+        id: "resumed".into(),
+        output_offset: 2,
+        stdin_offset: 0,
+    });
+    let finished = guest.exec(attach).await.unwrap().finish().await;
+    assert_eq!((finished.text().as_str(), finished.exit.code), ("rst\nsecond", 4));
+}

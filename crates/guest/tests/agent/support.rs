@@ -76,6 +76,10 @@ impl Guest {
         Running::start(&self.connection, start).await
     }
 
+    pub async fn exec(&self, first: Input) -> Result<Running, Status> {
+        Running::open(&self.connection, first).await
+    }
+
     pub async fn run(&self, start: ExecStart) -> Finished {
         self.start(start).await.unwrap().finish().await
     }
@@ -113,8 +117,12 @@ pub struct Finished {
 
 impl Running {
     pub async fn start(connection: &Connection, start: ExecStart) -> Result<Self, Status> {
+        Self::open(connection, Input::Start(start)).await
+    }
+
+    async fn open(connection: &Connection, first: Input) -> Result<Self, Status> {
         let (input, queued) = mpsc::channel(1);
-        let messages = tokio_stream::once(Input::Start(start)).chain(ReceiverStream::new(queued));
+        let messages = tokio_stream::once(first).chain(ReceiverStream::new(queued));
         let reply = connection.client().exec(messages.map(|input| ExecInput { input: Some(input) })).await?;
         Ok(Self { input, output: reply.into_inner() })
     }
@@ -133,6 +141,7 @@ impl Running {
             match patiently(output.message()).await.unwrap().unwrap().output.unwrap() {
                 Output::Stdout(data) => finished.stdout.extend(data),
                 Output::Stderr(data) => finished.stderr.extend(data),
+                Output::StdinOffset(_) => {}
                 Output::Exit(exit) => return Finished { exit, ..finished },
             }
         }

@@ -118,7 +118,7 @@ async fn poll(call: Call, args: Poll) -> Result<CommandOutput> {
     let wait_seconds = wait_seconds.or(Some(DEFAULT_POLL_SECONDS));
     let query = CommandQuery { stdout_offset, stderr_offset, wait_seconds };
     call.say("Waiting for output");
-    call.api(|api| api.poll_command(&sandbox, &command_id, &query)).await
+    call.api(|api| api.follow_command(&sandbox, &command_id, &query)).await
 }
 
 async fn kill(call: Call, args: Kill) -> Result<Command> {

@@ -162,7 +162,7 @@ results! {
 async fn screenshot(call: Call, args: Screenshot) -> Result<Illustrated<Scale>> {
     let Screenshot { sandbox, max_width, format } = args;
     let query = ScreenshotQuery { max_width, format };
-    let bytes = call.api(|api| api.screenshot(&sandbox, &query)).await?;
+    let bytes = call.api(|api| async { api.take_screenshot(&sandbox, &query).await?.whole().await }).await?;
     let advice = r#"Ask for a smaller form, such as {"max_width": 960, "format": "jpeg"}."#;
     let picture = Picture::new(&bytes, format.unwrap_or_default(), advice)?;
     let width = max_width.unwrap_or(DESKTOP_WIDTH);
@@ -175,7 +175,7 @@ async fn screenshot(call: Call, args: Screenshot) -> Result<Illustrated<Scale>> 
 }
 
 async fn act(call: Call, sandbox: String, action: ComputerAction) -> Result<Done> {
-    call.api(|api| api.act(&sandbox, &action)).await?;
+    call.api(|api| api.send_input(&sandbox, &action)).await?;
     Ok(Done { ok: true })
 }
 

@@ -62,24 +62,25 @@ arguments! {
     }
 }
 
-fn patience(wait_seconds: Option<u64>) -> Result<u64> {
+fn checked_wait(wait_seconds: Option<u64>) -> Result<u64> {
     in_range("wait_seconds", wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS), 0..=limits::WAIT_MAX_SECONDS)
 }
 
 async fn ask(call: Call, Ask { sandbox, reason, wait_seconds }: Ask) -> Result<HelpRequest> {
-    patience(wait_seconds)?;
-    let help_id = call.api(|api| api.ask_for_help(&sandbox, reason)).await?.id;
+    checked_wait(wait_seconds)?;
+    let request = pols_api::AskForHelp { reason };
+    let help_id = call.api(|api| api.ask_for_help(&sandbox, &request)).await?.id;
     wait_for_help(call, WaitForHelp { help_id, wait_seconds }).await
 }
 
 async fn wait_for_help(call: Call, args: WaitForHelp) -> Result<HelpRequest> {
-    let seconds = patience(args.wait_seconds)?;
+    let seconds = checked_wait(args.wait_seconds)?;
     call.say("Waiting for a person");
-    call.api(|api| api.help_request(&args.help_id, seconds)).await
+    call.api(|api| api.get_help(&args.help_id, seconds)).await
 }
 
 async fn wait_for_control(call: Call, args: WaitForControl) -> Result<ControlState> {
-    let seconds = patience(args.wait_seconds)?;
+    let seconds = checked_wait(args.wait_seconds)?;
     call.say("Waiting for the person to hand back");
-    call.api(|api| api.control(&args.sandbox, seconds)).await
+    call.api(|api| api.get_control(&args.sandbox, seconds)).await
 }

@@ -195,23 +195,23 @@ async fn delete(call: Call, args: Change) -> Result<Sandbox> {
 
 async fn list(call: Call, args: List) -> Result<Sandboxes> {
     let query = SandboxQuery { include_deleted: Some(args.include_deleted), ..Default::default() };
-    Ok(Sandboxes { sandboxes: call.api(|api| api.sandboxes(query)).await? })
+    Ok(Sandboxes { sandboxes: call.api(|api| api.all_sandboxes(query)).await? })
 }
 
 async fn get(call: Call, args: Named) -> Result<Sandbox> {
-    call.api(|api| api.sandbox(&args.sandbox)).await
+    call.api(|api| api.get_sandbox(&args.sandbox, 0)).await
 }
 
 async fn stats(call: Call, args: Named) -> Result<SandboxStats> {
-    call.api(|api| api.sandbox_stats(&args.sandbox)).await
+    call.api(|api| api.get_sandbox_stats(&args.sandbox)).await
 }
 
 async fn org_stats(call: Call, _: Nothing) -> Result<OrgStats> {
-    call.api(|api| api.org_stats()).await
+    call.api(|api| api.get_org_stats()).await
 }
 
 async fn vault(call: Call, _: Nothing) -> Result<Vault> {
-    let entries = call.api(|api| api.secrets()).await?.into_iter();
+    let entries = call.api(|api| api.list_secrets()).await?.into_iter();
     let entries = entries.map(|entry| Entry { name: entry.name, kind: entry.kind, can_use: entry.can_use });
     Ok(Vault { entries: entries.collect() })
 }

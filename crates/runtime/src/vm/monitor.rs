@@ -19,9 +19,9 @@ const START_LIMIT: Duration = Duration::from_secs(60);
 pub struct Monitor(BufReader<UnixStream>);
 
 impl Monitor {
-    pub fn greet(stream: UnixStream, patience: Duration) -> Result<Self> {
-        stream.set_read_timeout(Some(patience))?;
-        stream.set_write_timeout(Some(patience))?;
+    pub fn greet(stream: UnixStream, timeout: Duration) -> Result<Self> {
+        stream.set_read_timeout(Some(timeout))?;
+        stream.set_write_timeout(Some(timeout))?;
         let mut monitor = Self(BufReader::new(stream));
         monitor.execute("qmp_capabilities", json!({}))?;
         Ok(monitor)

@@ -1,6 +1,7 @@
-//! The timeline: who did what. It is only appended to or redacted, and outlives its sandboxes.
+//! The timeline: who did what. It is only appended to, redacted or expired, and outlives its sandboxes.
 
 mod read;
+pub(crate) mod search_index;
 
 use pols_api::{Change, EventType, OrgId, Point, SandboxId, Timestamp, UserId, text::spelled_out};
 pub use read::{EventRow, Filter, count_early, list};
@@ -139,6 +140,7 @@ pub async fn find_redactable(db: &mut Db, org: &OrgId, id: u64) -> Result<Option
 pub async fn redact(tx: &mut Transaction, event: &Redactable) -> Result<()> {
     for statement in [
         "UPDATE events SET redacted = TRUE, detail = '', output = NULL, cwd = NULL WHERE id = $1 OR start_id = $1",
+        "UPDATE commands SET sealed_command = NULL, sealed_stdout = NULL, sealed_stderr = NULL WHERE start_id = $1",
         "DELETE FROM restricted_texts WHERE event_id IN (SELECT id FROM events WHERE id = $1 OR start_id = $1)",
     ] {
         tx.run(sql!(statement, signed(event.id))).await?;
@@ -147,4 +149,23 @@ pub async fn redact(tx: &mut Transaction, event: &Redactable) -> Result<()> {
         Some(sandbox) => help::redact(tx, sandbox, &event.detail).await,
         None => Ok(()),
     }
+}
+
+/// Deletes up to `limit` of the events before `time`, and returns whether there may be more. A command's
+/// start stays as long as its end or its row does, and the newest event always, so that no id is used again.
+pub async fn expire(tx: &mut Transaction, time: Timestamp, limit: u32) -> Result<bool> {
+    let select = "SELECT id FROM events e WHERE at < $1 AND id < (SELECT MAX(id) FROM events)
+        AND NOT EXISTS (SELECT 1 FROM events ended WHERE ended.start_id = e.id)
+        AND NOT EXISTS (SELECT 1 FROM commands WHERE start_id = e.id) ORDER BY at LIMIT $2";
+    let ids: Vec<i64> = tx.values(sql!(select, time, limit)).await?;
+    let list = serde_json::to_string(&ids)?;
+    for statement in [
+        "INSERT INTO expiring_events (id) SELECT value FROM json_each($1)",
+        "DELETE FROM restricted_texts WHERE event_id IN (SELECT value FROM json_each($1))",
+        "DELETE FROM events WHERE id IN (SELECT value FROM json_each($1))",
+        "DELETE FROM expiring_events WHERE id IN (SELECT value FROM json_each($1))",
+    ] {
+        tx.run(sql!(statement, &list)).await?;
+    }
+    Ok(!ids.is_empty())
 }

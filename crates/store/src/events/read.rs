@@ -6,11 +6,12 @@ use futures::TryStreamExt;
 use pols_api::{Event, EventKind, KeyId, OrgId, Page, Point, SandboxId, Timestamp, UserId};
 use sqlx::{FromRow, QueryBuilder};
 
-use super::BRIEF_CHARS;
+use super::{BRIEF_CHARS, search_index::SEARCHED_TEXT};
 use crate::{Db, Result, Store, events::Restricted};
 
 /// Commands are kept whole, so a page ends early once it holds this much of them.
 const PAGE_DETAIL_BYTES: usize = 2 << 20;
+const STEP_EVENTS: u32 = 500;
 const DETAIL: &str = "COALESCE(started.detail, e.detail)";
 /// An event gets its id when it is written, which is at most this long after its time.
 const WRITE_LAG_SECONDS: u64 = 60;
@@ -82,7 +83,77 @@ impl EventRow {
     }
 }
 
+/// A search goes in short steps, so that it ends when it is dropped, and searches take turns.
 pub async fn list(db: &mut Db, filter: &Filter<'_>) -> Result<Page<EventRow>> {
+    let mut range = ids_between(db, filter).await?;
+    let mut page = PageSoFar::default();
+    if filter.search.is_empty() {
+        add_rows(db, filter, range, None, &mut page).await?;
+    }
+    let store = db.store.clone();
+    while !filter.search.is_empty() && !page.is_full {
+        let _turn = store.0.search.turn().await;
+        let Some(step) = next_step(db, filter, range).await? else { break };
+        add_rows(db, filter, range, Some(&step.ids), &mut page).await?;
+        range = if filter.oldest_first { (step.last, range.1) } else { (range.0, step.last) };
+    }
+    let next_cursor = page.items.last().filter(|_| page.is_full).map(|event| event.id.to_string());
+    Ok(Page { items: page.items, next_cursor })
+}
+
+#[derive(Default)]
+struct PageSoFar {
+    items: Vec<EventRow>,
+    detail_bytes: usize,
+    /// Another event has been found that does not fit.
+    is_full: bool,
+}
+
+/// The events that a search looks at next.
+struct Step {
+    ids: Vec<i64>,
+    /// No others up to this id can match.
+    last: i64,
+}
+
+async fn next_step(db: &mut Db, filter: &Filter<'_>, (after, before): (i64, i64)) -> Result<Option<Step>> {
+    let order = if filter.oldest_first { "ASC" } else { "DESC" };
+    let (column, owner) =
+        filter.sandbox.map_or(("org_id", filter.org.as_str()), |id| ("sandbox_id", id.as_str()));
+    let select = sql!(
+        [
+            "SELECT id FROM events WHERE ",
+            column,
+            " = $1 AND id > $2 AND id < $3 ORDER BY id ",
+            order,
+            " LIMIT $4"
+        ],
+        owner,
+        after,
+        before,
+        STEP_EVENTS
+    );
+    let ids: Vec<i64> = db.values(select).await?;
+    let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(None) };
+    let range = if filter.oldest_first { (first - 1, before) } else { (after, first + 1) };
+    let found = match ids.len() == STEP_EVENTS as usize {
+        true => db.store.0.search.candidates(filter.search, first, range, order, STEP_EVENTS).await,
+        false => None,
+    };
+    Ok(Some(match found {
+        Some((ids, _)) if ids.len() == STEP_EVENTS as usize => Step { last: ids[ids.len() - 1], ids },
+        Some((ids, indexed)) => Step { ids, last: if filter.oldest_first { indexed } else { after } },
+        None => Step { ids, last },
+    }))
+}
+
+async fn add_rows(
+    db: &mut Db,
+    filter: &Filter<'_>,
+    (after, before): (i64, i64),
+    among: Option<&[i64]>,
+    page: &mut PageSoFar,
+) -> Result<()> {
     let detail = match filter.brief {
         true => format!(
             "substr({DETAIL}, 1, {BRIEF_CHARS}) || CASE WHEN length({DETAIL}) > {BRIEF_CHARS} THEN '…' ELSE '' END"
@@ -96,6 +167,12 @@ pub async fn list(db: &mut Db, filter: &Filter<'_>) -> Result<Page<EventRow>> {
          FROM events e LEFT JOIN sandboxes s ON s.id = e.sandbox_id LEFT JOIN events started ON started.id = e.start_id
          LEFT JOIN restricted_texts r ON r.event_id = e.id WHERE "
     ));
+    if let Some(ids) = among {
+        // The plus keeps SQLite from the owner's index, which holds far more than these.
+        sql.push("e.id IN (SELECT value FROM json_each(")
+            .push_bind(serde_json::to_string(ids)?)
+            .push(")) AND +");
+    }
     match filter.sandbox {
         Some(id) => sql.push("e.sandbox_id = ").push_bind(id),
         None => sql.push("e.org_id = ").push_bind(filter.org),
@@ -108,13 +185,14 @@ pub async fn list(db: &mut Db, filter: &Filter<'_>) -> Result<Page<EventRow>> {
     }
     if !filter.search.is_empty() {
         let literal = filter.search.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        sql.push(format_args!(
-            " AND e.operation || ' ' || e.actor || ' ' || {DETAIL} || ' ' || COALESCE(e.output, '') LIKE "
-        ));
+        sql.push(format_args!(" AND {SEARCHED_TEXT} LIKE "));
         sql.push_bind(format!("%{literal}%")).push(" ESCAPE '!'");
     }
-    let (after, before) = ids_between(db, filter).await?;
-    sql.push(" AND e.id > ").push_bind(after).push(" AND e.id < ").push_bind(before);
+    let id = if among.is_some() { "+e.id" } else { "e.id" };
+    sql.push(format_args!(" AND {id} > "))
+        .push_bind(after)
+        .push(format_args!(" AND {id} < "))
+        .push_bind(before);
     // The plus keeps SQLite from the index of times, which would have it sort every match.
     sql.push(" AND +e.at >= ").push_bind(filter.since.map_or(0, Timestamp::millis));
     sql.push(" AND +e.at <= ").push_bind(filter.until.map_or(i64::MAX, Timestamp::millis));
@@ -122,16 +200,16 @@ pub async fn list(db: &mut Db, filter: &Filter<'_>) -> Result<Page<EventRow>> {
     sql.push_bind(filter.limit + 1);
 
     let mut rows = db.rows(sql.build());
-    let (mut items, mut bytes) = (Vec::<EventRow>::new(), 0);
     while let Some(row) = rows.try_next().await? {
-        if bytes > PAGE_DETAIL_BYTES || items.len() == filter.limit as usize {
-            return Ok(Page { next_cursor: items.last().map(|event| event.id.to_string()), items });
+        page.is_full = page.detail_bytes > PAGE_DETAIL_BYTES || page.items.len() == filter.limit as usize;
+        if page.is_full {
+            break;
         }
         let row = EventRow::from_row(&row)?;
-        bytes += row.detail.len();
-        items.push(row);
+        page.detail_bytes += row.detail.len();
+        page.items.push(row);
     }
-    Ok(Page::whole(items))
+    Ok(())
 }
 
 /// How often each operation occurs among the org's first `limit` events.

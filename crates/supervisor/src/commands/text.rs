@@ -7,7 +7,7 @@ use pols_api::{
 use pols_masking::Masks;
 
 /// More than is shown, for the escapes that are taken out and a secret that begins before it.
-pub const KEPT_BYTES: usize = 4 * TIMELINE_OUTPUT_BYTES;
+pub(super) const KEPT_BYTES: usize = 4 * TIMELINE_OUTPUT_BYTES;
 
 /// The command as bash would take it. Arguments are masked before quoting can disguise a secret, and
 /// again afterwards for one that follows its option.

@@ -120,11 +120,12 @@ impl Handle {
     /// Refuses a guest that an earlier version started, which would ignore a safeguard that it does not know.
     pub async fn require_current_guest(&self) -> Result<()> {
         self.connection().await?;
-        if self.report.borrow().revision < pols_channel::GUEST_REVISION {
-            Err(guest::outdated())
-        } else {
-            Ok(())
-        }
+        if self.has_current_guest() { Ok(()) } else { Err(guest::outdated()) }
+    }
+
+    /// False while the guest is not connected.
+    pub fn has_current_guest(&self) -> bool {
+        self.report.borrow().revision >= pols_channel::GUEST_REVISION
     }
 
     pub fn report(&self) -> GuestReport {

@@ -69,6 +69,9 @@ impl Task {
         let recorder = Recorder { recordings: &supervisor.recordings, handle };
         self.was_up.store(true, Ordering::Relaxed);
         handle.hold_privacy(row);
+        if row.status != Status::Creating {
+            handle.adopt_commands().await?;
+        }
         let generation = row.config_generation;
         let outcome = tokio::select! {
             never = configurator.converge(generation) => match never {},
@@ -76,7 +79,7 @@ impl Task {
             never = recorder.run() => match never {},
             never = handle.announce_output() => match never {},
             outcome = self.stay_connected(driver, row, &configurator) => outcome,
-            () = self.until_unwanted(wakeups).then(|()| recorder.record_last_action()) => Ok(()),
+            () = self.until_unwanted(wakeups).then(|()| futures::future::join(recorder.record_last_action(), handle.poll_commands_once())).map(drop) => Ok(()),
         };
         handle.forget_boot();
         supervisor.gateway.detach(&handle.id);

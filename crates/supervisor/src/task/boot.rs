@@ -10,11 +10,15 @@ use pols_store::sandboxes::SandboxRow;
 use super::Task;
 use crate::{Error, Result};
 
-const PIDS_PER_CPU: u32 = 2048;
 const WAITING_PAUSE: Duration = Duration::from_secs(5);
 
 pub(crate) fn limits_of(size: Size, no_root: bool) -> Limits {
-    Limits { cpus: size.cpus(), memory_bytes: size.memory_bytes(), pids: size.cpus() * PIDS_PER_CPU, no_root }
+    Limits {
+        cpus: size.cpus(),
+        memory_bytes: size.memory_bytes(),
+        pids: size.cpus() * pols_api::limits::PROCESSES_PER_CPU,
+        no_root,
+    }
 }
 
 enum BootError {

@@ -97,6 +97,9 @@ impl Task {
         let action = step::next(desired, &observed);
         if !matches!(action, Action::Attend | Action::ObserveAgain) {
             self.handle.release_lease().await?;
+            if row.status != Status::Creating {
+                self.handle.cut_off_commands().await?;
+            }
         }
         match action {
             Action::Rest => return Ok(Progress::AtRest),

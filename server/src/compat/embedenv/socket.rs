@@ -4,14 +4,14 @@ use axum::extract::ws::{Message, WebSocket};
 use encoding_rs::{Decoder, UTF_8};
 use futures::StreamExt;
 use pols_api::{CodeOutput, ErrorCode, ExecRequest, Language, RunCode, SandboxId, limits};
-use pols_control::{Actor, Control, Ended, ExecInput, ExecOutput, Session};
+use pols_control::{Actor, Control, Ended, ExecInput, ExecOutput, ExecSession, Session};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::sockets::pump::{Pump, json};
 use crate::{
     api::extract::parse_json,
     problem::{Refusal, Result},
+    sockets::pump::{Pump, json},
 };
 
 type Outbox = mpsc::Sender<Result<Message>>;
@@ -30,7 +30,7 @@ pub async fn run(socket: WebSocket, control: Control, actor: Actor, sandbox: San
         std::future::pending().await
     };
     tokio::select! {
-        () = pump.run(socket) => {}
+        _ = pump.run(socket) => {}
         () = work => {}
     }
 }
@@ -53,8 +53,9 @@ async fn run_code(
         ExecRequest { timeout_seconds: Some(limits::EXEC_DEFAULT_TIMEOUT_SECONDS), ..language.command(code) };
     // The socket outlasts changes of the key's rights and rules.
     let actor = &control.authz.refreshed(actor).await?;
-    let Session { input, mut output, mut ended } =
-        control.commands.exec_stream(actor, sandbox.as_str(), request).await?;
+    let ExecSession { streams, attachment: _killed_on_hang_up, .. } =
+        control.commands.exec_stream(actor, sandbox.as_str(), request, Default::default()).await?;
+    let Session { input, mut output, mut ended } = streams;
     let _ = input.send(ExecInput::CloseStdin).await;
     let (mut stdout, mut stderr) =
         (UTF_8.new_decoder_without_bom_handling(), UTF_8.new_decoder_without_bom_handling());
@@ -67,6 +68,7 @@ async fn run_code(
             match next.ok_or_else(|| Refusal::new(ErrorCode::GuestFailed, "The workspace has stopped."))?? {
                 ExecOutput::Stdout(data) => CodeOutput::Stdout { data: decode(&mut stdout, &data) },
                 ExecOutput::Stderr(data) => CodeOutput::Stderr { data: decode(&mut stderr, &data) },
+                ExecOutput::StdinOffset(_) => continue,
                 ExecOutput::Exit { code, .. } => {
                     let credits_remaining = control.quotas.credits_remaining(actor).await?;
                     return Ok(CodeOutput::Exit { ok: code == 0, exit_code: code, credits_remaining });

@@ -1,4 +1,4 @@
-//! Reads cases.txt.
+//! The cases: those that the endpoints declare, and those of cases.txt.
 
 use http::Method;
 
@@ -17,7 +17,7 @@ pub enum Need {
 
 /// The one kind of credential that a route looks at.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Door {
+pub enum Accepts {
     Key,
     Cookie,
     /// A link's token in the query.
@@ -43,18 +43,46 @@ impl Case {
         self.flags.split(',').any(|own| own == flag)
     }
 
-    pub fn door(&self) -> Door {
+    pub fn accepts(&self) -> Accepts {
         match self.path.as_str() {
-            "/websockify" => Door::Token,
-            path if path.starts_with("/api/") || path == "/mcp" => Door::Key,
-            _ => Door::Cookie,
+            "/websockify" => Accepts::Token,
+            path if path.starts_with("/api/") || path == "/mcp" => Accepts::Key,
+            _ => Accepts::Cookie,
         }
     }
 }
 
 pub fn cases() -> Vec<Case> {
-    let lines = include_str!("cases.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    lines.map(parse).collect()
+    let mut declared = Vec::new();
+    macro_rules! declare {
+        ($(
+            $(#[doc = $doc:literal])*
+            $name:ident $arguments:tt -> $reply:ty {
+                route: $method:ident $path:literal, tag: $tag:ident, reply: $description:literal,
+                who: $who:ident, scope: $scope:ident, $($rest:tt)*
+            }
+        )*) => {
+            declared.extend([$((
+                concat!(stringify!($method), " /api/v1", $path),
+                concat!(stringify!($who), " ", stringify!($scope)).to_lowercase(),
+                stringify!($reply) == "Socket",
+            )),*]);
+        };
+    }
+    pols_api::endpoints!(declare);
+
+    let listed = include_str!("cases.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut listed = Vec::from_iter(listed.map(str::to_owned));
+    for (route, needs, is_socket) in declared {
+        let start = format!("{route} = =");
+        if !listed.iter().any(|line| line.starts_with(&start)) {
+            let object = if route.contains('{') { "object" } else { "-" };
+            let socket = if is_socket { ",socket" } else { "" };
+            listed.insert(0, format!("{start} - {object}{socket}"));
+        }
+        listed.iter_mut().for_each(|line| *line = line.replace(&start, &format!("{route} {needs}")));
+    }
+    listed.into_iter().map(|line| parse(line.leak())).collect()
 }
 
 fn parse(line: &'static str) -> Case {
@@ -63,7 +91,7 @@ fn parse(line: &'static str) -> Case {
         panic!("too few columns: {line}")
     };
     let need = match need {
-        "nothing" => Need::Nothing,
+        "nothing" | "anyone" => Need::Nothing,
         "link" => Need::Link,
         "viewer" => Need::Viewer,
         "member" => Need::Member,

@@ -1,6 +1,6 @@
 //! Tries every route, page, server function and WebSocket as every kind of caller.
 //!
-//! `cases.txt` says who may use each. A route that it does not list fails the first test.
+//! Its declaration or `cases.txt` says who may use each. A route with neither fails the first test.
 
 mod case;
 mod hanging_up;
@@ -9,7 +9,7 @@ mod world;
 
 use std::collections::BTreeSet;
 
-use case::{Case, Door, Need, cases};
+use case::{Accepts, Case, Need, cases};
 use pols_api::{LinkScope, Role};
 use world::{Caller, Credential, SECRET_NAME, World};
 
@@ -79,13 +79,13 @@ fn may_use(case: &Case, caller: &Caller) -> Option<bool> {
             .is_some_and(|scope| scope == "any" || scopes.iter().any(|held| held.as_str() == scope));
         opens && (control || case.has("watch_link") || matches!(case.need, Need::Viewer | Need::Link))
     };
-    let role = match (&caller.credential, case.door()) {
-        (Credential::Link { scopes, control, live, .. }, Door::Cookie | Door::Token) => {
+    let role = match (&caller.credential, case.accepts()) {
+        (Credential::Link { scopes, control, live, .. }, Accepts::Cookie | Accepts::Token) => {
             return Some(*live && may_control(scopes, *control));
         }
         (_, _) if case.need == Need::Link => return Some(false),
-        (Credential::Login(_), Door::Cookie) => caller.role,
-        (Credential::Key { scope, read_only, live: true, .. }, Door::Key) => {
+        (Credential::Login(_), Accepts::Cookie) => caller.role,
+        (Credential::Key { scope, read_only, live: true, .. }, Accepts::Key) => {
             if scope.is_some_and(|scope| case.key_scope != "any" && scope.as_str() != case.key_scope) {
                 return Some(false);
             }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::{
-    case::{Case, Door, Need, cases},
+    case::{Accepts, Case, Need, cases},
     world::{Caller, Credential, SECRET_NAME, World},
 };
 use crate::harness::{McpClient, Request, Sandbox, Socket, Viewer, assert_contains, eventually};
@@ -256,7 +256,7 @@ async fn no_watcher_gains_a_credential_or_changes_anything() {
         let mut answers = Vec::new();
         // Those that end the caller's own login return nothing, and would end the walk.
         for case in cases().iter().filter(|case| !case.has("ends_caller")) {
-            let is_heeded = is_key == (case.door() == Door::Key) && case.need != Need::Nothing;
+            let is_heeded = is_key == (case.accepts() == Accepts::Key) && case.need != Need::Nothing;
             for case in if is_heeded { variants(case, &tabs) } else { vec![case.clone()] } {
                 answers.push((
                     format!("{} {} {}", case.method, case.path, case.input),

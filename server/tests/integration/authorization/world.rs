@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_tungstenite::tungstenite::Message;
 
-use super::case::{Case, Door};
+use super::case::{Accepts, Case};
 use crate::harness::{Database, Request, Sandbox, Server};
 
 /// In the name of every object, so that a leak to another org can be seen.
@@ -153,7 +153,7 @@ impl World {
         if input.starts_with('{') {
             return self.server.request(case.method.clone(), &path).body("application/json", input);
         }
-        if let Some(link) = link.filter(|_| case.door() == Door::Cookie && case.link_scope.is_some()) {
+        if let Some(link) = link.filter(|_| case.accepts() == Accepts::Cookie && case.link_scope.is_some()) {
             input += &format!("&link={link}");
         }
         if case.path.starts_with("/fn/") {

@@ -22,7 +22,7 @@ const SERVER_BINARY: &str = env!("CARGO_BIN_EXE_pols-server");
 /// if the server panicked anywhere, and after a failure prints the server's log.
 pub struct Server {
     folder: TempDir,
-    flags: Vec<String>,
+    pub flags: Vec<String>,
     process: Option<Child>,
     /// The shared store, unless a test sets another.
     pub image_dir: PathBuf,

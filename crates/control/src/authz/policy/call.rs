@@ -145,9 +145,9 @@ impl Actor {
         )
     }
 
-    /// For the use of a ticket, since making it was approved if it had to be.
+    /// For the use of a ticket or the resumption of a command, whose start was approved if it had to be.
     pub(crate) fn approved(&self) -> Self {
-        self.making(Call { is_approved: true.into(), ..Call::default() })
+        self.making(Call { is_approved: true.into(), command: self.call.command.clone(), ..Call::default() })
     }
 
     fn making(&self, call: Call) -> Self {

@@ -25,7 +25,7 @@ const TOOLS: &[(&[Operation], &[&str])] = &[
     (&[ForkSandbox], &["sandbox_fork"]),
     (&[DeleteSandbox], &["sandbox_delete", "sandbox_remove"]),
     (
-        &[Exec, StartCommand],
+        &[Exec, ResumeExec, StartCommand],
         &[
             "sandbox_exec",
             "sandbox_shell",

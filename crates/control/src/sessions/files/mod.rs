@@ -1,19 +1,15 @@
 //! A sandbox's files. The guest opens them; the host never does.
 
+mod transfer;
 mod withheld;
 
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures::{Stream, StreamExt, stream::BoxStream};
 use pols_api::{
-    FileInfo, FileKind, FileMode, FilePage, ListFiles, MakeDirectory, MakeSymlink, MoveFile, ReadFile,
-    RemoveFile, StatFile, Timestamp, WriteFile, limits,
+    FileInfo, FileKind, FileMode, FilePage, ListFiles, MakeDirectory, MakeSymlink, MoveFile, RemoveFile,
+    StatFile, limits,
 };
-use pols_channel::{
-    Client, proto,
-    proto::{FileAccess, file_read_output::Output, file_write_input::Input},
-};
+use pols_channel::{Client, proto, proto::FileAccess};
 use pols_supervisor::{Supervisor, guest};
 
 use crate::{
@@ -65,114 +61,6 @@ impl Files {
             guest::reply(guest.stat_file(proto::FileStat { file, follow_symlink: request.follow_symlink }))
                 .await?,
         ))
-    }
-
-    /// A regular file and its bytes. The stream fails, rather than ends, if the transfer is cut short.
-    pub async fn read_file(
-        &self,
-        actor: &Actor,
-        sandbox: &str,
-        request: ReadFile,
-    ) -> Result<(FileInfo, BoxStream<'static, Result<Bytes>>)> {
-        let Access { permit, mut guest, file } =
-            self.to_read(actor, sandbox, &request.path, request.root).await?;
-        let read =
-            proto::FileRead { file, offset: request.offset.unwrap_or(0), max_bytes: request.max_bytes };
-        let mut replies = guest::reply(guest.read_file(read)).await?;
-        let Some(Output::Info(first)) = next_output(&mut replies).await? else {
-            return Err(guest::malformed());
-        };
-        permit.record(&guest::absolute_path(&request.path)).await?;
-
-        let room = request.max_bytes.unwrap_or(u64::MAX);
-        let data = futures::stream::try_unfold(
-            (replies, permit.watch_revocation()?, room),
-            async |(mut replies, mut ended, room)| {
-                let output = tokio::select! {
-                    output = next_output(&mut replies) => output?,
-                    reason = &mut ended => return Err(reason),
-                };
-                match output {
-                    Some(Output::Data(data)) => {
-                        let room = room.checked_sub(data.len() as u64).ok_or_else(guest::malformed)?;
-                        Ok(Some((data, (replies, ended, room))))
-                    }
-                    Some(Output::Info(_)) => Err(guest::malformed()),
-                    None => Ok(None),
-                }
-            },
-        );
-        Ok((info(first), data.boxed()))
-    }
-
-    /// Replaces the file in one step once all of `content` has arrived, and otherwise leaves it as it was.
-    pub async fn write_file<E>(
-        &self,
-        actor: &Actor,
-        sandbox: &str,
-        request: WriteFile,
-        mut content: impl Stream<Item = Result<Bytes, E>> + Send + Unpin,
-    ) -> Result<FileInfo> {
-        let path = guest::absolute_path(&request.path);
-        let actor = &actor.about(&path);
-        let Access { permit, mut guest, file } =
-            self.to_change(actor, Operation::WriteFile, sandbox, &request.path, request.root).await?;
-        let start = proto::FileWrite {
-            file,
-            mode: request.mode.map(FileMode::bits),
-            make_parents: request.make_parents,
-            if_modified_unix_millis: request.if_modified_at.map(Timestamp::millis),
-        };
-        let (pieces, requests) =
-            guest::requests(vec![Input::Start(start)], |piece: Option<Bytes>| match piece {
-                Some(data) => guest::pieces(data).map(Input::Data).collect(),
-                None => vec![Input::Commit(proto::Empty {})],
-            });
-        let ended = permit.watch_revocation()?;
-        let (still_waiting, caller_gone) = tokio::sync::oneshot::channel::<()>();
-        let writing = async move {
-            let requests = requests.map(|input| proto::FileWriteInput { input: Some(input) });
-            let abandoned = async {
-                let _ = caller_gone.await;
-                tokio::time::sleep(STALL_TIMEOUT).await;
-            };
-            tokio::select! {
-                written = guest.write_file(requests) => Ok(written?.into_inner()),
-                () = abandoned => Err(guest::silent()),
-            }
-        };
-        let writing = permit.perform(writing, move |written: &Result<proto::FileInfo>| {
-            Some(format!("{path} ({} bytes)", written.as_ref().ok()?.size_bytes))
-        });
-        let sent = async {
-            let _while_sending = still_waiting;
-            loop {
-                let piece = match tokio::time::timeout(STALL_TIMEOUT, content.next()).await {
-                    Ok(None) => None,
-                    Ok(Some(Ok(data))) => Some(data),
-                    _ => {
-                        return Error::invalid(
-                            "The upload broke off, and the file is unchanged. Send it again.",
-                        );
-                    }
-                };
-                let is_last = piece.is_none();
-                match tokio::time::timeout(STALL_TIMEOUT, pieces.send(piece)).await {
-                    Ok(Ok(())) if !is_last => {}
-                    Ok(_) => break,
-                    Err(_) => return guest::silent(),
-                }
-            }
-            // The guest's answer, good or bad, is due.
-            drop(pieces);
-            tokio::time::sleep(STALL_TIMEOUT).await;
-            guest::silent()
-        };
-        tokio::select! {
-            written = writing => written.map(info),
-            error = sent => Err(error),
-            reason = ended => Err(reason),
-        }
     }
 
     pub async fn make_directory(
@@ -282,13 +170,6 @@ fn check_path(field: &str, path: &str) -> Result<()> {
         return Err(Error::invalid(format!("{field} is empty. Give a path, such as /home/user/notes.txt.")));
     }
     validate::path(field, path)
-}
-
-async fn next_output(replies: &mut tonic::Streaming<proto::FileReadOutput>) -> Result<Option<Output>> {
-    let reply = tokio::time::timeout(guest::REPLY_TIMEOUT, replies.message())
-        .await
-        .map_err(|_| guest::silent())??;
-    reply.map(|reply| reply.output.ok_or_else(guest::malformed)).transpose()
 }
 
 fn info(reported: proto::FileInfo) -> FileInfo {

@@ -105,11 +105,12 @@ async fn list(call: Call, args: List) -> Result<Listing> {
 
 async fn capture(call: Call, args: Capture) -> Result<Illustrated<Captured>> {
     let (workspace, query) = (call.workspace().await?, ScreenshotQuery::default());
-    let png = call.api(|api| api.screenshot(&workspace, &query)).await?;
+    let png = call.api(|api| async { api.take_screenshot(&workspace, &query).await?.whole().await }).await?;
     let (saved_to, advice) = match args.save_path {
-        Some(path) => {
-            (Some(save(&call, &workspace, path, png.clone()).await?.path), "It was saved to save_path.")
-        }
+        Some(path) => (
+            Some(save(&call, &workspace, path, png.clone().into()).await?.path),
+            "It was saved to save_path.",
+        ),
         None => (None, "Give save_path to keep it as a file."),
     };
     Ok(Illustrated(Picture::new(&png, PictureFormat::Png, advice)?, Captured { saved_to }))

@@ -44,7 +44,7 @@ async fn scrape(call: Call, Scrape { url }: Scrape) -> Result<PageText> {
     let command = CURL.map(String::from).into_iter().chain([url]).collect();
     let request = ExecRequest { command, timeout_seconds: Some(FETCH_SECONDS), ..ExecRequest::default() };
     let workspace = call.workspace().await?;
-    let (_stdin, mut output) = call.api(|api| api.exec_stream(&workspace, &request)).await?;
+    let (_stdin, mut output) = call.api(|api| api.run_command(&workspace, &request)).await?;
     let (mut body, mut report, mut truncated) = (Vec::new(), Vec::new(), false);
     let (exit_code, timed_out) = loop {
         match output.next().await? {

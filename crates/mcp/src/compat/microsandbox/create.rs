@@ -168,7 +168,7 @@ async fn boot(call: &Call, request: &CreateSandbox) -> Result<(Sandbox, Provisio
     call.say("Waiting until the sandbox is running");
     let id = call.api(|api| api.create_sandbox(request, None, 0)).await?.id;
     let provisional = Provisional(Some((call.clone(), id.clone())));
-    let sandbox = call.api(|api| api.wait_for_sandbox(id.as_str(), WAIT_SECONDS)).await?;
+    let sandbox = call.api(|api| api.get_sandbox(id.as_str(), WAIT_SECONDS)).await?;
     if sandbox.status == Status::Running {
         return Ok((sandbox, provisional));
     }

@@ -213,25 +213,25 @@ fn script(script: String) -> ExecRequest {
 }
 
 async fn check(call: Call, _: Nothing) -> Result<Installation> {
-    let mut images = call.api(|api| api.images()).await?;
+    let mut images = call.api(|api| api.list_images()).await?;
     images.retain(|image| matches!(image.status, ImageStatus::Ready { .. }));
     let installed = images.iter().any(|image| image.default);
     Ok(Installation { installed, images: images.into_iter().map(|image| image.name).collect() })
 }
 
 async fn list(call: Call, _: Nothing) -> Result<Summaries> {
-    let sandboxes = call.api(|api| api.sandboxes(SandboxQuery::default())).await?;
+    let sandboxes = call.api(|api| api.all_sandboxes(SandboxQuery::default())).await?;
     Ok(Summaries { sandboxes: sandboxes.into_iter().map(Summary::from).collect() })
 }
 
 async fn inspect(call: Call, args: Named) -> Result<Inspection> {
-    let config = call.api(|api| api.sandbox(&args.name)).await?;
+    let config = call.api(|api| api.get_sandbox(&args.name, 0)).await?;
     let Sandbox { status, created_at, status_changed_at: updated_at, .. } = config;
     Ok(Inspection { name: config.name.clone(), status, config, created_at, updated_at })
 }
 
 async fn metrics(call: Call, args: Named) -> Result<Metrics> {
-    let stats = call.api(|api| api.sandbox_stats(&args.name)).await?;
+    let stats = call.api(|api| api.get_sandbox_stats(&args.name)).await?;
     let now = stats.current.ok_or_else(|| {
         Failure::new("The sandbox is not running, or has not been measured yet, which takes up to 5 seconds.")
     })?;
@@ -255,7 +255,7 @@ async fn stop(call: Call, args: Stop) -> Result<Summary> {
 }
 
 async fn remove(call: Call, args: Remove) -> Result<Removed> {
-    let Sandbox { id, name, status, .. } = call.api(|api| api.sandbox(&args.name)).await?;
+    let Sandbox { id, name, status, .. } = call.api(|api| api.get_sandbox(&args.name, 0)).await?;
     if !args.force && !matches!(status, Status::Stopped | Status::Failed) {
         return Err(Failure::new(format!(
             "Sandbox {name} is {status}. Stop it first, or set force to true."
@@ -281,7 +281,7 @@ async fn shell(call: Call, args: Shell) -> Result<Output> {
 }
 
 async fn list_volumes(call: Call, _: Nothing) -> Result<Volumes> {
-    Ok(Volumes { volumes: call.api(|api| api.volumes()).await?.into_iter().map(Into::into).collect() })
+    Ok(Volumes { volumes: call.api(|api| api.list_volumes()).await?.into_iter().map(Into::into).collect() })
 }
 
 async fn create_volume(call: Call, args: NewVolume) -> Result<VolumeSummary> {
