@@ -31,8 +31,8 @@ interface WorkerFixtures {
 /** `scripts/test --suite long` sets this, and runs the tests that are tagged `@long` at their full length. */
 export const IS_LONG = process.env.POLS_TEST_LONG !== undefined;
 
-/** What Chromium logs by itself when the server is away, and when it answers with a refusal. */
-export const SERVER_AWAY = /net::ERR_|WebSocket connection to .* failed|Failed when connecting/;
+/** What Chromium logs by itself when the server is away or about to end, and when it answers with a refusal. */
+export const SERVER_AWAY = /net::ERR_|WebSocket connection to .* failed|Failed when connecting|status of 503/;
 export const refusal = (status: number) => new RegExp(`responded with a status of ${status}`);
 
 /** Chromium warns of this whenever a page, or a part of one, goes before its socket has opened. */

@@ -1,7 +1,7 @@
 // A page stays smooth because what it holds and reads does not grow with the data. Timings are in scripts/bench.
 
 import { expect, type Page } from "@playwright/test";
-import { hydrated, link, logIn } from "../support/console.ts";
+import { button, heading, hydrated, link, logIn, textbox } from "../support/console.ts";
 import { test } from "../support/fixtures.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
@@ -57,6 +57,15 @@ test("pages are bounded with 1,000 sandboxes, 50,000 files, a full vault and an 
   await expect(entries.first()).toContainText("NAME_1050");
   await page.getByRole("searchbox").pressSequentially("name_2999");
   await expect(entries).toHaveText([/NAME_2999/]);
+
+  await expectSmall(page, `${server.url}/sandboxes/busy`);
+  await button(page, "More actions").click();
+  await button(page, "Fork").click();
+  await textbox(page, "Other secrets").fill("NAME_2998, NAME_2999");
+  await textbox(page, "Name").fill("with-secrets");
+  await button(page, "Fork sandbox").click();
+  await expect(heading(page, "with-secrets")).toBeVisible();
+  expect(await server.json("get", "with-secrets")).toMatchObject({ secrets: ["NAME_2998", "NAME_2999"] });
 
   for (const tab of ["replay", "workbench"]) await expectSmall(page, sandbox.page(tab));
   for (const path of ["sandboxes?view=wall", "activity", "usage", "connections"])

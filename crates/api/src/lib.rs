@@ -32,6 +32,7 @@ mod team;
 mod terminal;
 pub mod text;
 mod timestamp;
+pub mod tool_names;
 mod tunnel;
 mod usage;
 mod vault;

@@ -36,7 +36,11 @@ pub async fn identify(State(control): State<Control>, request: Request, next: Ne
             if refuses_a_body {
                 check_no_body(whole.as_deref())?;
             }
-            let target = head.uri.path_and_query().map_or("", |target| target.as_str()).replace("%2F", "/");
+            let target = match head.uri.path() {
+                // Its query only says how to resume, and differs when the same command is sent again.
+                path if path.ends_with("/exec/stream") => path.to_owned(),
+                _ => head.uri.path_and_query().map_or("", |target| target.as_str()).replace("%2F", "/"),
+            };
             let stream = head
                 .headers
                 .contains_key(header::UPGRADE)

@@ -9,7 +9,7 @@ use utoipa::{
     openapi::{
         Array, Content, ContentBuilder, HttpMethod, ObjectBuilder, OpenApi, Paths, Ref, RefOr, Required,
         ResponseBuilder, Schema, Type,
-        path::{Operation, ParameterBuilder, ParameterIn},
+        path::{Operation, Parameter, ParameterBuilder, ParameterIn},
         request_body::RequestBodyBuilder,
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
@@ -84,7 +84,7 @@ impl Entry {
     }
 
     pub fn into_route(
-        self,
+        mut self,
         method: &str,
         path: &str,
         handler: MethodRouter<Control>,
@@ -96,6 +96,9 @@ impl Entry {
             "DELETE" => HttpMethod::Delete,
             _ => HttpMethod::Get,
         };
+        // Generated clients take parameters in this order, whatever the order of the arguments.
+        let is_header = |parameter: &RefOr<Parameter>| matches!(parameter, RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Header);
+        self.operation.parameters.iter_mut().for_each(|parameters| parameters.sort_by_key(is_header));
         let mut paths = Paths::new();
         paths.add_path_operation(path, vec![method], self.operation);
         (self.schemas, paths, handler)

@@ -81,17 +81,28 @@ enum Command {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn settings(self) -> Result<Settings> {
+        Ok(self.into_settings()?.0)
+    }
+
+    fn into_settings(self) -> Result<(Settings, Command)> {
         let Self { folders, mut command } = self;
         let settings = match &mut command {
             Command::Web { settings } => serde_json::from_str(settings)?,
             Command::Serve(flags) | Command::Doctor(flags) => {
                 Settings::gather(folders, std::mem::take(flags))?
             }
-            // Anyone may ask, also if only root can read the settings.
-            Command::Licences => return print_licences(),
             _ => Settings::gather(folders, ServeFlags::default())?,
         };
+        Ok((settings, command))
+    }
+
+    pub fn run(self) -> Result<ExitCode> {
+        // Anyone may ask, also if only root can read the settings.
+        if matches!(self.command, Command::Licences) {
+            return print_licences();
+        }
+        let (settings, command) = self.into_settings()?;
         logging::start(settings.log());
         // Every viewer, sandbox and disk takes a descriptor, and the usual soft limit is 1024.
         let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;

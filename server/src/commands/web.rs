@@ -29,7 +29,7 @@ pub fn run(settings: &Settings) -> Result<()> {
     let options = settings.control_options(address.port())?;
     let (gateway_config, certificate_source) = (settings.gateway_config()?, settings.certificate_source()?);
     let cluster = settings.cluster()?;
-    let installer = Installer::open(&options.site);
+    let installer = Installer::open(&options.site, &std::env::current_exe().unwrap_or_default());
     let runtime_socket = std::io::stdin().as_fd().try_clone_to_owned()?;
     let state_dir = privileges::give_up_root(&settings.data_dir)?;
     // After the change of user, which clears it.

@@ -32,8 +32,8 @@ pub fn route_list() -> Vec<String> {
 
 impl Installer {
     /// Call it while still root: the binary may lie in a private folder.
-    pub fn open(site: &Site) -> Self {
-        let program = std::env::current_exe().and_then(|server| File::open(server.with_file_name("pols")));
+    pub fn open(site: &Site, server_program: &std::path::Path) -> Self {
+        let program = File::open(server_program.with_file_name("pols"));
         Self {
             origin: site.origin().to_owned(),
             program: program.ok().map(Arc::new),

@@ -109,90 +109,106 @@ async fn connections_end_with_the_grant_that_they_rest_on_and_others_stay() {
     bystander.finish().await.ok();
 }
 
-#[tokio::test]
-async fn a_link_with_a_password_or_for_the_org_admits_nobody_else() {
-    let server = Server::start().await;
-    server.sandbox("web").await;
-    let share = |flag| server.pols(&["share", "new", "web", "--scope", "stats", flag]);
-    let first_message = async |link: &Link, cookie: &str| {
-        server.get(&format!("/ws/links/{}/live", link.id)).cookie(cookie).socket().await.next().await.unwrap()
-    };
-    let enter = async |link: &Link| {
-        let cookie = server.get(link.url.as_ref().unwrap()).send().await.cookie();
-        assert!(first_message(link, &cookie).await.is_close());
-        cookie
-    };
+mod on_fake_driver {
+    use super::*;
 
-    share("--password").fails(1, "empty").await;
-    let locked: Link = share("--password").stdin("open sesame\n").json().await;
-    let cookie = enter(&locked).await;
-    let unlock = |password| {
-        server.submit("unlock_link", &[("link", locked.id.as_str()), ("password", password)]).cookie(&cookie)
-    };
-    assert_eq!(unlock("a wrong guess").send().await.cookie(), "");
-    let pass = unlock("open sesame").send().await.expect(200).cookie();
-    assert!(first_message(&locked, &format!("{pass}; {cookie}")).await.is_text());
+    #[tokio::test]
+    async fn a_link_with_a_password_or_for_the_org_admits_nobody_else() {
+        let server = Server::fake(&[]).await;
+        server.sandbox("web").await;
+        let share = |flag| server.pols(&["share", "new", "web", "--scope", "stats", flag]);
+        let first_message = async |link: &Link, cookie: &str| {
+            server
+                .get(&format!("/ws/links/{}/live", link.id))
+                .cookie(cookie)
+                .socket()
+                .await
+                .next()
+                .await
+                .unwrap()
+        };
+        let enter = async |link: &Link| {
+            let cookie = server.get(link.url.as_ref().unwrap()).send().await.cookie();
+            assert!(first_message(link, &cookie).await.is_close());
+            cookie
+        };
 
-    let internal: Link = share("--org-only").json().await;
-    let cookie = format!("{}; {}", enter(&internal).await, server.log_in().await);
-    assert!(first_message(&internal, &cookie).await.is_text());
-}
+        share("--password").fails(1, "empty").await;
+        let locked: Link = share("--password").stdin("open sesame\n").json().await;
+        let cookie = enter(&locked).await;
+        let unlock = |password| {
+            server
+                .submit("unlock_link", &[("link", locked.id.as_str()), ("password", password)])
+                .cookie(&cookie)
+        };
+        assert_eq!(unlock("a wrong guess").send().await.cookie(), "");
+        let pass = unlock("open sesame").send().await.expect(200).cookie();
+        assert!(first_message(&locked, &format!("{pass}; {cookie}")).await.is_text());
 
-#[tokio::test]
-async fn a_key_follows_its_makers_role_and_the_last_owner_stays() {
-    let server = Server::start().await;
-    let member = server.add_member("Member", Role::Member).await;
-    let created = member.runs(server.pols(&["new", "theirs", "--size", "small"])).ok().await;
-    member.runs(server.pols(&["team", "role", &member.email, "admin"])).fails(1, "admin").await;
-    server.pols(&["team", "role", "MEMBER@example.com", "viewer"]).ok().await;
-    assert_eq!(member.runs(server.pols(&["exec", &created, "true"])).run().await.code, 125);
-    server.pols(&["team", "rm", &member.email]).ok().await;
-    server.pols(&["exec", &created, "true"]).ok().await;
+        let internal: Link = share("--org-only").json().await;
+        let cookie = format!("{}; {}", enter(&internal).await, server.log_in().await);
+        assert!(first_message(&internal, &cookie).await.is_text());
+    }
 
-    let left: Vec<Member> = server.pols(&["team", "ls"]).json().await;
-    assert_eq!(left.len(), 1);
-    server.pols(&["team", "role", &left[0].email, "admin"]).fails(1, "owner").await;
-    server.pols(&["team", "rm", "nobody@example.com"]).fails(1, "no member").await;
-}
+    #[tokio::test]
+    async fn a_key_follows_its_makers_role_and_the_last_owner_stays() {
+        let server = Server::fake(&[]).await;
+        let member = server.add_member("Member", Role::Member).await;
+        let created = member.runs(server.pols(&["new", "theirs", "--size", "small"])).ok().await;
+        member.runs(server.pols(&["team", "role", &member.email, "admin"])).fails(1, "admin").await;
+        server.pols(&["team", "role", "MEMBER@example.com", "viewer"]).ok().await;
+        assert_eq!(member.runs(server.pols(&["exec", &created, "true"])).run().await.code, 125);
+        server.pols(&["team", "rm", &member.email]).ok().await;
+        server.pols(&["exec", &created, "true"]).ok().await;
 
-#[tokio::test]
-async fn each_quota_refuses_what_would_pass_it_and_a_spent_budget_stops_sandboxes() {
-    let server = Server::start().await;
-    let org = server.pols(&["whoami"]).json::<Identity>().await.org.id;
-    let set_quota = async |quota: Value| {
-        server.api(Method::PUT, &format!("/orgs/{org}/quota")).json(quota).send().await.expect(200);
-    };
-    let new = || server.pols(&["new", "--size", "small"]);
-    set_quota(json!({"running_sandboxes": 1})).await;
-    let racers = futures::future::join_all((0..4).map(|_| new().run())).await;
-    let winners: Vec<_> = racers.iter().filter(|ran| ran.code == 0).map(|ran| ran.text()).collect();
-    let [first] = &winners[..] else { panic!("created {winners:?}") };
-    server.pols(&["fork", first]).fails(1, "quota of running sandboxes is 1").await;
-    server.pols(&["stop", first]).ok().await;
-    let second = server.sandbox("second").await;
-    server.pols(&["resume", first]).fails(1, "quota of running sandboxes").await;
+        let left: Vec<Member> = server.pols(&["team", "ls"]).json().await;
+        assert_eq!(left.len(), 1);
+        server.pols(&["team", "role", &left[0].email, "admin"]).fails(1, "owner").await;
+        server.pols(&["team", "rm", "nobody@example.com"]).fails(1, "no member").await;
+    }
 
-    set_quota(json!({"memory_bytes": 6_u64 << 30, "disk_bytes": 45_u64 << 30})).await;
-    new().fails(1, "8 GiB of memory").await;
-    server.pols(&["volume", "create", "data"]).fails(1, "50 GiB of disk").await;
-    server.pols(&["template", "save", first, "base"]).fails(1, "60 GiB of disk").await;
-    let status: QuotaStatus = server.pols(&["quota"]).json().await;
-    assert_eq!((status.running_sandboxes, status.memory_bytes, status.disk_bytes), (1, 4 << 30, 40 << 30));
-    assert_contains(server.pols(&["quota"]).ok().await, "45 GiB");
+    #[tokio::test]
+    async fn each_quota_refuses_what_would_pass_it_and_a_spent_budget_stops_sandboxes() {
+        let server = Server::fake(&[]).await;
+        let org = server.pols(&["whoami"]).json::<Identity>().await.org.id;
+        let set_quota = async |quota: Value| {
+            server.api(Method::PUT, &format!("/orgs/{org}/quota")).json(quota).send().await.expect(200);
+        };
+        let new = || server.pols(&["new", "--size", "small"]);
+        set_quota(json!({"running_sandboxes": 1})).await;
+        let racers = futures::future::join_all((0..4).map(|_| new().run())).await;
+        let winners: Vec<_> = racers.iter().filter(|ran| ran.code == 0).map(|ran| ran.text()).collect();
+        let [first] = &winners[..] else { panic!("created {winners:?}") };
+        server.pols(&["fork", first]).fails(1, "quota of running sandboxes is 1").await;
+        server.pols(&["stop", first]).ok().await;
+        let second = server.sandbox("second").await;
+        server.pols(&["resume", first]).fails(1, "quota of running sandboxes").await;
 
-    set_quota(json!({"monthly_budget_micros": 1})).await;
-    assert_contains(second.reaches(Status::Stopped).await.stop_reason.unwrap(), "budget");
-    second.pols("resume").fails(1, "budget").await;
-}
+        set_quota(json!({"memory_bytes": 6_u64 << 30, "disk_bytes": 45_u64 << 30})).await;
+        new().fails(1, "8 GiB of memory").await;
+        server.pols(&["volume", "create", "data"]).fails(1, "50 GiB of disk").await;
+        server.pols(&["template", "save", first, "base"]).fails(1, "60 GiB of disk").await;
+        let status: QuotaStatus = server.pols(&["quota"]).json().await;
+        assert_eq!(
+            (status.running_sandboxes, status.memory_bytes, status.disk_bytes),
+            (1, 4 << 30, 40 << 30)
+        );
+        assert_contains(server.pols(&["quota"]).ok().await, "45 GiB");
 
-#[tokio::test]
-async fn an_egress_policy_is_set_at_creation_changed_later_and_kept_by_a_fork() {
-    let server = Server::start().await;
-    let sandbox = server.sandbox_with(&["web", "--size", "small", "--egress", "none"]).await;
-    assert_eq!(server.pols(&["egress", "get", "web"]).ok().await, "none");
-    server.pols(&["egress", "set", "web", "a.test,b.test:port"]).fails(2, "b.test:port").await;
-    let changed: SandboxEgress = server.pols(&["egress", "set", "web", "a.test:443"]).json().await;
-    assert_eq!(changed.policy.to_string(), "a.test:443");
-    assert_eq!(sandbox.pols("fork").json::<pols_api::Sandbox>().await.egress, changed.policy);
-    assert_eq!(server.pols(&["egress", "connections", "web"]).json::<Value>().await, json!([]));
+        set_quota(json!({"monthly_budget_micros": 1})).await;
+        assert_contains(second.reaches(Status::Stopped).await.stop_reason.unwrap(), "budget");
+        second.pols("resume").fails(1, "budget").await;
+    }
+
+    #[tokio::test]
+    async fn an_egress_policy_is_set_at_creation_changed_later_and_kept_by_a_fork() {
+        let server = Server::fake(&[]).await;
+        let sandbox = server.sandbox_with(&["web", "--size", "small", "--egress", "none"]).await;
+        assert_eq!(server.pols(&["egress", "get", "web"]).ok().await, "none");
+        server.pols(&["egress", "set", "web", "a.test,b.test:port"]).fails(2, "b.test:port").await;
+        let changed: SandboxEgress = server.pols(&["egress", "set", "web", "a.test:443"]).json().await;
+        assert_eq!(changed.policy.to_string(), "a.test:443");
+        assert_eq!(sandbox.pols("fork").json::<pols_api::Sandbox>().await.egress, changed.policy);
+        assert_eq!(server.pols(&["egress", "connections", "web"]).json::<Value>().await, json!([]));
+    }
 }

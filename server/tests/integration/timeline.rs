@@ -36,8 +36,8 @@ async fn commands_are_kept_with_their_ends_after_the_sandbox_is_gone() {
         (background.exit_code, background.output.as_deref()),
         (Some(4), Some("[secret:TOKEN]\nlater\n"))
     );
-    let cut_off = sandbox.event("command.exit", "begun").await;
-    assert_eq!((cut_off.exit_code, cut_off.output.as_deref()), (None, Some("begun\n")));
+    let hung_up = sandbox.event("command.exit", "begun").await;
+    assert_eq!((hung_up.exit_code, hung_up.output.as_deref()), (Some(137), Some("begun\n")));
     assert_eq!(sandbox.event("computer.input", "click").await.point, Some(Point { x: 30, y: 40 }));
     sandbox.event("vault.use", "TOKEN").await;
 

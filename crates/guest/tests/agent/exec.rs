@@ -89,7 +89,7 @@ async fn dropping_the_call_kills_the_command_even_with_its_input_stuck() {
         guest.sh("sleep 0.2").await;
         drop(running.output);
         eventually(|| !is_alive(&pid)).await;
-        patiently(flooding).await.unwrap();
+        in_time(flooding).await.unwrap();
         guest.wait_for_state(|state| state.running_commands == 0).await;
     }
 }
@@ -100,7 +100,7 @@ async fn losing_the_host_kills_the_command_and_fails_the_call() {
     let mut running = guest.start(shell("echo $$; exec sleep 300")).await.unwrap();
     let pid = running.first_line().await;
     guest.connection.close();
-    assert_refused(patiently(running.output.message()).await, Code::Unavailable, "was lost");
+    assert_refused(in_time(running.output.message()).await, Code::Unavailable, "was lost");
     eventually(|| !is_alive(&pid)).await;
 }
 

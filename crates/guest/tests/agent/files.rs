@@ -29,7 +29,7 @@ impl Guest {
     }
 
     async fn read_part(&self, request: FileRead) -> Result<Vec<u8>, Status> {
-        let mut messages = patiently(self.client().read_file(request)).await?.into_inner();
+        let mut messages = in_time(self.client().read_file(request)).await?.into_inner();
         assert!(matches!(messages.message().await?.unwrap().output, Some(Output::Info(_))));
         let mut content = Vec::new();
         while let Some(FileReadOutput { output: Some(Output::Data(data)) }) = messages.message().await? {

@@ -35,7 +35,7 @@ async fn an_image_with_no_init_no_user_and_no_bash_boots_recovers_and_stops_clea
         machine.arg(env!("CARGO_BIN_EXE_pols-guest")).current_dir(root).kill_on_drop(true).spawn().unwrap();
 
     let accept = async || {
-        let connection = pols_channel::connect(patiently(host.accept()).await.unwrap().0).await.unwrap();
+        let connection = pols_channel::connect(in_time(host.accept()).await.unwrap().0).await.unwrap();
         let identity =
             Configuration { sandbox_id: "sbx_1".into(), hostname: "bare".into(), ..Default::default() };
         connection.client().configure(identity).await.unwrap();
@@ -55,12 +55,12 @@ async fn an_image_with_no_init_no_user_and_no_bash_boots_recovers_and_stops_clea
     eventually(|| root.join("home/user/armed").exists()).await;
 
     let _killing = Running::start(&connection, ExecStart { root: true, ..sh("kill -KILL $PPID") }).await;
-    patiently(connection.closed()).await;
+    in_time(connection.closed()).await;
     let connection = accept().await;
 
     let stop = format!("kill -{} 1", libc::SIGRTMIN() + 4);
     let _stopping =
         Running::start(&connection, ExecStart { root: true, ..command(&["sh", "-c", &stop]) }).await;
-    assert!(patiently(machine.wait()).await.unwrap().success());
+    assert!(in_time(machine.wait()).await.unwrap().success());
     assert!(root.join("home/user/saved").exists());
 }

@@ -20,7 +20,7 @@ use tonic::{Code, Status, Streaming};
 /// Nobody's on an ordinary machine.
 pub const UID: u32 = 61_000;
 pub const EXTRA_GID: u32 = 61_001;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Guest {
     pub connection: Connection,
@@ -93,7 +93,7 @@ impl Guest {
 
     pub async fn wait_for_state(&self, holds: impl Fn(&GuestState) -> bool) -> GuestState {
         let states = self.client().watch(Empty {}).await.unwrap().into_inner();
-        patiently(states.map(Result::unwrap).filter(holds).next()).await.unwrap()
+        in_time(states.map(Result::unwrap).filter(holds).next()).await.unwrap()
     }
 }
 
@@ -128,7 +128,7 @@ impl Running {
     }
 
     pub async fn first_line(&mut self) -> String {
-        let first = patiently(self.output.message()).await.unwrap().unwrap().output;
+        let first = in_time(self.output.message()).await.unwrap().unwrap().output;
         let Some(Output::Stdout(data)) = first else { panic!("{first:?}") };
         String::from_utf8_lossy(&data).lines().next().unwrap().into()
     }
@@ -138,7 +138,7 @@ impl Running {
         drop(input);
         let mut finished = Finished::default();
         loop {
-            match patiently(output.message()).await.unwrap().unwrap().output.unwrap() {
+            match in_time(output.message()).await.unwrap().unwrap().output.unwrap() {
                 Output::Stdout(data) => finished.stdout.extend(data),
                 Output::Stderr(data) => finished.stderr.extend(data),
                 Output::StdinOffset(_) => {}
@@ -171,12 +171,12 @@ pub fn noise(length: u32) -> Vec<u8> {
     (0..length).map(|index| (index.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
 }
 
-pub async fn patiently<T>(future: impl Future<Output = T>) -> T {
-    timeout(PATIENCE, future).await.expect("it never happened")
+pub async fn in_time<T>(future: impl Future<Output = T>) -> T {
+    timeout(TIME_LIMIT, future).await.expect("it never happened")
 }
 
 pub async fn eventually(mut holds: impl FnMut() -> bool) {
-    patiently(async {
+    in_time(async {
         while !holds() {
             sleep(Duration::from_millis(10)).await;
         }

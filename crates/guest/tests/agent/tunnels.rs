@@ -11,12 +11,12 @@ use crate::support::*;
 async fn dial_own_server(guest: &Guest, address: &str) -> (pols_channel::Tunnel, TcpStream) {
     let listener = TcpListener::bind(address).await.unwrap();
     let tunnel = guest.connection.dial(Target::Port(listener.local_addr().unwrap().port())).await.unwrap();
-    (tunnel, patiently(listener.accept()).await.unwrap().0)
+    (tunnel, in_time(listener.accept()).await.unwrap().0)
 }
 
 async fn read_all(mut stream: impl AsyncReadExt + Unpin) -> Vec<u8> {
     let mut all = Vec::new();
-    patiently(stream.read_to_end(&mut all)).await.unwrap();
+    in_time(stream.read_to_end(&mut all)).await.unwrap();
     all
 }
 
@@ -53,7 +53,7 @@ async fn dropping_a_tunnel_closes_the_connection() {
     let guest = Guest::new().await;
     let (tunnel, mut server) = dial_own_server(&guest, "127.0.0.1:0").await;
     drop(tunnel);
-    patiently(async { while server.write_all(&[0; 4096]).await.is_ok() {} }).await;
+    in_time(async { while server.write_all(&[0; 4096]).await.is_ok() {} }).await;
 }
 
 #[tokio::test]
@@ -111,7 +111,7 @@ async fn a_watcher_sees_a_port_come_and_go_with_its_process() {
     let [hidden, port] =
         [&unreachable, &listener].map(|listener| u32::from(listener.local_addr().unwrap().port()));
     let mut wait_for = async |holds: &dyn Fn(&GuestState) -> bool| loop {
-        let state = patiently(states.message()).await.unwrap().unwrap();
+        let state = in_time(states.message()).await.unwrap().unwrap();
         if holds(&state) {
             return state;
         }

@@ -10,7 +10,7 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming};
 
-use crate::support::{Guest, patiently};
+use crate::support::{Guest, in_time};
 
 pub const SIZE: WindowSize = WindowSize { cols: 40, rows: 10 };
 
@@ -75,7 +75,7 @@ impl Viewer {
 
     /// Draws one message, and returns its length, which is still to be acknowledged.
     pub async fn draw(&mut self) -> u32 {
-        let message = patiently(self.output.message()).await.unwrap();
+        let message = in_time(self.output.message()).await.unwrap();
         match message.unwrap_or_else(|| panic!("it ended with {:?}", self.text())).output.unwrap() {
             Output::Reset(size) => {
                 self.emulator = avt::Terminal::new(size.cols as usize, size.rows as usize).unwrap();

@@ -16,7 +16,7 @@ pub(super) const SELECT: &str = "
     SELECT s.*, u.name AS owner_name,
         (SELECT json_group_array(json_object('volume', v.name, 'path', a.path))
          FROM attachments a JOIN volumes v ON v.id = a.volume_id WHERE a.sandbox_id = s.id) AS volumes,
-        (SELECT COALESCE(string_agg(e.name, ','), '')
+        (SELECT COALESCE(string_agg(e.name, ',' ORDER BY e.name), '')
          FROM held_secrets ss JOIN vault_entries e ON e.id = ss.entry_id WHERE ss.sandbox_id = s.id) AS secret_names,
         (SELECT json_object('holder_id', p.holder_id, 'holder_name', p.holder_name, 'help_id', p.help_id)
          FROM private_entries p WHERE p.sandbox_id = s.id) AS private_entry

@@ -11,7 +11,7 @@ use crate::{
 };
 
 async fn running_app() -> (World, Sandbox) {
-    let world = World::new().await;
+    let world = World::new(crate::harness::Server::start().await).await;
     let sandbox = world.resume().await;
     start_app(&sandbox, "127.0.0.1", 3000).await;
     (world, sandbox)

@@ -237,7 +237,7 @@ async fn through_mcp(world: &World, key: &str) -> Vec<(String, String)> {
 
 #[tokio::test]
 async fn no_watcher_gains_a_credential_or_changes_anything() {
-    let mut world = World::new().await;
+    let mut world = World::new(crate::harness::Server::start().await).await;
     let sandbox = plant(&mut world).await;
     let server = &world.server;
     let home =

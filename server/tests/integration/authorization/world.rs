@@ -55,8 +55,7 @@ pub struct World {
 }
 
 impl World {
-    pub async fn new() -> Self {
-        let server = Server::start().await;
+    pub async fn new(server: Server) -> Self {
         let database = Database::of(&server).await;
         let me: Value = server.api(Method::GET, "/me").send().await.json();
         let (org, operator) = (text(&me["org"]["id"]), text(&me["user"]["id"]));

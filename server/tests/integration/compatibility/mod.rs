@@ -31,12 +31,6 @@ fn one_entry_a_line(value: &Value, depth: usize) -> String {
 }
 
 #[tokio::test]
-async fn the_rest_api_only_grows() {
-    let server = Server::start().await;
-    assert_keeps_its_promises("openapi", &server.get("/api/v1/openapi.json").send().await.expect(200).json());
-}
-
-#[tokio::test]
 async fn the_mcp_tools_only_grow() {
     let named = |tool: Value| (tool["name"].as_str().unwrap().to_owned(), tool);
     let toolsets = interfaces::toolsets().await.into_iter();
@@ -77,4 +71,17 @@ fn described_by(help: &str) -> Value {
         }
     }
     json!({"arguments": arguments, "required": required, "flags": flags, "variables": variables})
+}
+
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_rest_api_only_grows() {
+        let server = Server::fake(&[]).await;
+        assert_keeps_its_promises(
+            "openapi",
+            &server.get("/api/v1/openapi.json").send().await.expect(200).json(),
+        );
+    }
 }

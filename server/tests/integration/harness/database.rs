@@ -8,7 +8,7 @@ pub struct Database(SqliteConnection);
 impl Database {
     pub async fn of(server: &Server) -> Self {
         let options = SqliteConnectOptions::new().filename(server.data_dir().join("state/pols.db"));
-        Self(options.busy_timeout(super::patience()).connect().await.unwrap())
+        Self(options.busy_timeout(super::time_limit()).connect().await.unwrap())
     }
 
     pub async fn run(&mut self, statements: &str) {

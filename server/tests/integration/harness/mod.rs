@@ -6,6 +6,7 @@ mod hang_up;
 pub mod host;
 mod http;
 mod image;
+mod in_process;
 pub mod interfaces;
 mod mcp;
 mod member;
@@ -33,7 +34,7 @@ pub use socket::Socket;
 pub use viewer::{PICTURE_REQUEST, Viewer};
 
 /// How long anything may take. It only bounds a failure, so it is generous.
-pub fn patience() -> Duration {
+pub fn time_limit() -> Duration {
     Duration::from_secs(if runtime() == RuntimeKind::Container { 90 } else { 400 })
 }
 
@@ -44,7 +45,7 @@ pub fn runtime() -> RuntimeKind {
 
 /// Fails the test if `future` hangs.
 pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(patience(), future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    tokio::time::timeout(time_limit(), future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// Tries until `probe` gives a value.

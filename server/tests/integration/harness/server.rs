@@ -11,7 +11,10 @@ use pols_api::RuntimeKind;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::{Program, Request, Sandbox, eventually, host, patience, program::send_signal, runtime, until};
+use super::{
+    Program, Request, Sandbox, eventually, host, in_process::InProcess, program::send_signal, runtime,
+    time_limit, until,
+};
 
 pub const EMAIL: &str = "owner@example.com";
 pub const PASSWORD: &str = "correct horse battery";
@@ -21,6 +24,7 @@ const SERVER_BINARY: &str = env!("CARGO_BIN_EXE_pols-server");
 /// `pols-server serve` on a data folder of its own. Dropping it tears everything down, fails the test
 /// if the server panicked anywhere, and after a failure prints the server's log.
 pub struct Server {
+    in_process: Option<InProcess>,
     folder: TempDir,
     pub flags: Vec<String>,
     process: Option<Child>,
@@ -45,9 +49,23 @@ impl Server {
         server
     }
 
+    /// Needs neither root nor an image. Its sandboxes only print their commands, and it has no process to
+    /// restart. A test that uses it stands in a module `on_fake_driver`.
+    pub async fn fake(flags: &[&str]) -> Self {
+        let mut server = Self::new(flags, PathBuf::new());
+        let in_process = InProcess::start(&server.data_dir(), &server.flags).await;
+        (server.port, server.key) = (in_process.port, in_process.key.clone());
+        server.in_process = Some(in_process);
+        server
+    }
+
     /// Has no account and no process yet.
     pub fn unstarted(flags: &[&str]) -> Self {
         host::assert_fit_for_tests();
+        Self::new(flags, std::env::var_os("POLS_IMAGE_DIR").unwrap().into())
+    }
+
+    fn new(flags: &[&str], image_dir: PathBuf) -> Self {
         // Open to all, so that whatever keeps other users out is the server's doing.
         let folder = tempfile::Builder::new()
             .prefix("pols-test-")
@@ -55,8 +73,8 @@ impl Server {
             .tempdir()
             .unwrap();
         let flags = flags.iter().map(ToString::to_string).collect();
-        let image_dir = std::env::var_os("POLS_IMAGE_DIR").unwrap().into();
-        Self { folder, flags, image_dir, process: None, port: 0, key: String::new() }
+
+        Self { in_process: None, folder, flags, image_dir, process: None, port: 0, key: String::new() }
     }
 
     pub async fn bootstrap(&mut self) {
@@ -211,6 +229,9 @@ impl Server {
 
     /// Ends the process, and tears down.
     pub fn release(&mut self) -> Result<(), String> {
+        if self.in_process.take().is_some() {
+            return Ok(());
+        }
         if let Some(mut process) = self.process.take() {
             if process.try_wait().unwrap().is_none() {
                 send_signal(process.id(), Signal::TERM);
@@ -236,7 +257,7 @@ impl Server {
 
 /// Whether the process succeeded in time.
 fn wait_or_kill(process: &mut Child) -> bool {
-    let deadline = Instant::now() + patience();
+    let deadline = Instant::now() + time_limit();
     while process.try_wait().unwrap().is_none() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(20));
     }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use pols_api::{ComputerAction, ExecRequest, LinkScope};
+use pols_api::{ComputerAction, ExecRequest, LinkScope, tool_names};
 use pols_masking::{Credential, Masks};
 use pols_store::sandboxes::Variables;
 use serde_json::Value;
@@ -19,7 +19,7 @@ use crate::{
     Actor, Error, Result,
     authz::{
         operations::{Operation, Scope},
-        policy::{rules::Subject, tools},
+        policy::rules::Subject,
     },
 };
 
@@ -115,7 +115,7 @@ impl Actor {
     }
 
     pub(crate) fn acting(&self, action: &ComputerAction) -> Self {
-        self.making(Call { tool: Some(tools::of_action(action)), ..self.same_request() })
+        self.making(Call { tool: Some(tool_names::of_action(action)), ..self.same_request() })
     }
 
     pub(crate) fn amounting_to(&self, effects: impl IntoIterator<Item = Operation>) -> Self {

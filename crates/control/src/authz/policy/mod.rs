@@ -6,7 +6,6 @@ mod rule_index;
 mod rules;
 pub(crate) mod settings;
 mod summary;
-mod tools;
 
 use std::{
     collections::HashMap,

@@ -2,13 +2,13 @@
 
 use std::str::FromStr;
 
-use pols_api::{limits, text::quoted};
+use pols_api::{limits, text::quoted, tool_names};
 
 use crate::{
     Error, Result,
     authz::{
         operations::{Class, Operation},
-        policy::{rule_index::RuleIndex, tools},
+        policy::rule_index::RuleIndex,
     },
     shell,
 };
@@ -90,7 +90,7 @@ fn parse(line: &str) -> Result<Rule, &'static str> {
         ["class", "execute"] => About::Class(Class::Execute),
         ["class", "destructive"] => About::Class(Class::Destructive),
         ["class", ..] => return Err("name one class: read, write, execute or destructive"),
-        ["tool", pattern] if tools::all_names().any(|name| matches(pattern, name)) => {
+        ["tool", pattern] if all_names().any(|name| matches(pattern, name)) => {
             About::Tool(pattern.to_owned())
         }
         ["tool", ..] => return Err("name one MCP tool or operation, such as sandbox_delete or file.*"),
@@ -150,7 +150,10 @@ impl Rule {
         match &self.about {
             About::Class(class) => subject.operation.row().class == *class,
             About::Tool(pattern) => {
-                tools::names_of(subject.operation, subject.tool).any(|name| matches(pattern, name))
+                let operation = subject.operation.row().name;
+                let mut names =
+                    tool_names::of_operation(operation).chain([operation.as_str()]).chain(subject.tool);
+                names.any(|name| matches(pattern, name))
             }
             About::Command(readings) => readings.iter().any(|patterns| {
                 patterns.len() <= commands.len()
@@ -176,6 +179,11 @@ fn matches(pattern: &str, text: &str) -> bool {
         middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)).is_some()
     };
     between.is_some_and(after)
+}
+
+/// All that a `tool` rule can name.
+fn all_names() -> impl Iterator<Item = &'static str> {
+    Operation::ALL.iter().map(|operation| operation.row().name.as_str()).chain(tool_names::all())
 }
 
 #[cfg(test)]
