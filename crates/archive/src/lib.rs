@@ -76,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn a_path_that_leads_out_and_a_name_without_end_are_refused() {
+    fn a_path_that_leads_out_and_a_hole_or_name_without_end_are_refused() {
         let header = |name: &str, kind, size| {
             let mut header = tar::Header::new_gnu();
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
@@ -89,6 +89,21 @@ mod tests {
             let error = listed(vec![header(name, tar::EntryType::Regular, 0)]).unwrap_err();
             assert!(error.to_string().contains("leads out"), "{name}: {error}");
         }
+        let mut sparse = tar::Header::new_gnu();
+        sparse.set_path("a").unwrap();
+        sparse.set_entry_type(tar::EntryType::GNUSparse);
+        sparse.set_size(0);
+        let fields = sparse.as_gnu_mut().unwrap();
+        fields.set_real_size(1 << 60);
+        fields.sparse[0].set_offset(1 << 60);
+        fields.sparse[0].set_length(0);
+        sparse.set_cksum();
+        assert!(
+            listed(vec![Bytes::copy_from_slice(sparse.as_bytes())])
+                .unwrap_err()
+                .to_string()
+                .contains("sparse")
+        );
         let endless = vec![header("a", tar::EntryType::GNULongName, 1 << 32), vec![b'a'; 1 << 20].into()];
         assert!(listed(endless).unwrap_err().to_string().contains("too long"));
     }

@@ -119,7 +119,11 @@ pub fn read(source: impl Read, mut visit: impl FnMut(Entry<'_>) -> io::Result<()
             let mut content = Exact(entry.take(size));
             let kind = match kind {
                 EntryType::Directory => Kind::Folder,
-                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => Kind::File(&mut content),
+                EntryType::Regular | EntryType::Continuous => Kind::File(&mut content),
+                // Its holes cost the sender nothing, and could take for ever to read.
+                EntryType::GNUSparse => {
+                    return Err(invalid("it has a sparse file; make it without --sparse".into()));
+                }
                 EntryType::Symlink => Kind::Link(target),
                 EntryType::Link => Kind::HardLink(beneath_top(&target)?),
                 _ => Kind::Special,

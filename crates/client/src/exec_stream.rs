@@ -14,7 +14,7 @@ use tokio::{sync::mpsc, task::JoinHandle};
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 
 use crate::{
-    Client, Error, Result,
+    Client, Error, Result, Socket,
     socket::{Received, Receiver, Sender},
 };
 
@@ -98,33 +98,28 @@ impl Client {
 }
 
 impl Relay {
+    /// A command is never sent twice, unless the server has refused it.
     async fn start(&mut self) -> Result<Attached> {
+        self.key = self.request.stdin.is_none().then(generate_key);
         loop {
-            self.key = self.request.stdin.is_none().then(generate_key);
-            let error = match self.connect(false).await {
-                // The server is restarting. The request may have arrived, and then the command runs.
-                Err(error)
-                    if self.key.is_some()
-                        && error.is_transient()
-                        && !matches!(error, Error::Unreachable { .. }) =>
-                {
-                    match self.resume().await {
-                        Err(error) if error.code() == Some(ErrorCode::NotFound) => continue,
-                        resumed => return resumed,
-                    }
+            let socket = self.open(false).await?;
+            match self.begin(socket).await {
+                // The request may have arrived, and then the command runs.
+                Err(lost) if self.key.is_some() && lost.is_transient() && lost.code().is_none() => {
+                    return self.resume().await.map_err(|error| {
+                        if error.code() == Some(ErrorCode::NotFound) { lost } else { error }
+                    });
                 }
-
-                Err(error) => error,
-                socket => return socket,
-            };
-            self.client.until_answered(error).await?;
+                Err(refusal) => self.client.until_answered(refusal).await?,
+                attached => return attached,
+            }
         }
     }
 
     async fn resume(&self) -> Result<Attached> {
         let deadline = Instant::now() + RESUME_TIMEOUT;
         loop {
-            match self.connect(true).await {
+            match async { self.begin(self.open(true).await?).await }.await {
                 Err(error) if error.may_pass() && Instant::now() < deadline => {
                     tokio::time::sleep(RETRY_PAUSE).await
                 }
@@ -133,13 +128,16 @@ impl Relay {
         }
     }
 
-    async fn connect(&self, resuming: bool) -> Result<Attached> {
+    async fn open(&self, resuming: bool) -> Result<Socket> {
         let query = ExecStreamQuery {
             resume_key: self.key.clone(),
             output_offset: resuming.then_some(self.output_offset),
             stdin_offset: resuming.then_some(self.stdin_offset),
         };
-        let crate::Socket { sender, mut receiver } = self.client.exec_stream(&self.sandbox, &query).await?;
+        self.client.exec_stream(&self.sandbox, &query).await
+    }
+
+    async fn begin(&self, Socket { sender, mut receiver }: Socket) -> Result<Attached> {
         sender.json(&self.request).await;
         match receiver.next().await? {
             Received::Json(ExecEnd::Error(refusal)) => Err(refusal.into()),

@@ -139,7 +139,12 @@ impl Control {
             },
             volumes: Volumes { authz: authz.clone(), store: store.clone(), supervisor: supervisor.clone() },
             workspaces: Workspaces { authz: authz.clone(), sandboxes: sandboxes.clone() },
-            commands: Commands { authz: authz.clone(), store: store.clone(), supervisor: supervisor.clone() },
+            commands: Commands {
+                attachments: Default::default(),
+                authz: authz.clone(),
+                store: store.clone(),
+                supervisor: supervisor.clone(),
+            },
             files: Files { authz: authz.clone(), supervisor: supervisor.clone() },
             terminals: Terminals {
                 authz: authz.clone(),

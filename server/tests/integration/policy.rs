@@ -204,3 +204,16 @@ async fn a_rule_with_a_comment_binds_and_a_save_from_an_old_form_is_refused() {
     }
     sandbox.exec(&["--", "rm", "-rf", "anything"]).fails(125, "deny command rm -rf *").await;
 }
+
+#[tokio::test]
+async fn a_rule_about_links_also_binds_a_tree_that_is_copied() {
+    let server = Server::start().await;
+    let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
+    set_rules(&server, &cookie, "deny tool file.symlink", "600").await;
+    let on_host = |script| server.program("bash").args(&["-ec", script]);
+    on_host("mkdir tree; echo plain > tree/file").ok().await;
+    server.pols(&["cp", "-r", "tree", "box:"]).ok().await;
+    on_host("ln -s file tree/link").ok().await;
+    server.pols(&["cp", "-r", "tree", "box:"]).fails(1, "file.symlink").await;
+    assert_eq!(sandbox.sh("ls tree").await, "file");
+}

@@ -124,3 +124,25 @@ async fn a_background_command_has_one_true_end_and_its_log_outlives_the_guest() 
     assert_eq!(logs(&server, &id).run().await.code, 3);
     logs(&server, "cmd-000000000000").fails(125, "no command").await;
 }
+
+#[tokio::test]
+async fn closing_a_socket_that_another_has_replaced_does_not_end_the_command() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("web").await;
+    let attach = async |query: &str| {
+        let route = format!("/sandboxes/web/exec/stream?resume_key=k{query}");
+        let mut socket = server.api(Method::GET, &route).try_socket().await.unwrap();
+        socket.send_json(json!({"command": ["yes"]})).await;
+        assert_eq!(socket.next().await.unwrap().into_data()[..], [0, 1]);
+        socket
+    };
+    let stale = attach("").await;
+    sandbox
+        .until("io() { cat /proc/$(pgrep -x yes)/io; }; was=$(io) && sleep 1 && test \"$was\" = \"$(io)\"")
+        .await;
+    let latest = attach("&output_offset=0").await;
+    drop(stale);
+    sandbox.sh("sleep 2; pgrep -x yes").await;
+    drop(latest);
+    sandbox.until("! pgrep -x yes").await;
+}

@@ -200,6 +200,32 @@ async fn programs_that_keep_asking_the_x_server_go_on_after_a_private_entry() {
 }
 
 #[tokio::test]
+async fn output_that_is_read_late_is_left_out_after_a_private_entry() {
+    let server = Server::start().await;
+    let sandbox = desk(&server).await;
+    let then = |word: &str| format!("until [ -e go ]; do sleep 0.1; done; echo {word}");
+    let mut prompt = sandbox.bash(&format!("echo ready; {}", then("prompt"))).spawn();
+    prompt.line_with("ready").await;
+    let stalled = sandbox.bash(&format!("seq 8000000; {}", then("stalled"))).spawn();
+    sandbox.exec(&["--background", "--", "bash", "-c", &then("polled")]).ok().await;
+    sandbox
+        .until("io() { cat /proc/$(pgrep -x seq)/io; }; was=$(io) && sleep 1 && test \"$was\" = \"$(io)\"")
+        .await;
+
+    let holder = Person::join(&server).await;
+    for intent in ["take", "private", "hand_back"] {
+        holder.does(intent).await;
+    }
+    sandbox.sh("touch go").await;
+    assert!(stalled.finish().await.ok().ends_with("stalled"));
+    prompt.finish().await.ok();
+    for (word, is_kept) in [("prompt", true), ("stalled", false), ("polled", false)] {
+        let output = sandbox.event("command.exit", &format!("echo {word}")).await.output.unwrap();
+        assert_eq!((output.contains(word), output.contains("left out")), (is_kept, !is_kept), "{word}");
+    }
+}
+
+#[tokio::test]
 async fn a_request_for_help_outlasts_the_server_and_is_answered_by_handing_back() {
     let mut server = Server::start().await;
     let sandbox = server.sandbox("desk").await;

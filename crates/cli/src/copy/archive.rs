@@ -4,6 +4,10 @@ use std::{
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread::JoinHandle,
     time::Instant,
 };
@@ -28,7 +32,14 @@ pub(super) async fn upload(
 ) -> Result<bool> {
     let Some(top) = entries.first() else { return Ok(false) };
     let request = ArchiveQuery { path: top.remote.clone(), root: destination.root };
-    let started = Instant::now();
+    let (started, was_asked) = (Instant::now(), Arc::new(AtomicBool::new(false)));
+    let client = destination.client.clone().waiting_for_approvals({
+        let was_asked = was_asked.clone();
+        move |message| {
+            was_asked.store(true, Ordering::Relaxed);
+            crate::output::say(message);
+        }
+    });
     loop {
         let progress = Progress::transfer(total_bytes(entries));
         let (pieces, mut packed) = mpsc::channel(QUEUED_PIECES);
@@ -41,7 +52,7 @@ pub(super) async fn upload(
             })
         };
         let content = futures::stream::poll_fn(move |context| packed.poll_recv(context)).boxed();
-        match destination.client.write_archive(destination.sandbox, &request, content).await {
+        match client.write_archive(destination.sandbox, &request, content).await {
             Ok(unpacked) => {
                 unpacked.failures.iter().for_each(|failure| progress.warn(failure));
                 summary.failures += unpacked.failed_entries + packing.await??;
@@ -49,8 +60,10 @@ pub(super) async fn upload(
                 return Ok(true);
             }
             Err(error) if error.code() == Some(ErrorCode::GuestOutdated) => return Ok(false),
-            // A person can approve single files, but no archive this long.
-            Err(error) if error.code() == Some(ErrorCode::PolicyDenied) && is_long(entries) => {
+            // The rules may allow these entries, or a person could approve them, but no archive this long.
+            Err(error)
+                if error.code() == Some(ErrorCode::PolicyDenied) && !was_asked.load(Ordering::Relaxed) =>
+            {
                 return Ok(false);
             }
             Err(error) if error.is_transient() && error.code().is_none() => {
@@ -61,15 +74,9 @@ pub(super) async fn upload(
                 };
                 return Err(packing.await?.err().filter(is_own).unwrap_or(error.into()));
             }
-            Err(error) => destination.client.until_not_busy(error, started).await?,
+            Err(error) => client.until_not_busy(error, started).await?,
         }
     }
-}
-
-fn is_long(entries: &[Entry]) -> bool {
-    const HEADER_AND_PADDING_BYTES: u64 = 2048;
-    total_bytes(entries).saturating_add(entries.len() as u64 * HEADER_AND_PADDING_BYTES)
-        > pols_api::limits::JSON_BODY_BYTES as u64
 }
 
 /// Returns how many files could not be opened.

@@ -101,7 +101,7 @@ pub(super) struct Row {
     pub who: Who,
     /// What a person who has control must have chosen for others to be refused this.
     pub refused_by: Option<Hold>,
-    /// The same for one that is under way. Commands and transfers go on, as programs inside do.
+    /// The same for one that is under way. Commands and transfers of single files go on, as programs inside do.
     pub cut_off_by: Option<Hold>,
     pub activity: Option<Use>,
     pub reconfigures: Option<Reconfigures>,
@@ -234,6 +234,8 @@ operations! {
     KillCommand      CommandKill           Destructive Commands    Controller Privacy      -          Command  -            Work        -;
     WatchFiles       FileWatch             Read        Files       Viewer     Privacy      -          Files    -            Work        -;
     ReadFiles        FileRead              Read        Files       Controller Privacy      -          Files    -            Work        -;
+    WatchArchive     FileWatch             Read        Files       Viewer     Privacy      Privacy    Files    -            Work        -;
+    ReadArchive      FileRead              Read        Files       Controller Privacy      Privacy    Files    -            Work        -;
     WriteFile        FileWrite             Write       Files       Controller Privacy      -          Files    -            Work        -;
     MakeDirectory    FileMkdir             Write       Files       Controller Privacy      -          Files    -            Work        -;
     MakeSymlink      FileSymlink           Write       Files       Controller Privacy      -          Files    -            Work        -;

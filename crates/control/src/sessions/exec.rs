@@ -37,6 +37,7 @@ pub struct Commands {
     pub(crate) authz: Authz,
     pub(crate) store: Store,
     pub(crate) supervisor: Supervisor,
+    pub(crate) attachments: super::exec_stream::Attachments,
 }
 
 impl Commands {

@@ -1,6 +1,6 @@
 //! A foreground command's streams, which a client can take up again after losing its connection.
 
-use std::{sync::Arc, task::Poll};
+use std::{collections::HashMap, sync::Arc, task::Poll};
 
 use bytes::Bytes;
 use futures::StreamExt;
@@ -62,7 +62,12 @@ pub struct Attachment {
     guest: pols_channel::Client,
     observer: Option<Observer>,
     progress: Arc<Mutex<Progress>>,
+    all: Attachments,
 }
+
+/// The latest attachment of each command, which alone may kill it.
+#[derive(Clone, Default)]
+pub(crate) struct Attachments(Arc<Mutex<HashMap<CommandId, Arc<Mutex<Progress>>>>>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Progress {
@@ -126,7 +131,7 @@ impl Commands {
         start.forget = handle.take_finished_commands();
         let is_resumable = start.resumable;
         let first = [Input::Start(start)].into_iter().chain(guest::pieces(stdin).map(Input::Stdin)).collect();
-        open_streams(guest, id, first, Some(follower), ended, is_resumable).await
+        open_streams(&self.attachments, guest, id, first, Some(follower), ended, is_resumable).await
     }
 
     async fn resume(
@@ -146,7 +151,16 @@ impl Commands {
         let handle = self.supervisor.running(&sandbox)?;
         handle.require_current_guest().await?;
         let guest = handle.connection().await?.client();
-        open_streams(guest, id, vec![Input::Attach(attach)], None, permit.watch_revocation()?, true).await
+        open_streams(
+            &self.attachments,
+            guest,
+            id,
+            vec![Input::Attach(attach)],
+            None,
+            permit.watch_revocation()?,
+            true,
+        )
+        .await
     }
 }
 
@@ -166,6 +180,7 @@ fn resumable_id(actor: &Actor, key: &str, request: &ExecRequest) -> Result<Comma
 }
 
 async fn open_streams(
+    all: &Attachments,
     mut guest: pols_channel::Client,
     id: CommandId,
     first: Vec<Input>,
@@ -187,13 +202,20 @@ async fn open_streams(
     let mut replies =
         guest::reply(guest.exec(requests.map(|input| proto::ExecInput { input: Some(input) }))).await?;
     let progress = Arc::new(Mutex::new(Progress::Running));
-    let attachment = Attachment { id, guest, observer, progress: progress.clone() };
+    if let Some(earlier) = all.0.lock().insert(id.clone(), progress.clone()) {
+        *earlier.lock() = Progress::Detached;
+    }
+    let attachment = Attachment { id, guest, observer, progress: progress.clone(), all: all.clone() };
     let output = futures::stream::poll_fn(move |context| {
         loop {
             if *progress.lock() != Progress::Running {
                 return Poll::Ready(None);
             }
-            let output = match std::task::ready!(replies.poll_next_unpin(context)) {
+            let Poll::Ready(reply) = replies.poll_next_unpin(context) else {
+                follower.iter().for_each(Follower::awaits_output);
+                return Poll::Pending;
+            };
+            let output = match reply {
                 Some(Ok(proto::ExecOutput { output: Some(output) })) => output,
                 Some(Ok(_)) => continue,
                 // Without an error, a later call has taken over.
@@ -237,6 +259,11 @@ impl Attachment {
 
 impl Drop for Attachment {
     fn drop(&mut self) {
+        if let std::collections::hash_map::Entry::Occupied(latest) = self.all.0.lock().entry(self.id.clone())
+            && Arc::ptr_eq(latest.get(), &self.progress)
+        {
+            latest.remove();
+        }
         let progress = *self.progress.lock();
         if progress != Progress::Detached {
             self.observer.iter().for_each(Observer::client_is_done);

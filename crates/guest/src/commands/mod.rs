@@ -89,7 +89,8 @@ impl Commands {
         match input.next().await {
             Some(Input::Start(start)) => {
                 let mut jobs = lock(&self.foreground);
-                start.forget.iter().for_each(|id| drop(jobs.by_id.remove(id)));
+                let forgotten = start.forget.iter().filter_map(|id| jobs.by_id.remove(id)?.buffers);
+                forgotten.for_each(|buffers| buffers.abandon());
                 let (buffers, detach_timeout) =
                     (Buffers::new(start.resumable), Duration::from_millis(start.detach_millis.into()));
                 let job =

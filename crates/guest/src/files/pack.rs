@@ -93,7 +93,11 @@ fn find(scope: &Scope, folder: &File, of_folder: &Metadata, name: &OsStr, path: 
     let open = |flags| {
         openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).map(File::from)
     };
-    let entry = open(OFlags::PATH)?;
+    let entry = match open(OFlags::PATH) {
+        // The failure would tell its name.
+        Err(_) if scope.confinement.is_some() => return Ok(Found::Withheld),
+        entry => entry?,
+    };
     let metadata = entry.metadata()?;
     if let Some(confinement) = &scope.confinement
         && !confinement.shows(of_folder, name, &metadata)?

@@ -53,6 +53,8 @@ struct Running {
     start_id: u64,
     texts: Mutex<Texts>,
     has_ended: AtomicBool,
+    /// A stream is waiting for its next output, so what it prints is seen at once.
+    is_awaited: AtomicBool,
     /// Its client has had the exit or has hung up, so it will not attach again.
     client_is_done: AtomicBool,
     finished: Arc<Mutex<Vec<String>>>,
@@ -140,6 +142,13 @@ impl Handle {
         self.commands.all.lock().get(&start_id).inspect(|running| running.texts.lock().line = None);
     }
 
+    /// For the end of a private entry. Output that is read late may have been printed during it.
+    pub(crate) fn hide_late_output(&self) {
+        for running in self.commands.all.lock().values() {
+            running.texts.lock().is_hidden |= !running.is_awaited.load(Ordering::Relaxed);
+        }
+    }
+
     pub(crate) async fn announce_output(&self) -> Infallible {
         loop {
             self.commands.changed.notified().await;
@@ -154,6 +163,7 @@ impl Handle {
             start_id,
             texts: texts.into(),
             has_ended: false.into(),
+            is_awaited: false.into(),
             client_is_done: false.into(),
             finished: self.commands.finished.clone(),
         });
@@ -194,7 +204,13 @@ impl Follower {
         Observer(self.running.clone())
     }
 
+    /// The stream has nothing more for now.
+    pub fn awaits_output(&self) {
+        self.running.is_awaited.store(true, Ordering::Relaxed);
+    }
+
     pub fn printed(&mut self, stream: Stream, data: &[u8]) {
+        self.running.is_awaited.store(false, Ordering::Relaxed);
         let offset = &mut self.offsets[stream as usize];
         self.handle.add_output(&self.running, stream, *offset, data);
         *offset += data.len() as u64;
@@ -209,6 +225,7 @@ impl Follower {
 impl Drop for Follower {
     fn drop(&mut self) {
         if !self.saw_exit {
+            self.running.is_awaited.store(false, Ordering::Relaxed);
             tokio::spawn(self.handle.clone().poll_command(self.running.clone()));
         }
     }

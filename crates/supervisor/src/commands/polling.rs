@@ -28,6 +28,7 @@ impl Handle {
     /// Starts to follow the commands that an earlier server left open.
     pub(crate) async fn adopt_commands(&self) -> Result<()> {
         for running in self.track_stored().await? {
+            // Before anything else can poll it.
             self.hide_private_output(&running).await;
             tokio::spawn(self.clone().poll_command(running));
         }
@@ -59,6 +60,7 @@ impl Handle {
     }
 
     pub(super) async fn poll_command(self, running: Arc<Running>) {
+        self.hide_private_output(&running).await;
         while !running.has_ended.load(Ordering::Relaxed) {
             match self.poll(&running, POLL_WAIT).await {
                 Ok(Polled::Running) => {}

@@ -15,7 +15,7 @@ use super::{
 };
 
 const ECHOED: &str = "(The output repeats the command's input, which watchers do not see.)";
-const PRIVATE: &[u8] = b"\n(Output during a private entry is left out.)\n";
+const PRIVATE: &[u8] = b"\n(Output that may be from a private entry is left out.)\n";
 
 #[derive(Default)]
 pub(super) struct Texts {
@@ -73,11 +73,14 @@ impl Texts {
         let known = usize::try_from(tail.end_offset - offset).unwrap_or(usize::MAX);
         let Some(data) = data.get(known..).filter(|new| !new.is_empty()) else { return };
         tail.end_offset = tail.end_offset.saturating_add(data.len() as u64);
-        if self.keeps_tails {
+        let is_private = is_private || self.is_hidden;
+        if is_private {
+            tail.data.clear();
+        } else if self.keeps_tails {
             keep_end(&mut tail.data, data, limits::BACKGROUND_STORED_BYTES);
         }
         // A server goes on during a private entry, and may log what is sent to it.
-        match is_private || self.is_hidden {
+        match is_private {
             _ if self.on_terminal => {}
             false => keep_end(&mut self.output_tail, data, KEPT_BYTES),
             true if self.output_tail.ends_with(PRIVATE) => {}
@@ -128,4 +131,21 @@ fn long_words(text: &str) -> HashSet<&str> {
 fn keep_end(tail: &mut Vec<u8>, data: &[u8], max_bytes: usize) {
     tail.extend_from_slice(&data[data.len().saturating_sub(max_bytes)..]);
     tail.drain(..tail.len().saturating_sub(max_bytes));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_that_may_be_private_is_neither_shown_nor_kept() {
+        let mut texts = Texts::new(Some("serve"), false, true);
+        texts.add_output(Stream::Stdout, 0, b"before", false);
+        texts.add_output(Stream::Stdout, 6, b"secret", true);
+        texts.is_hidden = true;
+        texts.add_output(Stream::Stdout, 12, b"secret", false);
+        let shown = texts.output_so_far(&Masks::new(Vec::new()), true);
+        assert!(shown.starts_with("before") && !shown.contains("secret"), "{shown}");
+        assert_eq!((texts.tails[0].end_offset, texts.tails[0].data.len()), (18, 0));
+    }
 }

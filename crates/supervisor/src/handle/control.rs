@@ -38,6 +38,9 @@ impl Handle {
             let private_entry = |state: &LeaseState| {
                 state.holder.as_ref().filter(|holder| holder.is_private).map(|holder| holder.is_away)
             };
+            if private_entry(&before).is_some() && !lease.is_private() {
+                self.hide_late_output();
+            }
             let inbox_is_stale = gone.is_some() || private_entry(&before) != private_entry(lease.state());
             outcome = Some((result, is_news, gone, inbox_is_stale));
             // The timer finds a later deadline by itself.

@@ -21,6 +21,8 @@ use crate::{
 /// How long either end of a transfer may send nothing, and how long a flush or a removal may take.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
+const READ_OR_WATCH: [Operation; 2] = [Operation::ReadFiles, Operation::WatchFiles];
+
 /// One operation's way to one path.
 struct Access<'a> {
     permit: Permit<'a>,
@@ -37,7 +39,8 @@ pub struct Files {
 impl Files {
     pub async fn list_files(&self, actor: &Actor, sandbox: &str, request: ListFiles) -> Result<FilePage> {
         let path = if request.path.is_empty() { "~/" } else { &request.path };
-        let Access { mut guest, file, .. } = self.to_read(actor, sandbox, path, request.root).await?;
+        let Access { mut guest, file, .. } =
+            self.to_read(actor, READ_OR_WATCH, sandbox, path, request.root).await?;
         let limit = request.limit.unwrap_or(limits::FILE_PAGE_MAX_ITEMS);
         if !(1..=limits::FILE_PAGE_MAX_ITEMS).contains(&limit) {
             return Err(Error::invalid(format!("limit must be from 1 to {}.", limits::FILE_PAGE_MAX_ITEMS)));
@@ -56,7 +59,7 @@ impl Files {
 
     pub async fn stat_file(&self, actor: &Actor, sandbox: &str, request: StatFile) -> Result<FileInfo> {
         let Access { mut guest, file, .. } =
-            self.to_read(actor, sandbox, &request.path, request.root).await?;
+            self.to_read(actor, READ_OR_WATCH, sandbox, &request.path, request.root).await?;
         Ok(info(
             guest::reply(guest.stat_file(proto::FileStat { file, follow_symlink: request.follow_symlink }))
                 .await?,
@@ -122,16 +125,16 @@ impl Files {
     async fn to_read<'a>(
         &'a self,
         actor: &'a Actor,
+        [read, watch]: [Operation; 2],
         sandbox: &str,
         path: &str,
         root: bool,
     ) -> Result<Access<'a>> {
         if root {
-            return self.to_change(actor, Operation::ReadFiles, sandbox, path, root).await;
+            return self.to_change(actor, read, sandbox, path, root).await;
         }
-        let (permit, sandbox) =
-            self.authz.permit_either(actor, [Operation::ReadFiles, Operation::WatchFiles], sandbox).await?;
-        let access = if permit.operation == Operation::ReadFiles {
+        let (permit, sandbox) = self.authz.permit_either(actor, [read, watch], sandbox).await?;
+        let access = if permit.operation == read {
             FileAccess::User
         } else {
             self.supervisor.running(&sandbox)?.require_current_guest().await?;

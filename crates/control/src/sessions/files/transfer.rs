@@ -15,7 +15,7 @@ use pols_channel::{
 use pols_supervisor::guest;
 use tonic::Streaming;
 
-use super::{Access, Files, STALL_TIMEOUT, info};
+use super::{Access, Files, READ_OR_WATCH, STALL_TIMEOUT, info};
 use crate::{
     Actor, Error, Result,
     authz::{operations::Operation, permit::Permit},
@@ -41,7 +41,7 @@ impl Stream for Requests {
 impl Files {
     pub async fn read_file(&self, actor: &Actor, sandbox: &str, request: ReadFile) -> Result<Download> {
         let Access { permit, mut guest, file } =
-            self.to_read(actor, sandbox, &request.path, request.root).await?;
+            self.to_read(actor, READ_OR_WATCH, sandbox, &request.path, request.root).await?;
         let read =
             proto::FileRead { file, offset: request.offset.unwrap_or(0), max_bytes: request.max_bytes };
         let replies = guest::reply(guest.read_file(read)).await?;
@@ -54,8 +54,15 @@ impl Files {
         sandbox: &str,
         request: ArchiveQuery,
     ) -> Result<Download> {
-        let Access { permit, mut guest, file } =
-            self.to_read(actor, sandbox, &request.path, request.root).await?;
+        let Access { permit, mut guest, file } = self
+            .to_read(
+                actor,
+                [Operation::ReadArchive, Operation::WatchArchive],
+                sandbox,
+                &request.path,
+                request.root,
+            )
+            .await?;
 
         let replies =
             guest::reply(guest.read_archive(proto::FileRead { file, ..Default::default() })).await?;
@@ -96,7 +103,9 @@ impl Files {
         content: impl Stream<Item = Result<Bytes, E>> + Send + Unpin,
     ) -> Result<Unpacked> {
         let path = guest::absolute_path(&request.path);
-        let actor = &actor.about(format!("a tar archive into {path}"));
+        let actor = &actor
+            .amounting_to([Operation::MakeDirectory, Operation::MakeSymlink])
+            .about(format!("a tar archive into {path}"));
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::WriteFile, sandbox, &request.path, request.root).await?;
 
@@ -136,9 +145,10 @@ async fn download(
         (replies, permit.watch_revocation()?, max_bytes.unwrap_or(u64::MAX)),
         async |(mut replies, mut ended, room)| {
             let output = tokio::select! {
-                output = next_output(&mut replies) => output?,
-                reason = &mut ended => return Err(reason),
-            };
+                            biased;
+            reason = &mut ended => return Err(reason),
+            output = next_output(&mut replies) => output?,
+                        };
             match output {
                 Some(Output::Data(data)) => {
                     let room = room.checked_sub(data.len() as u64).ok_or_else(guest::malformed)?;
