@@ -40,3 +40,5 @@ pub use routes::App;
 pub use routes::shell;
 #[cfg(feature = "ssr")]
 pub use server::Visit;
+#[cfg(feature = "ssr")]
+pub use server::{browser_of, cookies};

@@ -1,6 +1,6 @@
 //! The data folder's format, which is checked before anything else in the folder is touched.
 
-use std::{fs, io, io::Write, path::Path};
+use std::{fs, io, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -68,14 +68,7 @@ fn mark(data_dir: &Path, format: impl std::fmt::Display) -> Result<()> {
     write_whole(&data_dir.join(FILE), &format!("{PREFIX}{format}\n"))
 }
 
-/// Replaces a file in one step that a power cut cannot halve. Only its owner can read it.
 pub fn write_whole(path: &Path, content: &str) -> Result<()> {
-    let write = || {
-        let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-        draft.write_all(content.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        anyhow::Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    pols_store::replace_file(path, content.as_bytes())
+        .with_context(|| format!("cannot write {}", path.display()))
 }

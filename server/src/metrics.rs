@@ -68,7 +68,7 @@ impl Metrics {
 }
 
 async fn scrape(State((metrics, control)): State<(Arc<Metrics>, Control)>) -> Result<impl IntoResponse> {
-    let figures = control.health.figures().await?;
+    let figures = control.health.metrics().await?;
     let sandboxes = Family::<Labels, Gauge>::default();
     for (status, count) in figures.sandboxes {
         sandboxes.get_or_create(&vec![("status", status.to_string())]).set(count.into());

@@ -11,7 +11,7 @@ use pols_api::{ErrorCode, EventQuery, ExportQuery, FrameQuery, UsageQuery};
 use pols_control::Control;
 
 use crate::{
-    api::extract::{ByLink, Path, Query},
+    api::extract::{ByLink, Path, Query, Tokens},
     download, port_proxy,
     problem::{Refusal, Result},
     sockets::{desktop, devtools, live, terminal},
@@ -71,11 +71,12 @@ async fn ready(State(control): State<Control>) -> Result<&'static str> {
 async fn enter_link(
     State(control): State<Control>,
     Path(token): Path<String>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
 ) -> Result<Response> {
     let private = [(header::REFERRER_POLICY, "no-referrer")];
-    match control.authz.enter_link(&token, &headers).await {
-        Ok((id, cookie)) => {
+    match control.authz.enter_link(&token, &tokens).await {
+        Ok((id, pass)) => {
+            let cookie = pols_app::cookies::link(control.site(), &id, &pass);
             Ok((private, [(header::SET_COOKIE, cookie)], Redirect::to(&format!("/view/{id}")))
                 .into_response())
         }
@@ -89,11 +90,12 @@ async fn enter_link(
 async fn export_usage(
     State(control): State<Control>,
     Query(query): Query<UsageQuery>,
+    Tokens(tokens): Tokens,
     headers: HeaderMap,
 ) -> Response {
     let export = async {
         download::usage_csv(
-            &control.metering.usage(&control.authz.console_actor(&headers).await?, query).await?,
+            &control.metering.usage(&control.authz.console_actor(&tokens).await?, query).await?,
         )
     };
     export.await.unwrap_or_else(|refusal| refusal.negotiate(&headers))
@@ -104,12 +106,12 @@ async fn thumbnail(
     State(control): State<Control>,
     Path(sb): Path<String>,
     Query(by): Query<ByLink>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
 ) -> Result<Response> {
     Ok(download::jpeg(
         control
             .desktops
-            .thumbnail(&control.authz.browser_actor(&headers, by.link.as_ref()).await?, &sb)
+            .thumbnail(&control.authz.browser_actor(&tokens, by.link.as_ref()).await?, &sb)
             .await?,
     ))
 }
@@ -119,12 +121,13 @@ async fn export_events(
     Query(query): Query<EventQuery>,
     Query(export): Query<ExportQuery>,
     Query(by): Query<ByLink>,
+    Tokens(tokens): Tokens,
     headers: HeaderMap,
 ) -> Response {
     let export = async {
         download::events(
             &control,
-            &control.authz.browser_actor(&headers, by.link.as_ref()).await?,
+            &control.authz.browser_actor(&tokens, by.link.as_ref()).await?,
             query,
             export,
         )
@@ -137,12 +140,12 @@ async fn recorded_frame(
     State(control): State<Control>,
     Path(sb): Path<String>,
     Query(query): Query<FrameQuery>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
 ) -> Result<Response> {
     Ok(download::frame(
         control
             .recordings
-            .recorded_frame(&control.authz.console_actor(&headers).await?, &sb, query.at)
+            .recorded_frame(&control.authz.console_actor(&tokens).await?, &sb, query.at)
             .await?,
     ))
 }
@@ -150,8 +153,8 @@ async fn recorded_frame(
 async fn recorded_terminal(
     State(control): State<Control>,
     Path((sb, recording)): Path<(String, String)>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
 ) -> Result<Response> {
-    let actor = control.authz.console_actor(&headers).await?;
+    let actor = control.authz.console_actor(&tokens).await?;
     Ok(download::cast(&recording, control.recordings.recorded_terminal(&actor, &sb, &recording).await?))
 }

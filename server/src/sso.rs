@@ -7,11 +7,12 @@ use axum::{
 };
 use http::{HeaderMap, header};
 use pols_api::ErrorCode;
-use pols_control::{Browser, ClientAddress, Control, LoginStep, SsoIntent, SsoOutcome, cookies};
+use pols_app::cookies;
+use pols_control::{Browser, BrowserTokens, ClientAddress, Control, LoginStep, SsoIntent, SsoOutcome};
 use serde::Deserialize;
 
 use crate::{
-    api::extract::Query,
+    api::extract::{Query, Tokens},
     problem::{Refusal, Result},
 };
 
@@ -41,7 +42,9 @@ pub async fn start(
         .begin_sso(SsoIntent::LogIn { next: pols_app::local_or_home(&departure.next).to_owned(), invitation })
         .await
     {
-        Ok((url, cookie)) => ([(header::SET_COOKIE, cookie)], Redirect::to(&url)).into_response(),
+        Ok((url, flow)) => {
+            ([(header::SET_COOKIE, cookies::sso(control.site(), &flow))], Redirect::to(&url)).into_response()
+        }
         Err(error) => Refusal::from(error).negotiate(&headers),
     }
 }
@@ -50,9 +53,10 @@ pub async fn callback(
     State(control): State<Control>,
     Extension(ClientAddress(address)): Extension<ClientAddress>,
     Query(arrival): Query<Arrival>,
+    Tokens(tokens): Tokens,
     headers: HeaderMap,
 ) -> Response {
-    arrive(&control, arrival, &headers, Browser::new(address, &headers))
+    arrive(&control, arrival, &tokens, pols_app::browser_of(address, &headers))
         .await
         .unwrap_or_else(|refusal| refusal.negotiate(&headers))
 }
@@ -60,7 +64,7 @@ pub async fn callback(
 async fn arrive(
     control: &Control,
     arrival: Arrival,
-    headers: &HeaderMap,
+    tokens: &BrowserTokens,
     browser: Browser,
 ) -> Result<Response> {
     let code = arrival.code.ok_or_else(|| {
@@ -70,7 +74,7 @@ async fn arrive(
         );
         Refusal::new(ErrorCode::Forbidden, detail)
     })?;
-    Ok(match control.accounts.finish_sso(headers, &arrival.state, &code, &browser).await? {
+    Ok(match control.accounts.finish_sso(tokens, &arrival.state, &code, &browser).await? {
         SsoOutcome::Linked => Redirect::to("/account").into_response(),
         SsoOutcome::LoggedIn { step: LoginStep::Done(login), next, .. } => {
             ([(header::SET_COOKIE, cookies::login(control.site(), &login))], Redirect::to(&next))

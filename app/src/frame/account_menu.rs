@@ -14,7 +14,7 @@ use crate::{
 async fn log_out(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, _| async move {
         control.accounts.log_out(&actor).await?;
-        server::add_header(http::header::SET_COOKIE, &pols_control::cookies::forget_login(control.site()));
+        server::add_header(http::header::SET_COOKIE, &server::cookies::forget_login(control.site()));
         Ok(Done::leaving_for(paths::LOGIN))
     })
     .await

@@ -1,4 +1,4 @@
-//! Where in its reel a replay is, and the controls that move it.
+//! A replay's position, and the controls that move it.
 
 use std::time::Duration;
 

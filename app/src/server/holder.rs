@@ -3,7 +3,7 @@
 use pols_api::{LinkId, Problem};
 use pols_control::{Actor, Control};
 
-use super::{answer, answer_form, control, headers};
+use super::{answer, answer_form, control, tokens};
 use crate::{
     error::Error,
     target::Target,
@@ -36,6 +36,6 @@ where
     F: Future<Output = pols_control::Result<T>>,
 {
     let control = control()?;
-    let actor = control.authz.browser_actor(&headers(), link.as_ref()).await?;
+    let actor = control.authz.browser_actor(&tokens(&control), link.as_ref()).await?;
     Ok(work(control, actor).await?)
 }

@@ -1,5 +1,6 @@
 //! What server functions share: the caller, the response's status, and answers to plain forms.
 
+pub mod cookies;
 mod flash;
 mod holder;
 mod visit;
@@ -13,7 +14,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, reque
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
 use pols_api::{ErrorCode, Problem};
-use pols_control::{Actor, ClientAddress, Control};
+use pols_control::{Actor, Browser, BrowserTokens, ClientAddress, Control};
 pub use visit::Visit;
 
 use crate::{
@@ -34,8 +35,19 @@ pub fn headers() -> HeaderMap {
     with_context(|request: &Parts| request.headers.clone()).unwrap_or_default()
 }
 
-pub fn browser() -> Result<pols_control::Browser, Problem> {
-    Ok(pols_control::Browser::new(client_address()?, &headers()))
+pub fn tokens(control: &Control) -> BrowserTokens {
+    with_context(|request: &Parts| cookies::read(control.site(), &request.headers)).unwrap_or_default()
+}
+
+pub fn browser() -> Result<Browser, Problem> {
+    Ok(browser_of(client_address()?, &headers()))
+}
+
+pub fn browser_of(address: IpAddr, headers: &HeaderMap) -> Browser {
+    Browser::new(
+        address,
+        headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok()).unwrap_or_default(),
+    )
 }
 
 pub fn client_address() -> Result<IpAddr, Problem> {
@@ -66,7 +78,7 @@ where
     F: Future<Output = pols_control::Result<T>>,
 {
     let control = control()?;
-    let actor = control.authz.console_actor(&headers()).await?;
+    let actor = control.authz.console_actor(&tokens(&control)).await?;
     Ok(work(control, actor).await?)
 }
 

@@ -45,7 +45,7 @@ pub async fn read_shared_view(
     let is_page = with_context(|request: &http::request::Parts| request.method.is_safe()) == Some(true);
     let opened = async {
         let control = server::control()?;
-        let holder = control.authz.link_actor(&server::headers(), &link_id(&link)?).await?;
+        let holder = control.authz.link_actor(&server::tokens(&control), &link_id(&link)?).await?;
         let view = control.links.shared_view(&holder).await?;
         let id = view.sandbox_id.to_string();
         let asked = view.scopes.iter().find(|scope| scope.as_str() == tab);
@@ -90,11 +90,12 @@ pub async fn read_shared_view(
 pub async fn unlock_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     let result = async {
         let (link, from) = (link_id(fields.text("link"))?, server::client_address()?);
-        let pass = server::control()?
+        let control = server::control()?;
+        let pass = control
             .authz
-            .unlock_link(&server::headers(), &link, fields.text("password"), from)
+            .unlock_link(&server::tokens(&control), &link, fields.text("password"), from)
             .await?;
-        server::add_header(http::header::SET_COOKIE, &pass);
+        server::add_header(http::header::SET_COOKIE, &server::cookies::link(control.site(), &link, &pass));
         Ok(Done::going_to(format!("/view/{link}")))
     };
     let result = result.await;

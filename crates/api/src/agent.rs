@@ -45,7 +45,6 @@ wire! {
         /// Such as `sandbox.delete`.
         pub operation: String,
         /// What it would do, in words, such as "Delete the volume data".
-        #[serde(default)]
         pub summary: String,
         pub sandbox_id: Option<SandboxId>,
         pub sandbox_name: Option<String>,

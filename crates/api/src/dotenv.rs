@@ -7,6 +7,9 @@ use std::{collections::BTreeMap, fmt};
 
 use references::Value;
 
+const UNDECODED: char = char::REPLACEMENT_CHARACTER;
+const NOT_TEXT: &str = "This is not UTF-8 or UTF-16 text, or has lost a character. Save the file as UTF-8.";
+
 /// What to do with `${NAME}` outside single quotes, which some readers expand and others keep.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum References {
@@ -41,14 +44,33 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-pub fn parse(file: &[u8], references: References) -> Result<BTreeMap<String, String>, Error> {
-    let text = decode(file)?;
+/// The WHATWG name of the file's encoding. UTF-16 need not have a byte order mark, since a `.env` file
+/// starts with an ASCII character.
+pub fn encoding(file: &[u8]) -> &'static str {
+    match file {
+        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => "utf-16le",
+        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => "utf-16be",
+        _ => "utf-8",
+    }
+}
+
+/// `text` has U+FFFD for what could not be decoded, which matters only outside comments.
+pub fn parse(text: &str, references: References) -> Result<BTreeMap<String, String>, Error> {
+    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+    if let Some((before, _)) = text.split_once('\0') {
+        return Err(Error::new(before.matches('\n').count() + 1, NOT_TEXT.into()));
+    }
     let mut entries = Vec::new();
     let mut seen = BTreeMap::<&str, (usize, String)>::new();
     let (mut rest, mut line) = (text.as_str(), 1);
     while !rest.is_empty() {
-        let (entry, after) = entry(rest).map_err(|reason| Error::new(line, reason))?;
+        let (entry, after) = entry(rest).map_err(|reason| {
+            Error::new(line, if split_line(rest).0.contains(UNDECODED) { NOT_TEXT.into() } else { reason })
+        })?;
         if let Some((name, value)) = entry {
+            if value.text.contains(UNDECODED) {
+                return Err(Error::new(line, NOT_TEXT.into()));
+            }
             let (first_line, first_value) = seen.entry(name).or_insert((line, value.text.clone()));
             if *first_value != value.text {
                 return Err(Error::new(
@@ -62,34 +84,6 @@ pub fn parse(file: &[u8], references: References) -> Result<BTreeMap<String, Str
         rest = after;
     }
     references::resolve(entries, references)
-}
-
-/// UTF-8 or UTF-16, with any kind of line end, as text whose lines end in `\n`.
-fn decode(file: &[u8]) -> Result<String, Error> {
-    let from_pair: Option<fn([u8; 2]) -> u16> = match file {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => Some(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    };
-    // A NUL, which no variable can hold, also marks the place where decoding failed.
-    let text = match from_pair {
-        Some(from_pair) => {
-            let units = file.chunks(2).map(|pair| pair.try_into().map_or(0, from_pair));
-            char::decode_utf16(units).map(|decoded| decoded.unwrap_or('\0')).collect()
-        }
-        None => match file.utf8_chunks().next() {
-            Some(chunk) if !chunk.invalid().is_empty() => format!("{}\0", chunk.valid()),
-            chunk => chunk.map_or("", |chunk| chunk.valid()).to_owned(),
-        },
-    };
-    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
-    match text.split_once('\0') {
-        Some((before, _)) => Err(Error::new(
-            before.matches('\n').count() + 1,
-            "This is not UTF-8 or UTF-16 text. Save the file as UTF-8.".into(),
-        )),
-        None => Ok(text),
-    }
 }
 
 /// Files that were joined carry a byte order mark in the middle too.
@@ -213,7 +207,8 @@ mod tests {
     use super::*;
 
     fn parse(file: &[u8]) -> Result<BTreeMap<String, String>, Error> {
-        super::parse(file, References::Keep)
+        let encoding = encoding_rs::Encoding::for_label(encoding(file).as_bytes()).unwrap();
+        super::parse(&encoding.decode(file).0, References::Keep)
     }
 
     fn pairs(file: &[u8]) -> Vec<(String, String)> {
@@ -240,6 +235,7 @@ mod tests {
         ] {
             assert_eq!(pairs(text.as_bytes()), [("A".to_owned(), value.to_owned())], "{text}");
         }
+        assert_eq!(pairs(b"# Schl\xFCssel\nA=1 # f\xFCr"), [("A".to_owned(), "1".to_owned())]);
         assert_eq!(pairs(b"exported=1"), [("exported".to_owned(), "1".to_owned())]);
     }
 
@@ -270,6 +266,7 @@ mod tests {
             (b"B=`secret`", "straight quotes"),
             (br#"B="C:\new-secret""#, "may or may not be escapes"),
             (b"B=secr\xE9t", "Save the file as UTF-8"),
+            (b"B\xE9=secret", "Save the file as UTF-8"),
             (b"B=secret\0", "Save the file as UTF-8"),
         ] {
             let error = parse(&[b"A='one\r\ntwo'\r\n", text].concat()).unwrap_err();
@@ -300,7 +297,7 @@ mod tests {
         }
 
         #[test]
-        fn a_value_in_single_quotes_comes_back_as_it_is(value in "[^'\r\x00]*") {
+        fn a_value_in_single_quotes_comes_back_as_it_is(value in "[^'\r\x00\u{FFFD}]*") {
             proptest::prop_assert_eq!(pairs(format!("A='{value}'").as_bytes()), [("A".to_owned(), value)]);
         }
     }

@@ -57,7 +57,6 @@ wire! {
         /// The first 4 KiB of that input, masked. Null for a caller who may only watch.
         pub stdin: Option<String>,
         /// An admin has erased its text.
-        #[serde(default)]
         pub redacted: bool,
         /// Of a `command.exit`, unless the command was cut off.
         pub exit_code: Option<i32>,

@@ -50,7 +50,6 @@ wire! {
     pub struct Port {
         pub port: u16,
         pub url: String,
-        #[serde(default)]
         pub org: bool,
         pub public: bool,
     }

@@ -74,7 +74,39 @@ impl ErrorCode {
     }
 }
 
+wire_enum! {
+    /// An operation of this API that helps after a failure.
+    pub enum NextOperation {
+        CreateSandbox,
+        GetControl,
+        GetSandbox,
+        ListEvents,
+        ListHelp,
+        ListLinks,
+        ListPorts,
+        ListRecordings,
+        ListSandboxes,
+        ListSecrets,
+        ListTemplates,
+        ListVolumes,
+        PublishPort,
+        ResumeSandbox,
+        StartDeviceLogin,
+        /// What a client reads for one that is newer than it is.
+        #[serde(other)]
+        Other,
+    }
+}
+
 wire! {
+    /// What to call next. Each client says it in its own terms, such as a command or a tool.
+    pub struct NextStep {
+        pub operation: NextOperation,
+        /// The name to call it with.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub sandbox: Option<String>,
+    }
+
     /// An RFC 9457 problem document.
     pub struct Problem {
         pub title: String,
@@ -88,6 +120,8 @@ wire! {
         /// With `rate_limited`, if the request only came too fast: send it again after this long.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub retry_after_seconds: Option<u32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub next: Option<Box<NextStep>>,
     }
 }
 
@@ -112,6 +146,7 @@ impl Problem {
             detail: without_middle(detail.into()),
             approval_id: None,
             retry_after_seconds: None,
+            next: None,
         }
     }
 }

@@ -95,7 +95,6 @@ wire! {
         pub desired_state: DesiredState,
         pub last_error: Option<String>,
         pub isolation: Isolation,
-        #[serde(default)]
         pub runtime: RuntimeKind,
         pub cpus: u32,
         pub memory_bytes: u64,

@@ -12,14 +12,12 @@ wire! {
         pub disk_bytes: u64,
         pub image: String,
         /// Sandboxes that start from it run there too.
-        #[serde(default)]
         pub runtime: RuntimeKind,
         pub source_id: SandboxId,
         pub source_name: String,
         pub owner: Person,
         pub created_at: Timestamp,
         /// Whether the whole org may use it, rather than its maker and the admins.
-        #[serde(default)]
         pub org: bool,
         /// Whether the caller may share and delete it.
         pub can_control: bool,
@@ -47,7 +45,6 @@ wire! {
         pub name: String,
         pub size_bytes: u64,
         /// Only sandboxes of this runtime can have it.
-        #[serde(default)]
         pub runtime: RuntimeKind,
         /// Null if it could not be measured.
         pub used_bytes: Option<u64>,

@@ -20,6 +20,9 @@ pub mod proto {
 /// Rises when pols-guest starts to enforce a field that an older one would silently ignore.
 pub const GUEST_REVISION: u32 = 2;
 
+/// Chrome's DevTools in the guest, which is as good as a shell. VNC and the channel have no TCP port.
+pub const DEVTOOLS_PORT: u16 = 9222;
+
 /// The most that either side puts in one `bytes` field of a stream.
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// The exception is what the VNC server sends, where each piece costs a wake-up in three processes.

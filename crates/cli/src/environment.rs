@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use encoding_rs::{Encoding, UTF_8};
 use pols_api::dotenv::{self, References};
 
 use crate::{output::warn, parse};
@@ -68,7 +69,8 @@ fn parse_file(path: &Path, references: References) -> Result<BTreeMap<String, St
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_FILE_BYTES, "It is over 1 MiB. Copy large data in with `pols cp`.");
-    dotenv::parse(&bytes, references).map_err(|error| match error.is_reference {
+    let encoding = Encoding::for_label(dotenv::encoding(&bytes).as_bytes()).unwrap_or(UTF_8);
+    dotenv::parse(&encoding.decode(&bytes).0, references).map_err(|error| match error.is_reference {
         true => anyhow!("{error} Add --expand to put in its value, or --no-expand to keep the text."),
         false => error.into(),
     })

@@ -1,5 +1,6 @@
 //! The pols command line.
 
+mod advice;
 mod browser;
 mod commands;
 mod copy;

@@ -97,6 +97,10 @@ pub fn warn(text: &str) {
 
 pub fn report(error: &anyhow::Error) {
     let mut text = inert_lines(&format!("{error:#}"));
+    let step = error.downcast_ref().and_then(pols_client::Error::next_step);
+    if let Some(command) = step.and_then(crate::advice::command_for) {
+        text += &format!("\nTry `{}`.", inert(&command));
+    }
     if error.downcast_ref().and_then(pols_client::Error::code) == Some(ErrorCode::Unauthenticated) {
         text += match credentials::variable("POLS_API_KEY") {
             Some(_) => "\nThe key came from POLS_API_KEY.",

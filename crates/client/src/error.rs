@@ -1,4 +1,4 @@
-use pols_api::{ErrorCode, Problem};
+use pols_api::{ErrorCode, NextStep, Problem};
 
 use crate::ServerUrl;
 
@@ -29,6 +29,11 @@ impl Error {
             Self::Api(problem) => Some(problem.code),
             _ => None,
         }
+    }
+
+    pub fn next_step(&self) -> Option<&NextStep> {
+        let Self::Api(problem) = self else { return None };
+        problem.next.as_deref()
     }
 
     /// Whether this is what a restart of the server or a break in the network looks like.

@@ -1,6 +1,6 @@
 //! Checks that a transaction makes before it writes, since the row may have changed after the permit.
 
-use pols_api::{DesiredState, ErrorCode, SandboxId, text::shortened};
+use pols_api::{DesiredState, ErrorCode, NextOperation, SandboxId, text::shortened};
 use pols_store as store;
 use pols_store::{Transaction, sandboxes::SandboxRow};
 
@@ -26,10 +26,8 @@ pub(crate) fn check_unchanged<T: PartialEq>(
 pub(crate) async fn undeleted(tx: &mut Transaction, id: &SandboxId) -> Result<SandboxRow> {
     let sandbox = store::sandboxes::get(tx, id).await?;
     if sandbox.desired_state == DesiredState::Deleted {
-        return Err(Error::conflict(format!(
-            "The sandbox {} was deleted. Create another with `pols new`.",
-            sandbox.name
-        )));
+        return Err(Error::conflict(format!("The sandbox {} was deleted. Create another.", sandbox.name))
+            .next(NextOperation::CreateSandbox));
     }
     Ok(sandbox)
 }

@@ -26,9 +26,10 @@ mod sessions;
 mod audit;
 
 // What any area may use.
+mod browser_tokens;
 mod checks;
-pub mod cookies;
 mod detached;
+mod large_input;
 mod paging;
 mod port_address;
 mod services;
@@ -44,7 +45,7 @@ pub use authz::{
     rate_limits::{ConnectionSlot, RateLimit},
     revocation::Ended,
 };
-pub use cookies::LoginToken;
+pub use browser_tokens::{BrowserToken, BrowserTokens};
 pub use identity::{
     first_account::{NewAccount, bootstrap},
     keys::is_api_key,
@@ -53,7 +54,9 @@ pub use identity::{
     sso::{SsoIntent, SsoOutcome},
     users::NewMember,
 };
-pub use pols_supervisor::{Error, Result, guest::DEVTOOLS_PORT, recording::Frame};
+pub use large_input::with_input_of;
+pub use pols_channel::DEVTOOLS_PORT;
+pub use pols_supervisor::{Error, Result, recording::Frame};
 pub use port_address::PortAddress;
 pub use services::{Control, Options};
 pub use sessions::{
@@ -67,7 +70,7 @@ pub use sessions::{
 pub use sharing::port_visits::{PortSession, PortVisitor};
 pub use site::{Destination, Site};
 pub use system::{
-    health::Figures,
+    health::ServerMetrics,
     reachability::{PROBE_PATH, ProbeResult, check_reach},
 };
 pub use usage::metering::usage_csv;

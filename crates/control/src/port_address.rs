@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use pols_api::SandboxId;
+use pols_api::{NextOperation, SandboxId};
 
 use crate::{Error, Result};
 
@@ -32,5 +32,6 @@ impl FromStr for PortAddress {
 }
 
 pub(crate) fn unpublished() -> Error {
-    Error::not_found("No port is published at this address. Publish one with `pols host SANDBOX PORT`.")
+    Error::not_found("No port is published at this address. Check the address, or publish the port.")
+        .next(NextOperation::PublishPort)
 }

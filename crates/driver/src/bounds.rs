@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind, Limits, Result, VolumeMount};
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
-pub const MAX_VOLUMES: usize = 16;
+pub const MAX_VOLUMES: usize = pols_api::limits::VOLUMES_PER_SANDBOX;
 const MAX_GUEST_PATH_BYTES: usize = 1024;
 /// The guest cannot boot with a volume on or in one of these.
 const RESERVED_GUEST_PATHS: [&str; 4] = ["/dev", "/proc", "/run", "/sys"];

@@ -101,10 +101,10 @@ impl Link {
         match packet::parse(bytes) {
             Some(Packet::Syn { flow, sequence }) => self.begin(flow, sequence, bytes, tasks),
             Some(Packet::Datagram { flow, payload }) if flow.remote.port() == dns::PORT => {
-                let Some(turn) = self.dns.admit() else { return };
+                let Some(permit) = self.dns.admit() else { return };
                 let (link, query) = (self.clone(), payload.to_vec());
                 tasks.spawn(async move {
-                    if let Some(reply) = link.dns.answer_datagram(turn, &query, &link.rules()).await {
+                    if let Some(reply) = link.dns.answer_datagram(permit, &query, &link.rules()).await {
                         link.send(&packet::datagram(flow, &reply));
                     }
                 });

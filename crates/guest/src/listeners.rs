@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use pols_channel::proto::Listener;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 
-use crate::computer::DEVTOOLS_PORT;
+use pols_channel::DEVTOOLS_PORT;
 
 /// Opens a port of no use to anyone whenever Docker starts.
 const HIDDEN_PROCESS: &str = "containerd";

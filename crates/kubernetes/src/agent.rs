@@ -95,7 +95,7 @@ pub async fn serve(orders: Orders, runtime: RuntimeClient) -> anyhow::Result<Exi
 impl Agent {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
         let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-        while let Ok(turn) = handshakes.clone().acquire_owned().await {
+        while let Ok(permit) = handshakes.clone().acquire_owned().await {
             let Ok((socket, caller)) = listener.accept().await else {
                 tokio::time::sleep(EXIT_POLL).await;
                 continue;
@@ -105,7 +105,7 @@ impl Agent {
                 protocol::tune(&socket)?;
                 let stream =
                     tokio::time::timeout(HANDSHAKE_LIMIT, agent.orders.acceptor.accept(socket)).await??;
-                drop(turn);
+                drop(permit);
                 agent.answer(stream).await
             };
             tokio::spawn(async move {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use pols_api::{ExecRequest, ExecResult, Sandbox, Status};
+use pols_api::{ExecRequest, ExecResult, NextOperation, Sandbox, Status};
 use pols_client::Client;
 use tokio::sync::watch;
 
@@ -12,19 +12,38 @@ use crate::content;
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub message: String,
+    next: Option<NextOperation>,
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into() }
+        Self { message: message.into(), next: None }
+    }
+
+    /// With the tool that would help, if the agent has it.
+    pub fn into_text(self, has_tool: impl Fn(&str) -> bool) -> String {
+        let tool = match self.next {
+            Some(NextOperation::CreateSandbox) => "sandbox_create",
+            Some(NextOperation::GetControl) => "control_wait",
+            Some(NextOperation::GetSandbox) => "sandbox_get",
+            Some(NextOperation::ListSandboxes) => "sandbox_list",
+            Some(NextOperation::ListSecrets) => "vault_list",
+            Some(NextOperation::ListVolumes) => "volume_list",
+            Some(NextOperation::ResumeSandbox) => "sandbox_resume",
+            Some(NextOperation::StartDeviceLogin) => {
+                return self.message + " Ask the user to run `pols login`.";
+            }
+            _ => return self.message,
+        };
+        if has_tool(tool) { format!("{} Use {tool}.", self.message) } else { self.message }
     }
 }
 
 impl From<pols_client::Error> for Failure {
     fn from(error: pols_client::Error) -> Self {
-        Self::new(error.to_string())
+        Self { message: error.to_string(), next: error.next_step().map(|step| step.operation) }
     }
 }
 

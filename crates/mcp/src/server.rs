@@ -153,7 +153,7 @@ impl ServerHandler for Server {
         let call = Call::new((self.connect)().map_err(Failure::new), status);
         // Dropping the tool hangs up on the API, which then kills any command that it was running.
         tokio::select! {
-            result = tool.run(call, request.arguments.unwrap_or_default()) => Ok(result.into()),
+            result = tool.run(call, request.arguments.unwrap_or_default(), &self.tools) => Ok(result.into()),
             never = report_progress(&context, latest) => match never {},
             () = context.ct.cancelled() => Err(ErrorData::internal_error("The call was cancelled.", None)),
         }

@@ -94,9 +94,12 @@ impl Tool {
         [self, alias]
     }
 
-    pub async fn run(&self, call: Call, arguments: JsonObject) -> CallToolResult {
-        let result = (self.run)(call, arguments).await;
-        result.unwrap_or_else(|failure| CallToolResult::error(vec![ContentBlock::text(failure.message)]))
+    /// `tools` are all that the agent has.
+    pub async fn run(&self, call: Call, arguments: JsonObject, tools: &[Self]) -> CallToolResult {
+        (self.run)(call, arguments).await.unwrap_or_else(|failure| {
+            let text = failure.into_text(|name| tools.iter().any(|tool| tool.definition.name == name));
+            CallToolResult::error(vec![ContentBlock::text(text)])
+        })
     }
 }
 

@@ -121,11 +121,11 @@ pub async fn revoke(tx: &mut Transaction, id: &KeyId) -> Result<()> {
     tx.run(sql!("UPDATE api_keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL", id, now)).await?;
     tx.run(sql!("UPDATE links SET revoked_at = $2 WHERE key_id = $1 AND revoked_at IS NULL", id, now))
         .await?;
-    end_waits_of_revoked(tx).await
+    cancel_requests_of_revoked(tx).await
 }
 
 /// Their requests for help, and their calls that wait for approval.
-pub(crate) async fn end_waits_of_revoked(tx: &mut Transaction) -> Result<()> {
+pub(crate) async fn cancel_requests_of_revoked(tx: &mut Transaction) -> Result<()> {
     tx.notify(Notice::Topic(Topic::Approvals));
     let cancel = "UPDATE help_requests SET status = 'cancelled' WHERE status = 'waiting'
                   AND EXISTS (SELECT 1 FROM api_keys k WHERE k.id = grant_id AND k.revoked_at IS NOT NULL)";

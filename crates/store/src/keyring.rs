@@ -100,7 +100,7 @@ impl Keyring {
 
     fn store(&self, keys: &[Key]) -> Result<()> {
         let lines: String = keys.iter().map(|key| hex::encode(key.bytes) + "\n").collect();
-        tokens::write_private(&self.path, lines.as_bytes()).map_err(|error| unusable(&error))
+        crate::replace_file(&self.path, lines.as_bytes()).map_err(|error| unusable(&error))
     }
 }
 

@@ -29,6 +29,7 @@ mod migrate;
 pub mod orgs;
 mod outbox;
 pub mod ports;
+mod replace_file;
 mod rotation;
 pub mod samples;
 pub mod sandboxes;
@@ -50,6 +51,7 @@ use event_queue::EventQueue;
 use events::search_index::SearchIndex;
 pub use keyring::Keyring;
 pub use outbox::{Outbox, RightsWatch, Topic};
+pub use replace_file::replace_file;
 pub use snapshot::{SnapshotNeeds, snapshot};
 use sqlx::{
     SqlitePool,

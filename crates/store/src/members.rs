@@ -105,5 +105,5 @@ pub async fn remove(tx: &mut Transaction, org: &OrgId, user: &UserId) -> Result<
     }
     tx.publish(org, Change::Everything);
     tx.notify(Notice::Rights(user.to_string()));
-    api_keys::end_waits_of_revoked(tx).await
+    api_keys::cancel_requests_of_revoked(tx).await
 }

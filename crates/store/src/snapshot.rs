@@ -46,11 +46,7 @@ pub async fn snapshot(state_dir: &Path, into: &Path) -> Result<SnapshotNeeds> {
         "SELECT id AS disk, * FROM volumes WHERE ready",
     ] {
         for row in sqlx::query(query).fetch_all(&mut copied).await? {
-            // An older database has no such column.
-            if row
-                .try_get::<&str, _>("runtime")
-                .is_ok_and(|runtime| runtime == RuntimeKind::Kubernetes.as_str())
-            {
+            if row.try_get::<RuntimeKind, _>("runtime")? == RuntimeKind::Kubernetes {
                 cluster_disks += 1;
             } else {
                 disks.push(row.try_get("disk")?);

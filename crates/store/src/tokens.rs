@@ -1,13 +1,6 @@
 //! Randomness, hashes of tokens, and signatures under the server's key.
 
-use std::{
-    fs,
-    fs::{File, OpenOptions},
-    io,
-    io::Write,
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
-};
+use std::{fs, io, path::Path};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};
@@ -104,19 +97,9 @@ impl Signer {
 fn read_or_create(state_dir: &Path, fresh: [u8; KEY_BYTES]) -> io::Result<Vec<u8>> {
     let path = state_dir.join("signing.key");
     if !path.try_exists()? {
-        write_private(&path, &fresh)?;
+        crate::replace_file(&path, &fresh)?;
     }
     fs::read(path)
-}
-
-/// Replaces a file in one step that survives a crash.
-pub(crate) fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(content)?;
-    file.sync_all()?;
-    fs::rename(draft, path)?;
-    File::open(path.with_file_name("."))?.sync_all()
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-use pols_api::{ErrorCode, Problem};
+use pols_api::{ErrorCode, NextOperation, NextStep, Problem};
 
 type Source = Box<dyn std::error::Error + Send + Sync>;
 
@@ -44,6 +44,17 @@ impl Error {
         tracing::error!("{}", chain(Some(&*cause)).join(": "));
         Self::new(ErrorCode::Internal, "pols failed on its side. Try again; the server's log has the cause.")
             .caused_by(cause)
+    }
+
+    /// Names the operation that helps, so that the text need not name a command or a tool.
+    pub fn next(mut self, operation: NextOperation) -> Self {
+        self.problem.next = Some(Box::new(NextStep { operation, sandbox: None }));
+        self
+    }
+
+    pub fn next_on(mut self, operation: NextOperation, sandbox: &str) -> Self {
+        self.problem.next = Some(Box::new(NextStep { operation, sandbox: Some(sandbox.to_owned()) }));
+        self
     }
 
     pub fn caused_by(self, source: impl Into<Source>) -> Self {

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use bytes::{Bytes, BytesMut};
 use futures::{Stream, StreamExt};
-use pols_api::{DesiredState, ErrorCode, Status, WindowSize, limits, text::shortened};
+use pols_api::{DesiredState, ErrorCode, NextOperation, Status, WindowSize, limits, text::shortened};
 use pols_channel::{Connection, proto};
 use pols_driver::ByteStream;
 use pols_store::sandboxes::SandboxRow;
@@ -15,10 +15,9 @@ use tonic::Code;
 use crate::{Error, Result};
 
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Chrome's DevTools, which is as good as a shell. VNC and the channel have no TCP port.
-pub const DEVTOOLS_PORT: u16 = 9222;
+
 /// A full-size picture of pure noise is about 6 MiB.
-const PICTURE_BYTES: usize = 16 << 20;
+pub(crate) const PICTURE_BYTES: usize = 16 << 20;
 
 const HOME: &str = "/home/user";
 
@@ -33,13 +32,17 @@ pub(crate) async fn connect(stream: ByteStream) -> Result<Connection> {
 
 pub fn not_running(sandbox: &SandboxRow) -> Error {
     let name = &sandbox.name;
-    let next = match (sandbox.desired_state, sandbox.status) {
-        (DesiredState::Deleted, _) => "Create another with `pols new`.".to_owned(),
-        (DesiredState::Stopped, _) | (_, Status::Failed) => format!("Start it with `pols resume {name}`."),
-        (DesiredState::Running, _) => "Try again once it is running.".to_owned(),
-    };
     let state = if sandbox.status == Status::Failed { "has" } else { "is" };
-    Error::new(ErrorCode::NotRunning, format!("The sandbox {name} {state} {}. {next}", sandbox.status))
+    let refusal = |advice: &str| {
+        Error::new(ErrorCode::NotRunning, format!("The sandbox {name} {state} {}. {advice}", sandbox.status))
+    };
+    match (sandbox.desired_state, sandbox.status) {
+        (DesiredState::Deleted, _) => refusal("Create another.").next(NextOperation::CreateSandbox),
+        (DesiredState::Stopped, _) | (_, Status::Failed) => {
+            refusal("Resume it first.").next_on(NextOperation::ResumeSandbox, name)
+        }
+        (DesiredState::Running, _) => refusal("Try again once it is running."),
+    }
 }
 
 pub(crate) fn outdated() -> Error {
@@ -58,10 +61,8 @@ pub fn malformed() -> Error {
 }
 
 pub fn lost() -> Error {
-    Error::new(
-        ErrorCode::GuestFailed,
-        "The connection to the sandbox ended. It may have stopped; `pols get` shows its state.",
-    )
+    Error::new(ErrorCode::GuestFailed, "The connection to the sandbox ended. Check whether it has stopped.")
+        .next(NextOperation::GetSandbox)
 }
 
 /// Waits a bounded time for the guest's reply, or for the start of its stream.

@@ -47,7 +47,7 @@ pub async fn identify(State(control): State<Control>, request: Request, next: Ne
                 .then_some(" (a connection, with all that is sent on it)");
             let request =
                 format!("{} {}{}", head.method, target.trim_end_matches('?'), stream.unwrap_or_default());
-            head.extensions.insert(actor.asking(request, whole));
+            head.extensions.insert(actor.with_request(request, whole));
         }
     }
     Ok(next.run(Request::from_parts(head, body)).await)

@@ -7,13 +7,24 @@ use axum::{
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header, request::Parts};
 use pols_api::{ErrorCode, limits};
-use pols_control::{Actor, Control, Credential};
+use pols_control::{Actor, BrowserTokens, Control, Credential};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     host_router::header_text,
     problem::{Refusal, Result},
 };
+
+/// What a browser's cookies hold.
+pub struct Tokens(pub BrowserTokens);
+
+impl FromRequestParts<Control> for Tokens {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, control: &Control) -> Result<Self, Self::Rejection> {
+        Ok(Self(pols_app::cookies::read(control.site(), &parts.headers)))
+    }
+}
 
 /// The control plane, and whoever the request's API key acts as. Cookies count for nothing here.
 pub struct Caller(pub Control, pub Actor);

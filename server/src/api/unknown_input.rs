@@ -40,7 +40,7 @@ impl Described {
         self.0.get("requestBody").is_none() && self.0["tags"][0] != "workspaces"
     }
 
-    /// One that always fits on a page is still paged as any other.
+    /// Whether the reply is a page, even if there is only ever one.
     fn is_collection(&self) -> bool {
         let schema = &self.0["responses"]["200"]["content"]["application/json"]["schema"]["$ref"];
         schema.as_str().is_some_and(|name| name.contains("/Page_"))

@@ -10,7 +10,7 @@ use pols_api::{ReadFile, WriteFile};
 use pols_control::Control;
 
 use crate::{
-    api::extract::{ByLink, Path, Query},
+    api::extract::{ByLink, Path, Query, Tokens},
     download,
     problem::Result,
 };
@@ -20,10 +20,11 @@ pub async fn download(
     Path(sb): Path<String>,
     Query(request): Query<ReadFile>,
     Query(by): Query<ByLink>,
+    Tokens(tokens): Tokens,
     headers: HeaderMap,
 ) -> Response {
     let answer: Result<Response> = async {
-        let actor = control.authz.browser_actor(&headers, by.link.as_ref()).await?;
+        let actor = control.authz.browser_actor(&tokens, by.link.as_ref()).await?;
         let (info, bytes) = control.files.read_file(&actor, &sb, request).await?;
         // A published port is same-site, and its pages could otherwise embed a file with the login's cookie.
         let private = [("cross-origin-resource-policy", "same-origin")];
@@ -39,10 +40,10 @@ pub async fn upload(
     Path(sb): Path<String>,
     Query(request): Query<WriteFile>,
     Query(by): Query<ByLink>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
     content: Body,
 ) -> Result<StatusCode> {
-    let actor = control.authz.browser_actor(&headers, by.link.as_ref()).await?;
+    let actor = control.authz.browser_actor(&tokens, by.link.as_ref()).await?;
     control.files.write_file(&actor, &sb, request, content.into_data_stream()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

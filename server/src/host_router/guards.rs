@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use axum::{body::Body, extract::Request};
+use axum::{
+    body::{Body, HttpBody},
+    extract::Request,
+};
 use futures::StreamExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use pols_api::ErrorCode;
@@ -55,6 +58,12 @@ pub fn with_body_deadline(request: Request) -> Request {
             Ok::<_, axum::Error>(piece.map(|piece| (piece, rest)))
         }))
     })
+}
+
+/// How much of the body is read whole. One of unknown length may be of any.
+pub fn buffered_bytes(request: &Request) -> usize {
+    let length = request.body().size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
+    if is_upload(request) { 0 } else { length.unwrap_or(usize::MAX) }
 }
 
 fn is_upload(request: &Request) -> bool {

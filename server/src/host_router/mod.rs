@@ -141,7 +141,9 @@ impl HostRouter {
                 return Err(Refusal::new(ErrorCode::WrongHost, detail));
             }
         }
-        let Ok(response) = self.own_origin.clone().oneshot(guards::with_body_deadline(request)).await;
+        let bytes = guards::buffered_bytes(&request);
+        let answer = self.own_origin.clone().oneshot(guards::with_body_deadline(request));
+        let Ok(response) = pols_control::with_input_of(bytes, answer).await;
         Ok(response)
     }
 

@@ -10,7 +10,7 @@ use pols_control::{Control, PortAddress, Site};
 use serde::Deserialize;
 
 use crate::{
-    api::extract::{ByLink, Path, Query},
+    api::extract::{ByLink, Path, Query, Tokens},
     problem::{Refusal, Result},
 };
 
@@ -48,11 +48,12 @@ pub async fn issue_ticket(
     Query(onward): Query<Onward>,
     Query(by): Query<ByLink>,
     uri: Uri,
+    Tokens(tokens): Tokens,
     headers: HeaderMap,
 ) -> Response {
     let issued = async {
         let (actor, address) =
-            (control.authz.browser_actor(&headers, by.link.as_ref()).await?, address.parse()?);
+            (control.authz.browser_actor(&tokens, by.link.as_ref()).await?, address.parse()?);
         let (origin, ticket) =
             (control.site().port_origin(&address), control.ports.issue_port_ticket(&actor, &address).await?);
         Ok::<_, pols_control::Error>(format!(
@@ -72,7 +73,8 @@ pub async fn issue_ticket(
 pub fn redeem_ticket(control: &Control, address: &PortAddress, uri: &Uri) -> Result<Response> {
     let onward = axum::extract::Query::<Onward>::try_from_uri(uri)
         .map_err(|error| Refusal::invalid(error.body_text()))?;
-    let cookie = control.ports.redeem_port_ticket(address, &onward.ticket)?;
+    let pass = control.ports.redeem_port_ticket(address, &onward.ticket)?;
+    let cookie = pols_app::cookies::port(control.site(), &pass);
     // After the origin and a slash, no path can lead to another host.
     let is_path = onward.path.starts_with('/') && onward.path.bytes().all(|byte| byte.is_ascii_graphic());
     let url = format!("{}{}", control.site().port_origin(address), if is_path { &onward.path } else { "/" });

@@ -2,7 +2,8 @@
 
 use axum::extract::Request;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use pols_control::{ClientAddress, cookies, is_api_key};
+use pols_app::cookies;
+use pols_control::{ClientAddress, is_api_key};
 
 use crate::{api::extract::bearer, host_router::header_text};
 

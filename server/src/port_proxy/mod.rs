@@ -8,7 +8,8 @@ use axum::{extract::Request, response::Response};
 pub use entry::{TICKET_ROUTE, issue_ticket};
 use http::{HeaderMap, header};
 use pols_api::ErrorCode;
-use pols_control::{Control, PortAddress, PortVisitor, cookies, is_api_key};
+use pols_app::cookies;
+use pols_control::{Control, PortAddress, PortVisitor, is_api_key};
 
 use crate::{
     api::extract::bearer,
@@ -28,7 +29,7 @@ async fn respond(control: &Control, address: &PortAddress, request: Request) -> 
     let (site, headers) = (control.site(), request.headers());
     let visitor = match bearer(headers).filter(|token| is_api_key(token)) {
         Some(key) => PortVisitor::Key(key.to_owned()),
-        None => cookies::port_pass(site, headers).map_or(PortVisitor::Anonymous, PortVisitor::Pass),
+        None => cookies::read(site, headers).port_pass.map_or(PortVisitor::Anonymous, PortVisitor::Pass),
     };
     let (session, ended) = match control.ports.visit_port(address, visitor).await {
         Err(error)

@@ -11,7 +11,6 @@ use axum::{
 };
 use bytes::Bytes;
 use futures::{StreamExt, future::OptionFuture};
-use http::HeaderMap;
 use pols_api::{ErrorCode, LinkId};
 use pols_channel::Tunnel;
 use pols_control::{Control, ControlConnection, Credential, DesktopSession};
@@ -22,7 +21,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::pump::{Pump, refuse};
 use crate::{
-    api::extract::{Path, Query, Upgrade},
+    api::extract::{Path, Query, Tokens, Upgrade},
     problem::{Refusal, Result},
 };
 
@@ -49,22 +48,22 @@ pub async fn for_stock_client(
 pub async fn for_console(
     State(control): State<Control>,
     Path(sb): Path<String>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     accept(upgrade, async move {
-        control.desktops.open_desktop(&control.authz.console_actor(&headers).await?, &sb).await
+        control.desktops.open_desktop(&control.authz.console_actor(&tokens).await?, &sb).await
     })
 }
 
 pub async fn for_link(
     State(control): State<Control>,
     Path(link): Path<LinkId>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     accept(upgrade, async move {
-        control.desktops.open_linked_desktop(&control.authz.link_actor(&headers, &link).await?).await
+        control.desktops.open_linked_desktop(&control.authz.link_actor(&tokens, &link).await?).await
     })
 }
 
@@ -84,7 +83,7 @@ async fn run(socket: WebSocket, mut session: DesktopSession) {
     let ((input, from_viewer), (to_viewer, output)) = (mpsc::channel(1), mpsc::channel(2));
     let output = ReceiverStream::new(output).boxed();
     let parse = |message: Message| Ok(message.into_data());
-    let pump = Pump { parse, input, output, ended: session.ended, heartbeat: None, farewell: |_| None };
+    let pump = Pump { parse, input, output, ended: session.ended, heartbeat: None, error_message: |_| None };
     let (tunnel, controller) = (&mut session.tunnel, session.controller.take());
     tokio::join!(pump.run(socket), async move {
         let relayed = tokio::select! {
@@ -129,7 +128,7 @@ async fn relay(
                 .map_err(|error| Refusal::new(ErrorCode::GuestFailed, error.to_string()))?,
             message = from_viewer.recv() => match message {
                 Some(message) => {
-                    proxy.take_input(controller.is_some_and(ControlConnection::may_drive));
+                    proxy.take_input(controller.is_some_and(ControlConnection::may_send_input));
                     proxy.viewer_sent(&message).map_err(|error| Refusal::invalid(error.to_string()))?
                 }
                 None => return Ok(()),

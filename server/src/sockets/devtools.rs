@@ -65,7 +65,7 @@ async fn run(socket: WebSocket, browser: WebSocketStream<Tunnel>, gate: DevTools
     );
     let output = output.scan((), |(), message| std::future::ready(message)).boxed();
     let parse = |message: Message| Ok(String::from_utf8_lossy(&message.into_data()).into_owned());
-    let pump = Pump { parse, input, output, ended, heartbeat: None, farewell: |_| None };
+    let pump = Pump { parse, input, output, ended, heartbeat: None, error_message: |_| None };
     let relay = async {
         while let Some(command) = commands.recv().await {
             match gate.refusal(&command).transpose() {

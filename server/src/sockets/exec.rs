@@ -8,7 +8,7 @@ use pols_api::{
 };
 use pols_control::{Actor, Control, ExecInput, ExecOutput, ExecSession, Session};
 
-use super::pump::{Parting, Pump, SILENCE, json, refuse};
+use super::pump::{Disconnect, Pump, SILENCE, json, refuse};
 use crate::{
     api::extract::parse_json,
     problem::{Refusal, Result},
@@ -27,7 +27,7 @@ pub async fn run(
     let ExecSession { streams: Session { input, output, ended }, is_resumable, attachment } =
         match started.await {
             Ok(session) => session,
-            Err(refusal) => return refuse(socket, refusal, farewell).await,
+            Err(refusal) => return refuse(socket, refusal, error_message).await,
         };
     let output = output.map(|output| {
         Ok(match output? {
@@ -41,9 +41,10 @@ pub async fn run(
     });
     let started = if is_resumable { vec![STARTED_TAG, RESUMABLE_FLAG] } else { vec![STARTED_TAG] };
     let output = futures::stream::iter([Ok(Message::binary(started))]).chain(output);
-    let parting =
-        Pump { parse, input, output: output.boxed(), ended, heartbeat: None, farewell }.run(socket).await;
-    if is_resumable && parting == Parting::Silent {
+    let disconnect = Pump { parse, input, output: output.boxed(), ended, heartbeat: None, error_message }
+        .run(socket)
+        .await;
+    if is_resumable && disconnect == Disconnect::Silent {
         attachment.detach();
     }
 }
@@ -66,6 +67,6 @@ fn parse(message: Message) -> Result<ExecInput> {
     })
 }
 
-fn farewell(problem: &Problem) -> Option<Message> {
+fn error_message(problem: &Problem) -> Option<Message> {
     Some(json(&ExecEnd::Error(problem.clone())))
 }

@@ -5,32 +5,31 @@ use axum::{
     response::Response,
 };
 use futures::StreamExt;
-use http::HeaderMap;
 use pols_api::{Change, LinkId};
 use pols_control::{Actor, Control};
 use tokio::sync::mpsc;
 
 use super::pump::{Pump, json, refuse};
-use crate::api::extract::{Path, Upgrade};
+use crate::api::extract::{Path, Tokens, Upgrade};
 
 pub async fn for_console(
     State(control): State<Control>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     upgrade.on_upgrade(async move |socket| {
-        run(socket, &control, control.authz.console_actor(&headers).await).await
+        run(socket, &control, control.authz.console_actor(&tokens).await).await
     })
 }
 
 pub async fn for_link(
     State(control): State<Control>,
     Path(link): Path<LinkId>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     upgrade.on_upgrade(async move |socket| {
-        run(socket, &control, control.authz.link_actor(&headers, &link).await).await
+        run(socket, &control, control.authz.link_actor(&tokens, &link).await).await
     })
 }
 
@@ -43,5 +42,5 @@ async fn run(socket: WebSocket, control: &Control, actor: pols_control::Result<A
     let (input, _) = mpsc::channel(1);
     let output = changes.map(|change| Ok(json(&change))).boxed();
     let heartbeat = Some(json(&Change::Heartbeat));
-    Pump { parse: |_| Ok(()), input, output, ended, heartbeat, farewell: |_| None }.run(socket).await;
+    Pump { parse: |_| Ok(()), input, output, ended, heartbeat, error_message: |_| None }.run(socket).await;
 }

@@ -17,7 +17,7 @@ use crate::problem::{Refusal, Result};
 
 const HEARTBEAT: Duration = Duration::from_secs(limits::HEARTBEAT_SECONDS);
 pub const SILENCE: Duration = Duration::from_secs(limits::SOCKET_SILENCE_SECONDS);
-/// How long a refused peer has to take its farewell.
+/// How long a refused peer has to read the reason.
 const FAREWELL_WAIT: Duration = Duration::from_secs(1);
 /// A close frame has room for this much of a reason.
 const REASON_BYTES: usize = 123;
@@ -31,41 +31,41 @@ pub struct Pump<I> {
     /// Sent with each ping, for pages, which cannot see pings.
     pub heartbeat: Option<Message>,
     /// The protocol's own way to say what went wrong, if it has one.
-    pub farewell: fn(&Problem) -> Option<Message>,
+    pub error_message: fn(&Problem) -> Option<Message>,
 }
 
 /// Which side finished.
 enum Finished {
-    Peer(Parting),
+    Peer(Disconnect),
     Output,
 }
 
 /// How the peer left.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Parting {
+pub enum Disconnect {
     Closed,
     /// Its network may be down, and it may come back.
     Silent,
 }
 
 impl<I> Pump<I> {
-    pub async fn run(self, socket: WebSocket) -> Parting {
+    pub async fn run(self, socket: WebSocket) -> Disconnect {
         let (mut sink, mut stream) = socket.split();
         let finished = tokio::select! {
             finished = read(&mut stream, self.parse, self.input) => finished,
             finished = write(&mut sink, self.output, self.heartbeat) => finished,
             reason = self.ended => Err(reason.into()),
         };
-        let Ok(mut socket) = sink.reunite(stream) else { return Parting::Closed };
+        let Ok(mut socket) = sink.reunite(stream) else { return Disconnect::Closed };
         match finished {
-            Ok(Finished::Peer(parting)) => {
+            Ok(Finished::Peer(disconnect)) => {
                 let _ = timeout(FAREWELL_WAIT, socket.close()).await;
-                parting
+                disconnect
             }
             Ok(Finished::Output) => finish(socket).await,
             Err(refusal) => {
-                refuse(socket, refusal, self.farewell).await;
-                Parting::Closed
+                refuse(socket, refusal, self.error_message).await;
+                Disconnect::Closed
             }
         }
     }
@@ -78,12 +78,12 @@ pub fn json(value: &impl Serialize) -> Message {
 pub async fn refuse(
     mut socket: WebSocket,
     Refusal(problem): Refusal,
-    farewell: fn(&Problem) -> Option<Message>,
+    error_message: fn(&Problem) -> Option<Message>,
 ) {
     let reason = problem.detail[..problem.detail.floor_char_boundary(REASON_BYTES)].into();
     let close = Message::Close(Some(CloseFrame { code: 4000 + problem.status, reason }));
     let said = async {
-        for message in farewell(&problem).into_iter().chain([close]) {
+        for message in error_message(&problem).into_iter().chain([close]) {
             socket.send(message).await.ok()?;
         }
         Some(drain(&mut socket).await)
@@ -91,23 +91,23 @@ pub async fn refuse(
     let _ = timeout(FAREWELL_WAIT, said).await;
 }
 
-async fn finish(mut socket: WebSocket) -> Parting {
+async fn finish(mut socket: WebSocket) -> Disconnect {
     let close = Message::Close(Some(CloseFrame { code: close_code::NORMAL, reason: "".into() }));
     match timeout(SILENCE, socket.send(close)).await {
         Ok(Ok(())) => drain(&mut socket).await,
-        Ok(Err(_)) => Parting::Closed,
-        Err(_) => Parting::Silent,
+        Ok(Err(_)) => Disconnect::Closed,
+        Err(_) => Disconnect::Silent,
     }
 }
 
 /// Waits for the peer to close. Closing first, with its messages unread, would reset the connection
 /// and lose whatever it has not read of ours.
-async fn drain(socket: &mut WebSocket) -> Parting {
+async fn drain(socket: &mut WebSocket) -> Disconnect {
     loop {
         match timeout(SILENCE, socket.recv()).await {
             Ok(Some(Ok(_))) => {}
-            Ok(_) => return Parting::Closed,
-            Err(_) => return Parting::Silent,
+            Ok(_) => return Disconnect::Closed,
+            Err(_) => return Disconnect::Silent,
         }
     }
 }
@@ -120,13 +120,13 @@ async fn read<I>(
     // Only time spent waiting for the peer counts as its silence, not time spent waiting for `input`.
     while let Ok(received) = timeout(SILENCE, stream.next()).await {
         match received {
-            None | Some(Err(_) | Ok(Message::Close(_))) => return Ok(Finished::Peer(Parting::Closed)),
+            None | Some(Err(_) | Ok(Message::Close(_))) => return Ok(Finished::Peer(Disconnect::Closed)),
             Some(Ok(Message::Ping(_) | Message::Pong(_))) => {}
             // Input that nothing takes any more is dropped; the output says why.
             Some(Ok(message)) => drop(input.send(parse(message)?).await),
         }
     }
-    Ok(Finished::Peer(Parting::Silent))
+    Ok(Finished::Peer(Disconnect::Silent))
 }
 
 async fn write(
@@ -146,7 +146,7 @@ async fn write(
         };
         for message in messages.into_iter().flatten() {
             if sink.send(message).await.is_err() {
-                return Ok(Finished::Peer(Parting::Closed));
+                return Ok(Finished::Peer(Disconnect::Closed));
             }
         }
     }

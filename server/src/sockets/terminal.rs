@@ -8,13 +8,12 @@ use axum::{
     response::Response,
 };
 use futures::StreamExt;
-use http::HeaderMap;
 use pols_api::{Problem, TerminalEvent, TerminalId};
 use pols_control::{Control, Session, TerminalInput, TerminalOutput};
 
 use super::pump::{Pump, json, refuse};
 use crate::{
-    api::extract::{ByLink, Path, Query, Upgrade, parse_json},
+    api::extract::{ByLink, Path, Query, Tokens, Upgrade, parse_json},
     problem::Result,
 };
 
@@ -22,7 +21,7 @@ pub async fn for_console(
     State(control): State<Control>,
     Path((sb, terminal)): Path<(String, TerminalId)>,
     Query(by): Query<ByLink>,
-    headers: HeaderMap,
+    Tokens(tokens): Tokens,
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     upgrade.on_upgrade(async move |socket| {
@@ -30,7 +29,7 @@ pub async fn for_console(
             control
                 .terminals
                 .attach_terminal(
-                    &control.authz.browser_actor(&headers, by.link.as_ref()).await?,
+                    &control.authz.browser_actor(&tokens, by.link.as_ref()).await?,
                     &sb,
                     &terminal,
                 )
@@ -43,7 +42,7 @@ pub async fn for_console(
 pub async fn run(socket: WebSocket, session: pols_control::Result<Session<TerminalInput, TerminalOutput>>) {
     let Session { input, output, ended } = match session {
         Ok(session) => session,
-        Err(error) => return refuse(socket, error.into(), farewell).await,
+        Err(error) => return refuse(socket, error.into(), error_message).await,
     };
     let output = output.map(|output| {
         Ok(match output? {
@@ -52,7 +51,7 @@ pub async fn run(socket: WebSocket, session: pols_control::Result<Session<Termin
         })
     });
     let heartbeat = Some(json(&TerminalEvent::Heartbeat));
-    Pump { parse, input, output: output.boxed(), ended, heartbeat, farewell }.run(socket).await;
+    Pump { parse, input, output: output.boxed(), ended, heartbeat, error_message }.run(socket).await;
 }
 
 fn parse(message: Message) -> Result<TerminalInput> {
@@ -62,6 +61,6 @@ fn parse(message: Message) -> Result<TerminalInput> {
     }
 }
 
-fn farewell(problem: &Problem) -> Option<Message> {
+fn error_message(problem: &Problem) -> Option<Message> {
     Some(json(&TerminalEvent::Error(problem.clone())))
 }

@@ -25,7 +25,7 @@ pub async fn run(socket: WebSocket, tunnel: Tunnel, ended: Ended) {
         output: ReceiverStream::new(output).boxed(),
         ended,
         heartbeat: None,
-        farewell: |_| None,
+        error_message: |_| None,
     };
     let carried = async move {
         // The socket closes when this ends and drops the sender, so only once both directions have.

@@ -84,64 +84,75 @@ async fn the_asker_gets_an_answer_that_came_meanwhile_or_after_a_restart() {
     assert_eq!(asking.finish().await.code, 125);
 }
 
-#[tokio::test]
-async fn what_destroys_waits_under_its_name_and_is_withdrawn_with_its_key() {
-    let server = Server::start().await;
-    let (login, member) = (server.log_in().await, server.add_member("Colleague", Role::Member).await);
-    let user = server.api(Method::GET, "/me").bearer(&member.key).send().await.json::<Identity>().user.id;
-    let sandbox = server.sandbox_with(&["box", "--size", "small", "--ephemeral"]).await;
-    sandbox.sh("touch new old").await;
-    server.pols(&["vault", "set", "TOKEN", "--org"]).stdin("value").ok().await;
-    let volume: pols_api::Volume = server.pols(&["volume", "create", "data", "--size", "64MiB"]).json().await;
-    let key = server.form_value(&login, "create_key", &[("name", "careful"), ("access", "ask")]).await;
-    let call = |method, path: &str, body| server.api(method, path).bearer(&key).json(body);
+mod on_fake_driver {
+    use super::*;
 
-    call(Method::PUT, "/secrets/NEW", json!({ "value": "v" })).send().await.expect(200);
-    call(Method::PATCH, "/sandboxes/box", json!({ "idle_stop_seconds": 86_400 })).send().await.expect(200);
-    let mut waiting = Vec::new();
-    for (request, words) in [
-        (call(Method::PATCH, "/sandboxes/box", json!({ "max_life_seconds": 1 })), "Change the sandbox box"),
-        (call(Method::PATCH, &format!("/members/{user}"), json!({ "role": "owner" })), "Colleague"),
-        (call(Method::DELETE, &format!("/members/{user}"), json!({})), "Remove Colleague"),
-        (call(Method::PUT, "/secrets/TOKEN", json!({ "value": "other" })), "TOKEN"),
-        (call(Method::POST, "/secrets", json!({ "values": { "TOKEN": "other" } })), "TOKEN"),
-        (call(Method::PATCH, "/org", json!({ "name": "Mine" })), "Rename the org to Mine"),
-        (call(Method::DELETE, &format!("/volumes/{}", volume.id), json!({})), "Delete the volume data"),
-        (
-            call(
-                Method::POST,
-                "/sandboxes/box/files/move",
-                json!({ "path": "new", "to": "old", "overwrite": true }),
+    #[tokio::test]
+    async fn what_destroys_waits_under_its_name_and_is_withdrawn_with_its_key() {
+        let server = Server::fake(&[]).await;
+        let (login, member) = (server.log_in().await, server.add_member("Colleague", Role::Member).await);
+        let user = server.api(Method::GET, "/me").bearer(&member.key).send().await.json::<Identity>().user.id;
+        let sandbox = server.sandbox_with(&["box", "--size", "small", "--ephemeral"]).await;
+        sandbox.sh("touch new old").await;
+        server.pols(&["vault", "set", "TOKEN", "--org"]).stdin("value").ok().await;
+        let volume: pols_api::Volume =
+            server.pols(&["volume", "create", "data", "--size", "64MiB"]).json().await;
+        let key = server.form_value(&login, "create_key", &[("name", "careful"), ("access", "ask")]).await;
+        let call = |method, path: &str, body| server.api(method, path).bearer(&key).json(body);
+
+        call(Method::PUT, "/secrets/NEW", json!({ "value": "v" })).send().await.expect(200);
+        call(Method::PATCH, "/sandboxes/box", json!({ "idle_stop_seconds": 86_400 }))
+            .send()
+            .await
+            .expect(200);
+        let mut waiting = Vec::new();
+        for (request, words) in [
+            (
+                call(Method::PATCH, "/sandboxes/box", json!({ "max_life_seconds": 1 })),
+                "Change the sandbox box",
             ),
-            "/home/user/new",
-        ),
-    ] {
-        let id = request.send().await.expect(428).json::<Problem>().approval_id.unwrap();
-        let approval: Approval =
-            server.api(Method::GET, &format!("/approvals/{id}")).bearer(&key).send().await.json();
-        assert_contains(&approval.summary, words);
-        assert_eq!(approval.status, ApprovalStatus::Waiting);
-        waiting.push(id);
-    }
+            (call(Method::PATCH, &format!("/members/{user}"), json!({ "role": "owner" })), "Colleague"),
+            (call(Method::DELETE, &format!("/members/{user}"), json!({})), "Remove Colleague"),
+            (call(Method::PUT, "/secrets/TOKEN", json!({ "value": "other" })), "TOKEN"),
+            (call(Method::POST, "/secrets", json!({ "values": { "TOKEN": "other" } })), "TOKEN"),
+            (call(Method::PATCH, "/org", json!({ "name": "Mine" })), "Rename the org to Mine"),
+            (call(Method::DELETE, &format!("/volumes/{}", volume.id), json!({})), "Delete the volume data"),
+            (
+                call(
+                    Method::POST,
+                    "/sandboxes/box/files/move",
+                    json!({ "path": "new", "to": "old", "overwrite": true }),
+                ),
+                "/home/user/new",
+            ),
+        ] {
+            let id = request.send().await.expect(428).json::<Problem>().approval_id.unwrap();
+            let approval: Approval =
+                server.api(Method::GET, &format!("/approvals/{id}")).bearer(&key).send().await.json();
+            assert_contains(&approval.summary, words);
+            assert_eq!(approval.status, ApprovalStatus::Waiting);
+            waiting.push(id);
+        }
 
-    assert_contains(server.get("/inbox").cookie(&login).send().await.text(), "Delete the volume data?");
-    let listed: Page<Approval> = server.api(Method::GET, "/approvals").bearer(&key).send().await.json();
-    assert_eq!(listed.items.len(), waiting.len());
-    let account: serde_json::Value = server.api(Method::GET, "/me").bearer(&key).send().await.json();
-    server
-        .submit("revoke_key", &[("key", account["key_id"].as_str().unwrap())])
-        .cookie(&login)
-        .send()
-        .await
-        .expect(200);
-    sandbox.event("approval.withdrawn", "").await;
-    for id in waiting {
+        assert_contains(server.get("/inbox").cookie(&login).send().await.text(), "Delete the volume data?");
+        let listed: Page<Approval> = server.api(Method::GET, "/approvals").bearer(&key).send().await.json();
+        assert_eq!(listed.items.len(), waiting.len());
+        let account: serde_json::Value = server.api(Method::GET, "/me").bearer(&key).send().await.json();
         server
-            .submit("answer_approval", &[("approval", id.as_str()), ("intent", "approve")])
+            .submit("revoke_key", &[("key", account["key_id"].as_str().unwrap())])
             .cookie(&login)
             .send()
             .await
-            .expect(409);
+            .expect(200);
+        sandbox.event("approval.withdrawn", "").await;
+        for id in waiting {
+            server
+                .submit("answer_approval", &[("approval", id.as_str()), ("intent", "approve")])
+                .cookie(&login)
+                .send()
+                .await
+                .expect(409);
+        }
+        assert!(!server.get("/inbox").cookie(&login).send().await.text().contains("Approve once"));
     }
-    assert!(!server.get("/inbox").cookie(&login).send().await.text().contains("Approve once"));
 }

@@ -26,66 +26,6 @@ async fn answered_login(server: &Server, answer: &str) -> Running {
 }
 
 #[tokio::test]
-async fn login_stores_a_private_key_for_one_server_and_logout_revokes_it() {
-    let server = Server::start().await;
-    let whoami = || without_variables(server.pols(&["whoami"]));
-    whoami().fails(1, "pols login").await;
-    let denied = answered_login(&server, "deny").await.finish().await;
-    assert_eq!(denied.code, 1);
-    assert_contains(denied.stderr, "refused");
-
-    answered_login(&server, "approve").await.finish().await.ok();
-    let identity: Identity = whoami().json().await;
-    assert_eq!(identity.email, EMAIL);
-    let file = server.path("home/.config/pols/credentials.json");
-    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-    assert_ne!(whoami().env("POLS_API_KEY", &server.key).json::<Identity>().await.key_id, identity.key_id);
-    whoami().env("POLS_API_KEY", "wrong").fails(1, "POLS_API_KEY").await;
-
-    let other = TcpListener::bind("127.0.0.1:0").unwrap();
-    other.set_nonblocking(true).unwrap();
-    whoami().env("POLS_URL", other.local_addr().unwrap().to_string()).fails(1, "not logged in").await;
-    assert!(other.accept().is_err(), "the CLI called a server that it has no key for");
-
-    let stored: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-    let me = server.api(Method::GET, "/me").bearer(stored["api_keys"][server.origin()].as_str().unwrap());
-    me.clone().send().await.expect(200);
-    without_variables(server.pols(&["logout"])).ok().await;
-    me.send().await.expect(401);
-    whoami().fails(1, "pols login").await;
-}
-
-#[tokio::test]
-async fn colour_progress_and_questions_are_for_terminals_alone() {
-    let server = Server::start().await;
-    let piped = server.pols(&["new", "piped", "--size", "small"]).run().await;
-    assert_eq!((piped.text().as_str(), piped.stderr.as_str()), ("piped", ""));
-    let mut pty = Pty::run(server.pols(&["new", "seen", "--size", "small"]));
-    pty.shows("seen is creating").await;
-    pty.shows("pols shell seen").await;
-
-    let table = server.pols(&["ls"]).ok().await;
-    assert!(table.starts_with("NAME   STATUS   SIZE ") && !table.contains('\x1b'), "{table}");
-    Pty::run(server.pols(&["ls"])).shows("\x1b[32mrunning").await;
-    Pty::run(server.pols(&["ls"]).env("NO_COLOR", "1")).shows("seen   running  small").await;
-
-    for (answer, code, left) in [("\r", 1, 2), ("y\r", 0, 1)] {
-        let mut pty = Pty::run(server.pols(&["rm", "seen"]));
-        pty.shows("[y/N]").await;
-        pty.press(answer);
-        assert_eq!(pty.exit_code().await, code);
-        assert_eq!(server.pols(&["ls"]).json::<Vec<Sandbox>>().await.len(), left);
-    }
-
-    for args in [&["ls"][..], &["ls", "--json"], &["completions", "bash"]] {
-        let mut unread = server.pols(args).spawn();
-        unread.stdout = None;
-        let ran = unread.finish().await;
-        assert_eq!((ran.code, ran.stderr.as_str()), (0, ""), "{args:?}");
-    }
-}
-
-#[tokio::test]
 async fn following_events_misses_none_across_a_restart() {
     let mut server = Server::start().await;
     let sandbox = server.sandbox("watched").await;
@@ -121,4 +61,71 @@ async fn an_env_file_from_windows_arrives_exactly_and_an_ambiguous_one_creates_n
     let expected = "$HOME#1\né\n'two'\nflag";
     assert_eq!(sandbox.sh("printenv A B C").await, expected);
     assert_eq!(sandbox.pols("ssh").args(&["--", "printenv A B C"]).ok().await, expected);
+}
+
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn login_stores_a_private_key_for_one_server_and_logout_revokes_it() {
+        let server = Server::fake(&[]).await;
+        let whoami = || without_variables(server.pols(&["whoami"]));
+        whoami().fails(1, "pols login").await;
+        let denied = answered_login(&server, "deny").await.finish().await;
+        assert_eq!(denied.code, 1);
+        assert_contains(denied.stderr, "refused");
+
+        answered_login(&server, "approve").await.finish().await.ok();
+        let identity: Identity = whoami().json().await;
+        assert_eq!(identity.email, EMAIL);
+        let file = server.path("home/.config/pols/credentials.json");
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_ne!(
+            whoami().env("POLS_API_KEY", &server.key).json::<Identity>().await.key_id,
+            identity.key_id
+        );
+        whoami().env("POLS_API_KEY", "wrong").fails(1, "POLS_API_KEY").await;
+
+        let other = TcpListener::bind("127.0.0.1:0").unwrap();
+        other.set_nonblocking(true).unwrap();
+        whoami().env("POLS_URL", other.local_addr().unwrap().to_string()).fails(1, "not logged in").await;
+        assert!(other.accept().is_err(), "the CLI called a server that it has no key for");
+
+        let stored: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        let me = server.api(Method::GET, "/me").bearer(stored["api_keys"][server.origin()].as_str().unwrap());
+        me.clone().send().await.expect(200);
+        without_variables(server.pols(&["logout"])).ok().await;
+        me.send().await.expect(401);
+        whoami().fails(1, "pols login").await;
+    }
+
+    #[tokio::test]
+    async fn colour_progress_and_questions_are_for_terminals_alone() {
+        let server = Server::fake(&[]).await;
+        let piped = server.pols(&["new", "piped", "--size", "small"]).run().await;
+        assert_eq!((piped.text().as_str(), piped.stderr.as_str()), ("piped", ""));
+        let mut pty = Pty::run(server.pols(&["new", "seen", "--size", "small"]));
+        pty.shows("seen is creating").await;
+        pty.shows("pols shell seen").await;
+
+        let table = server.pols(&["ls"]).ok().await;
+        assert!(table.starts_with("NAME   STATUS   SIZE ") && !table.contains('\x1b'), "{table}");
+        Pty::run(server.pols(&["ls"])).shows("\x1b[32mrunning").await;
+        Pty::run(server.pols(&["ls"]).env("NO_COLOR", "1")).shows("seen   running  small").await;
+
+        for (answer, code, left) in [("\r", 1, 2), ("y\r", 0, 1)] {
+            let mut pty = Pty::run(server.pols(&["rm", "seen"]));
+            pty.shows("[y/N]").await;
+            pty.press(answer);
+            assert_eq!(pty.exit_code().await, code);
+            assert_eq!(server.pols(&["ls"]).json::<Vec<Sandbox>>().await.len(), left);
+        }
+
+        for args in [&["ls"][..], &["ls", "--json"], &["completions", "bash"]] {
+            let mut unread = server.pols(args).spawn();
+            unread.stdout = None;
+            let ran = unread.finish().await;
+            assert_eq!((ran.code, ran.stderr.as_str()), (0, ""), "{args:?}");
+        }
+    }
 }

@@ -113,27 +113,31 @@ async fn a_volume_is_shared_holds_its_limit_and_outlives_its_sandboxes() {
     assert_eq!(server.pols(&["volume", "ls"]).json::<Vec<Volume>>().await, []);
 }
 
-#[tokio::test]
-async fn a_template_is_its_makers_and_the_admins_until_it_is_shared() {
-    use pols_api::{Role, Template};
-    let server = Server::start().await;
-    let [maker, other] =
-        [server.add_member("Maker", Role::Member).await, server.add_member("Other", Role::Member).await];
-    maker.runs(server.pols(&["new", "box", "--size", "small"])).ok().await;
-    let saved: Template = maker.runs(server.pols(&["template", "save", "box", "own"])).json().await;
-    maker.runs(server.pols(&["template", "save", "box", "open", "--org"])).ok().await;
-    let names = async |listing: crate::harness::Program| {
-        Vec::from_iter(listing.json::<Vec<Template>>().await.into_iter().map(|it| it.name))
-    };
-    assert_eq!(names(server.pols(&["template", "ls"])).await, ["open", "own"]);
-    assert_eq!(names(other.runs(server.pols(&["template", "ls"]))).await, ["open"]);
-    let start = |template: &str| other.runs(server.pols(&["new", "--template", template]));
-    for template in ["own", saved.id.as_str()] {
-        start(template).fails(1, "template").await;
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_template_is_its_makers_and_the_admins_until_it_is_shared() {
+        use pols_api::{Role, Template};
+        let server = Server::fake(&[]).await;
+        let [maker, other] =
+            [server.add_member("Maker", Role::Member).await, server.add_member("Other", Role::Member).await];
+        maker.runs(server.pols(&["new", "box", "--size", "small"])).ok().await;
+        let saved: Template = maker.runs(server.pols(&["template", "save", "box", "own"])).json().await;
+        maker.runs(server.pols(&["template", "save", "box", "open", "--org"])).ok().await;
+        let names = async |listing: crate::harness::Program| {
+            Vec::from_iter(listing.json::<Vec<Template>>().await.into_iter().map(|it| it.name))
+        };
+        assert_eq!(names(server.pols(&["template", "ls"])).await, ["open", "own"]);
+        assert_eq!(names(other.runs(server.pols(&["template", "ls"]))).await, ["open"]);
+        let start = |template: &str| other.runs(server.pols(&["new", "--template", template]));
+        for template in ["own", saved.id.as_str()] {
+            start(template).fails(1, "template").await;
+        }
+        other.runs(server.pols(&["template", "unshare", "open"])).fails(1, "admin").await;
+        maker.runs(server.pols(&["template", "share", "own"])).ok().await;
+        start("own").ok().await;
+        maker.runs(server.pols(&["template", "unshare", "own"])).ok().await;
+        start("own").fails(1, "template").await;
     }
-    other.runs(server.pols(&["template", "unshare", "open"])).fails(1, "admin").await;
-    maker.runs(server.pols(&["template", "share", "own"])).ok().await;
-    start("own").ok().await;
-    maker.runs(server.pols(&["template", "unshare", "own"])).ok().await;
-    start("own").fails(1, "template").await;
 }

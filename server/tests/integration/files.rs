@@ -106,6 +106,18 @@ async fn stock_tar_makes_and_reads_the_archives() {
 }
 
 #[tokio::test]
+async fn a_watchers_archive_does_not_name_a_withheld_file() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("web").await;
+    sandbox.sh("mkdir tree; touch tree/.env.payroll").await;
+    let viewer = server.add_member("viewer", pols_api::Role::Viewer).await;
+    for (key, is_named) in [(&server.key, true), (&viewer.key, false)] {
+        let archive = server.get("/api/v1/sandboxes/web/files/archive?path=tree").bearer(key).send().await;
+        assert_eq!(String::from_utf8_lossy(&archive.expect(200).body).contains("payroll"), is_named);
+    }
+}
+
+#[tokio::test]
 async fn a_download_never_writes_through_a_link_that_the_sandbox_sent() {
     let server = Server::start().await;
     let sandbox = server.sandbox("web").await;

@@ -71,33 +71,6 @@ async fn a_value_that_was_replaced_or_deleted_stays_masked_after_a_restart_and_i
 }
 
 #[tokio::test]
-async fn an_admin_redacts_a_command_and_that_is_recorded() {
-    let server = Server::start().await;
-    let (admin, member) =
-        (server.add_member("Admin", Role::Admin).await, server.add_member("Member", Role::Member).await);
-    let sandbox = server.sandbox("box").await;
-    sandbox.exec(&["--", "echo", "open sesame"]).stdin("more").ok().await;
-    let end = sandbox.event("command.exit", "open sesame").await.id.to_string();
-    let redact = || server.pols(&["redact", &end]);
-    member.runs(redact()).fails(1, "admin").await;
-    redact().fails(1, "what it did itself").await;
-    assert_ne!(state_files_with(&server, "open sesame").await, "");
-    admin.runs(redact()).ok().await;
-
-    let commands: Vec<Event> = sandbox.pols("events").args(&["--kind", "command"]).json().await;
-    let texts = commands
-        .iter()
-        .map(|event| (event.redacted, event.detail.as_str(), event.output.as_ref(), event.stdin.as_ref()));
-    assert_eq!(Vec::from_iter(texts), [(true, "", None, None); 2]);
-    assert_eq!(commands[1].exit_code, Some(0));
-    assert_eq!(state_files_with(&server, "open sesame").await, "");
-    let record = sandbox.event("timeline.redact", &commands[0].id.to_string()).await;
-    assert_contains(&record.actor, "Admin");
-    let again = server.api(Method::POST, &format!("/events/{}/redact", record.id));
-    again.send().await.expect_problem(ErrorCode::Conflict, "cannot be redacted");
-}
-
-#[tokio::test]
 async fn the_loss_of_the_vaults_key_does_not_put_a_disk_out_of_reach() {
     let mut server = Server::start().await;
     let sandbox = server.sandbox_with(&["box", "--size", "small", "--env", "API_KEY=sealed-under-it"]).await;
@@ -110,4 +83,35 @@ async fn the_loss_of_the_vaults_key_does_not_put_a_disk_out_of_reach() {
     assert_eq!(sandbox.sh("cat note; echo $API_KEY").await, "still here");
     assert_contains(server.log(), "no variables until state/vault.keys is restored");
     server.api(Method::POST, "/vault-key/rotate").send().await.expect(204);
+}
+
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_admin_redacts_a_command_and_that_is_recorded() {
+        let server = Server::fake(&[]).await;
+        let (admin, member) =
+            (server.add_member("Admin", Role::Admin).await, server.add_member("Member", Role::Member).await);
+        let sandbox = server.sandbox("box").await;
+        sandbox.exec(&["--", "echo", "open sesame"]).stdin("more").ok().await;
+        let end = sandbox.event("command.exit", "open sesame").await.id.to_string();
+        let redact = || server.pols(&["redact", &end]);
+        member.runs(redact()).fails(1, "admin").await;
+        redact().fails(1, "what it did itself").await;
+        assert_ne!(state_files_with(&server, "open sesame").await, "");
+        admin.runs(redact()).ok().await;
+
+        let commands: Vec<Event> = sandbox.pols("events").args(&["--kind", "command"]).json().await;
+        let texts = commands.iter().map(|event| {
+            (event.redacted, event.detail.as_str(), event.output.as_ref(), event.stdin.as_ref())
+        });
+        assert_eq!(Vec::from_iter(texts), [(true, "", None, None); 2]);
+        assert_eq!(commands[1].exit_code, Some(0));
+        assert_eq!(state_files_with(&server, "open sesame").await, "");
+        let record = sandbox.event("timeline.redact", &commands[0].id.to_string()).await;
+        assert_contains(&record.actor, "Admin");
+        let again = server.api(Method::POST, &format!("/events/{}/redact", record.id));
+        again.send().await.expect_problem(ErrorCode::Conflict, "cannot be redacted");
+    }
 }

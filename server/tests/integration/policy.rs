@@ -66,25 +66,6 @@ async fn a_person_approves_exactly_one_call_once() {
 }
 
 #[tokio::test]
-async fn an_approval_is_not_spent_on_another_sandbox_of_the_same_name_and_silence_denies() {
-    let server = Server::start().await;
-    let (first, cookie) = (server.sandbox("box").await, server.log_in().await);
-    let key = server.form_value(&cookie, "create_key", &[("name", "careful"), ("access", "ask")]).await;
-    let delete = || server.api(Method::DELETE, "/sandboxes/box").bearer(&key);
-    assert_eq!(answer(&server, &cookie, &parked(delete()).await, "approve").await, 200);
-    first.pols("rm").ok().await;
-    let second = server.sandbox("box").await;
-
-    set_rules(&server, &cookie, "", "1").await;
-    let path = format!("/approvals/{}?wait_seconds=60", parked(delete()).await);
-    server.api(Method::GET, &path).send().await.expect(404);
-    let approval: Approval = server.api(Method::GET, &path).bearer(&key).send().await.json();
-    assert_eq!(approval.status, ApprovalStatus::Expired);
-    delete().send().await.expect_problem(ErrorCode::PolicyDenied, "nobody answered");
-    assert_eq!(second.state().await.status, Status::Running);
-}
-
-#[tokio::test]
 async fn the_cli_waits_for_the_answer_to_a_command_an_upload_and_a_secret() {
     let server = Server::start().await;
     let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
@@ -141,29 +122,6 @@ async fn a_denial_holds_on_every_route_and_ends_only_what_it_denies() {
 }
 
 #[tokio::test]
-async fn a_link_opens_nothing_that_its_maker_is_denied() {
-    let server = Server::start().await;
-    let (_sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
-    let share = |scope: &str, control: bool| {
-        server
-            .api(Method::POST, "/sandboxes/box/links")
-            .json(json!({ "scopes": [scope], "control": control }))
-    };
-    share("files", false).send().await.expect(201);
-    set_rules(&server, &cookie, "deny tool file.read\ndeny tool computer_type\nask class destructive", "600")
-        .await;
-
-    let read = server.api(Method::GET, "/sandboxes/box/files/content?path=/home/user/.bashrc");
-    for request in [read, share("files", false), share("desktop", true)] {
-        request.send().await.expect_problem(ErrorCode::PolicyDenied, "deny tool");
-    }
-    parked(share("terminal", true)).await;
-    share("desktop", false).send().await.expect(201);
-    let links: Page<pols_api::Link> = server.api(Method::GET, "/sandboxes/box/links").send().await.json();
-    assert_eq!(links.items.iter().map(|link| link.url.is_some()).collect::<Vec<_>>(), [true, false]);
-}
-
-#[tokio::test]
 async fn a_call_to_a_stopped_sandbox_is_shown_without_its_secrets() {
     let mut server = Server::start().await;
     server.pols(&["vault", "set", "TOKEN"]).stdin("hush\"hush").ok().await;
@@ -181,31 +139,6 @@ async fn a_call_to_a_stopped_sandbox_is_shown_without_its_secrets() {
 }
 
 #[tokio::test]
-async fn a_rule_with_a_comment_binds_and_a_save_from_an_old_form_is_refused() {
-    let server = Server::start().await;
-    let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
-    set_rules(&server, &cookie, "deny command rm -rf *  # never", "600").await;
-    let stale = [
-        ("set_org_rules", vec![("rules", ""), ("wait", "60"), ("seen", r#"["",600]"#)]),
-        ("set_org_egress", vec![("default", "none"), ("seen", r#"{"default":null,"ceiling":"none"}"#)]),
-        ("set_egress", vec![("sandbox", "box"), ("mode", "open"), ("seen", r#""none""#)]),
-        ("update_sandbox", vec![("sandbox", "box"), ("idle", "60"), ("seen", r#"{"max_life_seconds":7}"#)]),
-        (
-            "set_recording",
-            vec![("days", "1"), ("size", "100"), ("seen", r#"{"enabled":false,"max_days":1,"max_bytes":1}"#)],
-        ),
-        ("set_webhook", vec![("url", ""), ("seen", r#""https://example.test/""#)]),
-    ];
-    for (function, fields) in stale {
-        assert_contains(
-            server.submit(function, &fields).cookie(&cookie).send().await.expect(409).text(),
-            "Someone else changed",
-        );
-    }
-    sandbox.exec(&["--", "rm", "-rf", "anything"]).fails(125, "deny command rm -rf *").await;
-}
-
-#[tokio::test]
 async fn a_rule_about_links_also_binds_a_tree_that_is_copied() {
     let server = Server::start().await;
     let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
@@ -216,4 +149,87 @@ async fn a_rule_about_links_also_binds_a_tree_that_is_copied() {
     on_host("ln -s file tree/link").ok().await;
     server.pols(&["cp", "-r", "tree", "box:"]).fails(1, "file.symlink").await;
     assert_eq!(sandbox.sh("ls tree").await, "file");
+}
+
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_approval_is_not_spent_on_another_sandbox_of_the_same_name_and_silence_denies() {
+        let server = Server::fake(&[]).await;
+        let (first, cookie) = (server.sandbox("box").await, server.log_in().await);
+        let key = server.form_value(&cookie, "create_key", &[("name", "careful"), ("access", "ask")]).await;
+        let delete = || server.api(Method::DELETE, "/sandboxes/box").bearer(&key);
+        assert_eq!(answer(&server, &cookie, &parked(delete()).await, "approve").await, 200);
+        first.pols("rm").ok().await;
+        let second = server.sandbox("box").await;
+
+        set_rules(&server, &cookie, "", "1").await;
+        let path = format!("/approvals/{}?wait_seconds=60", parked(delete()).await);
+        server.api(Method::GET, &path).send().await.expect(404);
+        let approval: Approval = server.api(Method::GET, &path).bearer(&key).send().await.json();
+        assert_eq!(approval.status, ApprovalStatus::Expired);
+        delete().send().await.expect_problem(ErrorCode::PolicyDenied, "nobody answered");
+        assert_eq!(second.state().await.status, Status::Running);
+    }
+
+    #[tokio::test]
+    async fn a_link_opens_nothing_that_its_maker_is_denied() {
+        let server = Server::fake(&[]).await;
+        let (_sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
+        let share = |scope: &str, control: bool| {
+            server
+                .api(Method::POST, "/sandboxes/box/links")
+                .json(json!({ "scopes": [scope], "control": control }))
+        };
+        share("files", false).send().await.expect(201);
+        set_rules(
+            &server,
+            &cookie,
+            "deny tool file.read\ndeny tool computer_type\nask class destructive",
+            "600",
+        )
+        .await;
+
+        let read = server.api(Method::GET, "/sandboxes/box/files/content?path=/home/user/.bashrc");
+        for request in [read, share("files", false), share("desktop", true)] {
+            request.send().await.expect_problem(ErrorCode::PolicyDenied, "deny tool");
+        }
+        parked(share("terminal", true)).await;
+        share("desktop", false).send().await.expect(201);
+        let links: Page<pols_api::Link> = server.api(Method::GET, "/sandboxes/box/links").send().await.json();
+        assert_eq!(links.items.iter().map(|link| link.url.is_some()).collect::<Vec<_>>(), [true, false]);
+    }
+
+    #[tokio::test]
+    async fn a_rule_with_a_comment_binds_and_a_save_from_an_old_form_is_refused() {
+        let server = Server::fake(&[]).await;
+        let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
+        set_rules(&server, &cookie, "deny command rm -rf *  # never", "600").await;
+        let stale = [
+            ("set_org_rules", vec![("rules", ""), ("wait", "60"), ("seen", r#"["",600]"#)]),
+            ("set_org_egress", vec![("default", "none"), ("seen", r#"{"default":null,"ceiling":"none"}"#)]),
+            ("set_egress", vec![("sandbox", "box"), ("mode", "open"), ("seen", r#""none""#)]),
+            (
+                "update_sandbox",
+                vec![("sandbox", "box"), ("idle", "60"), ("seen", r#"{"max_life_seconds":7}"#)],
+            ),
+            (
+                "set_recording",
+                vec![
+                    ("days", "1"),
+                    ("size", "100"),
+                    ("seen", r#"{"enabled":false,"max_days":1,"max_bytes":1}"#),
+                ],
+            ),
+            ("set_webhook", vec![("url", ""), ("seen", r#""https://example.test/""#)]),
+        ];
+        for (function, fields) in stale {
+            assert_contains(
+                server.submit(function, &fields).cookie(&cookie).send().await.expect(409).text(),
+                "Someone else changed",
+            );
+        }
+        sandbox.exec(&["--", "rm", "-rf", "anything"]).fails(125, "deny command rm -rf *").await;
+    }
 }

@@ -1,10 +1,10 @@
 //! The manners of the REST API.
 
 use http::Method;
-use pols_api::{ErrorCode, Page, Sandbox, limits};
+use pols_api::{ErrorCode, NextOperation, Page, Sandbox, limits};
 use serde_json::{Value, json};
 
-use crate::harness::Server;
+use crate::harness::{McpClient, Server, assert_contains};
 
 mod on_fake_driver {
     use super::*;
@@ -102,6 +102,26 @@ mod on_fake_driver {
         for reference in references {
             assert!(document.pointer(reference).is_some(), "{reference} is not defined");
         }
+    }
+
+    #[tokio::test]
+    async fn each_client_is_told_the_next_step_in_its_own_terms() {
+        let server = Server::fake(&[]).await;
+        let document = server.get("/api/v1/openapi.json").send().await.expect(200).text();
+        for operation in NextOperation::ALL.iter().filter(|operation| **operation != NextOperation::Other) {
+            assert!(document.contains(&format!(r#""operationId":"{operation}""#)), "{operation}");
+        }
+        let sandbox = server.sandbox("demo").await;
+        sandbox.pols("stop").ok().await;
+        let exec = server.api(Method::POST, "/sandboxes/demo/exec").json(json!({"command": ["true"]}));
+        let problem: Value = exec.send().await.expect(409).json();
+        assert_eq!(problem["next"], json!({"operation": "resume_sandbox", "sandbox": "demo"}));
+        sandbox.exec(&["true"]).fails(125, "`pols resume demo`").await;
+        server.pols(&["get", "dmeo"]).fails(1, "`pols ls`").await;
+
+        let mut agent = McpClient::start(server.pols(&["mcp"])).await;
+        let call = json!({"name": "sandbox_exec", "arguments": {"sandbox": "demo", "command": ["true"]}});
+        assert_contains(agent.ask("tools/call", call).await.to_string(), "Use sandbox_resume.");
     }
 
     #[tokio::test]

@@ -146,3 +146,38 @@ async fn closing_a_socket_that_another_has_replaced_does_not_end_the_command() {
     drop(latest);
     sandbox.until("! pgrep -x yes").await;
 }
+
+mod on_fake_driver {
+    use pols_api::{ErrorCode, Problem};
+    use tokio_tungstenite::tungstenite::{self, handshake::server::Request};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_command_whose_start_was_never_confirmed_is_not_sent_again() {
+        let server = Server::fake(&[]).await;
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (sender, queries) = std::sync::mpsc::channel();
+        // It takes the command and goes away, and afterwards knows nothing of it.
+        std::thread::spawn(move || {
+            for (number, stream) in listener.incoming().take(3).enumerate() {
+                let note = |request: &Request, reply| {
+                    sender.send(request.uri().to_string()).unwrap();
+                    Ok(reply)
+                };
+                let mut socket = tungstenite::accept_hdr(stream.unwrap(), note).unwrap();
+                socket.read().unwrap();
+                if number > 0 {
+                    let unknown =
+                        pols_api::ExecEnd::Error(Problem::new(ErrorCode::NotFound, "No such command."));
+                    socket.send(serde_json::to_string(&unknown).unwrap().into()).unwrap();
+                    while socket.read().is_ok() {}
+                }
+            }
+        });
+        server.pols(&["exec", "web", "--", "pay"]).env("POLS_URL", url).fails(125, "was lost").await;
+        let resumes = Vec::from_iter(queries.try_iter().map(|query| query.contains("output_offset")));
+        assert_eq!(resumes, [false, true]);
+    }
+}

@@ -43,7 +43,7 @@ async fn run(phases: &str, examples: u32) {
     let report = String::from_utf8_lossy(&ran.stdout) + String::from_utf8_lossy(&ran.stderr);
     assert!(ran.status.success(), "{report}");
     eprintln!("{}", report.split_once("SUMMARY").expect("it should have run").1);
-    // Its key and its sandbox lasted, so the requests were not all turned away at the door.
+    // Its key and its sandbox lasted, so the requests were not all refused as unauthenticated.
     assert_eq!(
         server.pols(&["get", "target"]).json::<pols_api::Sandbox>().await.status,
         pols_api::Status::Running

@@ -50,7 +50,7 @@ impl<'a> Person<'a> {
 }
 
 /// A desktop whose focused window writes every key to ~/typed.
-async fn desk(server: &Server) -> Sandbox {
+async fn desktop_sandbox(server: &Server) -> Sandbox {
     let sandbox = server.sandbox("desk").await;
     sandbox.launch("xterm -e sh -c 'stty -icanon; cat >typed'").await;
     sandbox.until("test -e typed && xdotool getactivewindow").await;
@@ -73,7 +73,7 @@ async fn expect_typed(sandbox: &Sandbox, expected: &str) {
 #[tokio::test]
 async fn a_key_takes_a_brief_lease_unless_an_agent_is_at_work() {
     let server = Server::start().await;
-    let sandbox = desk(&server).await;
+    let sandbox = desktop_sandbox(&server).await;
     let (mut first, mut second) = (Person::join(&server).await, Person::join(&server).await);
     first.types("a").await;
     second.types("x").await;
@@ -100,7 +100,7 @@ async fn a_key_takes_a_brief_lease_unless_an_agent_is_at_work() {
 #[tokio::test]
 async fn held_keys_are_released_however_control_ends() {
     let server = Server::start().await;
-    let sandbox = desk(&server).await;
+    let sandbox = desktop_sandbox(&server).await;
     let (mut first, mut second) = (Person::join(&server).await, Person::join(&server).await);
     first.does("take").await;
     first.holds_shift().await;
@@ -129,7 +129,7 @@ async fn held_keys_are_released_however_control_ends() {
 #[tokio::test]
 async fn a_private_entry_shuts_everyone_else_out_and_leaves_a_gap() {
     let server = Server::start().await;
-    let sandbox = desk(&server).await;
+    let sandbox = desktop_sandbox(&server).await;
     let (mut holder, watcher) = (Person::join(&server).await, Person::join(&server).await);
     let address = server.pols(&["computer", "cdp", "desk"]).ok().await;
     let mut devtools = server.get(&address).socket().await;
@@ -184,7 +184,7 @@ async fn a_private_entry_shuts_everyone_else_out_and_leaves_a_gap() {
 #[tokio::test]
 async fn programs_that_keep_asking_the_x_server_go_on_after_a_private_entry() {
     let server = Server::start().await;
-    let sandbox = desk(&server).await;
+    let sandbox = desktop_sandbox(&server).await;
     sandbox.write("poller.py", include_str!("fixtures/x_poller.py")).await;
     sandbox.launch("sh -c 'seq 12 | xargs -P 12 -I N python3 poller.py answered-N'").await;
     sandbox.until("test $(ls answered-* | wc -l) = 12").await;
@@ -202,7 +202,7 @@ async fn programs_that_keep_asking_the_x_server_go_on_after_a_private_entry() {
 #[tokio::test]
 async fn output_that_is_read_late_is_left_out_after_a_private_entry() {
     let server = Server::start().await;
-    let sandbox = desk(&server).await;
+    let sandbox = desktop_sandbox(&server).await;
     let then = |word: &str| format!("until [ -e go ]; do sleep 0.1; done; echo {word}");
     let mut prompt = sandbox.bash(&format!("echo ready; {}", then("prompt"))).spawn();
     prompt.line_with("ready").await;
@@ -223,6 +223,19 @@ async fn output_that_is_read_late_is_left_out_after_a_private_entry() {
         let output = sandbox.event("command.exit", &format!("echo {word}")).await.output.unwrap();
         assert_eq!((output.contains(word), output.contains("left out")), (is_kept, !is_kept), "{word}");
     }
+}
+
+#[tokio::test]
+async fn a_private_entry_cuts_off_an_archive_that_is_being_read() {
+    let server = Server::start().await;
+    let sandbox = desktop_sandbox(&server).await;
+    sandbox.sh("mkdir tree; truncate -s 1G tree/large").await;
+    let archive = server.api(Method::GET, "/sandboxes/desk/files/archive?path=tree").begin().await;
+    assert_eq!(archive.status(), 200);
+    let holder = Person::join(&server).await;
+    holder.does("take").await;
+    holder.does("private").await;
+    assert!(http_body_util::BodyExt::collect(archive.into_body()).await.is_err());
 }
 
 #[tokio::test]

@@ -17,14 +17,6 @@ async fn with_secrets(server: &Server, name: &str, secrets: &[&str]) -> Sandbox 
 }
 
 #[tokio::test]
-async fn a_value_that_comes_after_the_server_has_closed_the_idle_connection_is_stored() {
-    let server = Server::start().await;
-    let slowly = server.program("sh").args(&["-c", r#"(sleep 22; echo late) | "$0" vault set LATE --json"#]);
-    let entry: VaultEntry = slowly.args(&[server.pols(&[]).command.get_program()]).json().await;
-    assert_eq!(entry.name, "LATE");
-}
-
-#[tokio::test]
 async fn entries_reach_commands_terminals_and_ssh_and_follow_every_change() {
     let mut server = Server::start().await;
     let value = "it's \"two\"\nlines of $HOME é";
@@ -192,4 +184,17 @@ async fn a_reference_an_empty_value_and_a_name_that_is_set_twice_each_need_a_cho
     print(&[]).fails(125, "--expand").await;
     assert_eq!([print(&["--expand"]).ok().await, print(&["--no-expand"]).ok().await], ["Corner", "${SHOP}"]);
     server.pols(&["new", "--env", "TOKEN=typed", "--secret", "TOKEN"]).fails(1, "TOKEN").await;
+}
+
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_value_that_comes_after_the_server_has_closed_the_idle_connection_is_stored() {
+        let server = Server::fake(&[]).await;
+        let slowly =
+            server.program("sh").args(&["-c", r#"(sleep 22; echo late) | "$0" vault set LATE --json"#]);
+        let entry: VaultEntry = slowly.args(&[server.pols(&[]).command.get_program()]).json().await;
+        assert_eq!(entry.name, "LATE");
+    }
 }

@@ -54,8 +54,8 @@ async fn disable_totp(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 #[server(prefix = "/fn", endpoint = "link_sso")]
 async fn link_sso(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let (provider, cookie) = control.accounts.begin_sso_link(&actor, fields.text(CURRENT)).await?;
-        server::add_header(http::header::SET_COOKIE, &cookie);
+        let (provider, flow) = control.accounts.begin_sso_link(&actor, fields.text(CURRENT)).await?;
+        server::add_header(http::header::SET_COOKIE, &server::cookies::sso(control.site(), &flow));
         Ok(Done::leaving_for(provider))
     })
     .await

@@ -31,7 +31,7 @@ async fn invite_page(token: String) -> Result<Invited, Error> {
     let invited = async {
         let control = server::control()?;
         let offer = control.team.invitation_offer(&token).await?;
-        let logged_in_as = match control.authz.console_actor(&server::headers()).await {
+        let logged_in_as = match control.authz.console_actor(&server::tokens(&control)).await {
             Ok(actor) => Some(control.accounts.identity(&actor).await?.email),
             Err(_) => None,
         };

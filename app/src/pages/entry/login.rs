@@ -19,7 +19,7 @@ pub struct HttpListener {
 #[server(prefix = "/fn", endpoint = "login_page", input = Json)]
 async fn login_page(next: String) -> Result<HttpListener, Error> {
     let control = server::control()?;
-    if control.authz.console_actor(&server::headers()).await.is_ok() {
+    if control.authz.console_actor(&server::tokens(&control)).await.is_ok() {
         server::redirect_page(paths::local_or_home(&next));
     }
     let http = async {

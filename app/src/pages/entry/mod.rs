@@ -65,8 +65,11 @@ fn setup_link_needed() -> AnyView {
 }
 
 #[cfg(feature = "ssr")]
-fn begin_login(control: &pols_control::Control, token: &pols_control::LoginToken) {
-    crate::server::add_header(http::header::SET_COOKIE, &pols_control::cookies::login(control.site(), token));
+fn begin_login(control: &pols_control::Control, token: &pols_control::BrowserToken) {
+    crate::server::add_header(
+        http::header::SET_COOKIE,
+        &crate::server::cookies::login(control.site(), token),
+    );
 }
 
 /// Nothing on a server without single sign-on.

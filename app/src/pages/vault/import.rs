@@ -33,6 +33,12 @@ fn meant<'a>(vault: &'a Vault, name: &str, chosen: Chosen) -> Option<&'a Named> 
         .find(|entry| entry.name == name && entry.access.is_set_at(chosen.access, entry.can_manage))
 }
 
+/// With the browser's own decoder, since a library's tables would be in the download of every page.
+fn decode(file: &[u8]) -> String {
+    let decoder = web_sys::TextDecoder::new_with_label(dotenv::encoding(file));
+    decoder.and_then(|decoder| decoder.decode_with_u8_array(file)).unwrap_or_default()
+}
+
 pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
     let (file, chosen) = (RwSignal::new(Vec::new()), RwSignal::new(Chosen::default()));
     let names = RwSignal::new(Ok::<Names, String>(Vec::new()));
@@ -44,9 +50,10 @@ pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
         let read = if file.len() > MOST_BYTES {
             Err(format!("This is over {} MiB. Import it in parts.", MOST_BYTES >> 20))
         } else {
-            let ambiguous = dotenv::parse(&file, References::Refuse).err().filter(|error| error.is_reference);
+            let text = decode(&file);
+            let ambiguous = dotenv::parse(&text, References::Refuse).err().filter(|error| error.is_reference);
             reference.set(ambiguous.map(|error| error.to_string()));
-            dotenv::parse(&file, references.unwrap_or(References::Keep)).map_err(|error| error.to_string())
+            dotenv::parse(&text, references.unwrap_or(References::Keep)).map_err(|error| error.to_string())
         };
         if let Some(field) = variables.get_untracked() {
             let json = read.as_ref().ok().and_then(|values| serde_json::to_string(values).ok());

@@ -102,10 +102,10 @@ mod tests {
             ("${EMPTY:-a}${EMPTY-b}${UNSET-c}", "${EMPTY:-a}${EMPTY-b}${UNSET-c}", "ac"),
         ] {
             let file = format!("{START}SENDER={written}");
-            let error = parse(file.as_bytes(), Refuse).unwrap_err();
+            let error = parse(&file, Refuse).unwrap_err();
             assert!(error.is_reference && error.line == 3 && error.reason.contains("SENDER"), "{error}");
-            assert_eq!(parse(file.as_bytes(), Keep).unwrap()["SENDER"], kept);
-            assert_eq!(parse(file.as_bytes(), Expand).unwrap()["SENDER"], expanded);
+            assert_eq!(parse(&file, Keep).unwrap()["SENDER"], kept);
+            assert_eq!(parse(&file, Expand).unwrap()["SENDER"], expanded);
         }
     }
 
@@ -115,8 +115,8 @@ mod tests {
             ["'${SHOP}'", r#""\${SHOP}""#, "pa$$word", "$2b$10$N9qo8uLO", "5$", "a$BCD", "${", "${1}"]
         {
             let file = format!("{START}A={written}");
-            assert_eq!(parse(file.as_bytes(), Refuse), parse(file.as_bytes(), Keep), "{written}");
-            assert!(parse(file.as_bytes(), Refuse).is_ok(), "{written}");
+            assert_eq!(parse(&file, Refuse), parse(&file, Keep), "{written}");
+            assert!(parse(&file, Refuse).is_ok(), "{written}");
         }
     }
 
@@ -132,7 +132,7 @@ mod tests {
             ("A=${B:?missing}".to_owned(), "Write the value out"),
             (format!("V0=x\n{doubling}"), "more than 4 MiB"),
         ] {
-            assert!(parse(file.as_bytes(), Expand).unwrap_err().reason.contains(fault), "{file}");
+            assert!(parse(&file, Expand).unwrap_err().reason.contains(fault), "{file}");
         }
     }
 
@@ -140,9 +140,9 @@ mod tests {
         #[test]
         fn any_value_is_expanded_or_refused(value in r#""?[$A{}:é\\-]{0,12}"?"#) {
             let file = format!("A=1\nB={value}");
-            if let Ok(read) = parse(file.as_bytes(), Refuse) {
-                proptest::prop_assert_eq!(parse(file.as_bytes(), Expand), Ok(read));
-            } else if let Err(error) = parse(file.as_bytes(), Expand) {
+            if let Ok(read) = parse(&file, Refuse) {
+                proptest::prop_assert_eq!(parse(&file, Expand), Ok(read));
+            } else if let Err(error) = parse(&file, Expand) {
                 proptest::prop_assert_eq!(error.line, 2);
             }
         }

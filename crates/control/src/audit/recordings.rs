@@ -1,7 +1,9 @@
 //! Who may see and erase recordings, and how much an org keeps. The supervisor makes them.
 
 use bytes::Bytes;
-use pols_api::{Recording, RecordingSettings, RecordingStatus, Timestamp, limits, text::quoted};
+use pols_api::{
+    NextOperation, Recording, RecordingSettings, RecordingStatus, Timestamp, limits, text::quoted,
+};
 use pols_store as store;
 use pols_store::{Store, sandboxes::SandboxRow};
 use pols_supervisor::Supervisor;
@@ -34,10 +36,8 @@ impl Recordings {
     pub async fn recorded_terminal(&self, actor: &Actor, sandbox: &str, id: &str) -> Result<Bytes> {
         let sandbox = self.find(actor, sandbox, Operation::WatchTerminal).await?;
         self.supervisor.recordings.terminal(&sandbox, id).await?.map(Bytes::from).ok_or_else(|| {
-            Error::not_found(format!(
-                "There is no terminal recording {}. `pols replay ls` lists them.",
-                quoted(id)
-            ))
+            Error::not_found(format!("There is no terminal recording {}. Check the id.", quoted(id)))
+                .next(NextOperation::ListRecordings)
         })
     }
 

@@ -1,6 +1,6 @@
 //! Erases the text of an event, for a credential that no mask caught. Who did what and when stays.
 
-use pols_api::EventType;
+use pols_api::{EventType, NextOperation};
 use pols_store as store;
 
 use crate::{
@@ -24,7 +24,10 @@ impl Timeline {
         Operation::RedactEvent.check(actor, None)?;
         let event = store::events::find_redactable(&mut self.store.read(), &actor.org, id)
             .await?
-            .ok_or_else(|| Error::not_found(format!("There is no event {id}. `pols events` lists them.")))?;
+            .ok_or_else(|| {
+                Error::not_found(format!("There is no event {id}. Check the id."))
+                    .next(NextOperation::ListEvents)
+            })?;
         if event.operation == EventType::TimelineRedact.as_str() {
             return Err(Error::conflict(
                 "The record of a redaction holds no secret, and cannot be redacted.",
@@ -36,7 +39,7 @@ impl Timeline {
             ));
         }
         let what = format!("event {} ({})", event.id, event.operation);
-        let actor = &actor.about(&what);
+        let actor = &actor.with_object(&what);
         let mut permit = self.authz.permit(actor, Operation::RedactEvent).await?;
         permit.sandbox.clone_from(&event.sandbox_id);
         let mut tx = self.store.begin().await?;

@@ -34,12 +34,12 @@ pub(crate) enum Grant {
         /// `None` where neither it nor its org has a rule.
         policy: Option<Arc<Policy>>,
     },
-    Link(Holder),
+    Link(LinkHolder),
 }
 
 /// One browser's use of a link.
 #[derive(Debug, Clone)]
-pub(crate) struct Holder {
+pub(crate) struct LinkHolder {
     pub link: LinkId,
     pub viewer: ViewerId,
     /// For a link that is for the org: who the holder is, and the login that shows it.
@@ -63,7 +63,7 @@ impl Grant {
     /// What `actor_of_grant` takes to check this grant again. It is no secret, and proves nothing.
     pub fn handle(&self) -> String {
         match self {
-            Self::Link(Holder { link, viewer, member, .. }) => {
+            Self::Link(LinkHolder { link, viewer, member, .. }) => {
                 format!("{link}~{viewer}~{}", member.as_ref().map_or("", |(_, login)| login.as_str()))
             }
             _ => self.id().to_owned(),
@@ -92,7 +92,7 @@ impl Actor {
         }
     }
 
-    pub(crate) fn holder(&self) -> Option<&Holder> {
+    pub(crate) fn holder(&self) -> Option<&LinkHolder> {
         match &self.grant {
             Grant::Link(holder) => Some(holder),
             _ => None,
@@ -122,8 +122,10 @@ impl Actor {
     pub(crate) fn name(&self) -> String {
         match self.holder() {
             None => self.user.name.clone(),
-            Some(Holder { member: Some((person, _)), .. }) => person.name.clone(),
-            Some(Holder { viewer, .. }) => format!("Guest {}", &viewer.as_str()[viewer.as_str().len() - 4..]),
+            Some(LinkHolder { member: Some((person, _)), .. }) => person.name.clone(),
+            Some(LinkHolder { viewer, .. }) => {
+                format!("Guest {}", &viewer.as_str()[viewer.as_str().len() - 4..])
+            }
         }
     }
 

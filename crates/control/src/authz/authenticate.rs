@@ -1,14 +1,12 @@
 //! Turns a credential into an actor with the rights that it has at this moment.
 
-use http::HeaderMap;
-use pols_api::{ErrorCode, KeyId, LinkId, Role, Timestamp};
+use pols_api::{ErrorCode, KeyId, LinkId, NextOperation, Role, Timestamp};
 use pols_store as store;
 use pols_store::{api_keys::KeyGrant, members::Lookup};
 
 use crate::{
-    Actor, Error, Result,
+    Actor, BrowserTokens, Error, Result,
     authz::{Authz, actor::Grant},
-    cookies,
 };
 
 /// A grant's last use is stored at most this often, which keeps a write off most requests.
@@ -65,8 +63,9 @@ impl Authz {
         let refuse = |fault| {
             Error::new(
                 ErrorCode::Unauthenticated,
-                format!("This API key {fault}. Run `pols login`, or make a key on the Account page."),
+                format!("This API key {fault}. Log in again, or make a key on the Account page."),
             )
+            .next(NextOperation::StartDeviceLogin)
         };
         let KeyGrant { key, mut maker, org_rules, approval_seconds } =
             found.ok_or_else(|| refuse("is unknown or was revoked"))?;
@@ -106,18 +105,18 @@ impl Authz {
 }
 
 impl Authz {
-    pub async fn console_actor(&self, headers: &HeaderMap) -> Result<Actor> {
-        match cookies::login_secret(&self.site, headers) {
-            Some(secret) => self.authenticate(Credential::Login(&secret)).await,
+    pub async fn console_actor(&self, browser: &BrowserTokens) -> Result<Actor> {
+        match &browser.login {
+            Some(secret) => self.authenticate(Credential::Login(secret)).await,
             None => Err(Error::new(ErrorCode::Unauthenticated, "Log in to continue.")),
         }
     }
 
     /// The holder of `link` if one is named, and otherwise whoever is logged in.
-    pub async fn browser_actor(&self, headers: &HeaderMap, link: Option<&LinkId>) -> Result<Actor> {
+    pub async fn browser_actor(&self, browser: &BrowserTokens, link: Option<&LinkId>) -> Result<Actor> {
         match link {
-            Some(link) => self.link_actor(headers, link).await,
-            None => self.console_actor(headers).await,
+            Some(link) => self.link_actor(browser, link).await,
+            None => self.console_actor(browser).await,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a person who has control of a sandbox keeps others from.
 
 use futures::FutureExt;
-use pols_api::ErrorCode;
+use pols_api::{ErrorCode, NextOperation};
 use pols_store::sandboxes::SandboxRow;
 use pols_supervisor::{
     guest,
@@ -59,10 +59,12 @@ pub(crate) fn hold_refusal(lease: &Lease, actor: &Actor, by: Hold) -> Option<Err
 }
 
 fn human_in_control(actor: &Actor, holder: &str, state: &str) -> Error {
-    let next = if actor.key_id().is_some() {
-        "Wait for them with control_wait or `pols control --wait`, look at the screen, then try again (human_in_control)."
-    } else {
-        "This comes back when they are done."
-    };
-    Error::new(ErrorCode::HumanInControl, format!("{holder} {state}. {next}"))
+    let refusal = |advice: &str| Error::new(ErrorCode::HumanInControl, format!("{holder} {state}. {advice}"));
+    match actor.key_id() {
+        Some(_) => {
+            refusal("Wait until they hand back, look at the screen, then try again (human_in_control).")
+                .next(NextOperation::GetControl)
+        }
+        None => refusal("It is available again when they finish."),
+    }
 }

@@ -5,7 +5,6 @@
 
 use std::{net::IpAddr, time::Instant};
 
-use http::HeaderMap;
 use pols_api::{Audience, ErrorCode, LinkId, Timestamp, ViewerId};
 use pols_store as store;
 use pols_store::{
@@ -15,15 +14,14 @@ use pols_store::{
 };
 
 use crate::{
-    Actor, Error, Result,
+    Actor, BrowserToken, BrowserTokens, Error, Result,
     authz::{
         Authz,
-        actor::{Grant, Holder},
+        actor::{Grant, LinkHolder},
         passwords,
         rate_limits::subscriber,
         throttle::Attempt,
     },
-    cookies,
 };
 
 struct Pass {
@@ -32,39 +30,39 @@ struct Pass {
 }
 
 impl Authz {
-    /// Swaps a token for the link's id and a Set-Cookie value, also when the link has ended, so
+    /// Swaps a token for the link's id and a pass, also when the link has ended, so
     /// that its page can say how.
-    pub async fn enter_link(&self, token: &str, headers: &HeaderMap) -> Result<(LinkId, String)> {
+    pub async fn enter_link(&self, token: &str, browser: &BrowserTokens) -> Result<(LinkId, BrowserToken)> {
         let id = self.link_of_token(token)?;
-        let pass = match self.pass(headers, &id) {
+        let pass = match self.pass(browser, &id) {
             Ok(pass) => pass,
             Err(_) => Pass { viewer: ViewerId::from_entropy(tokens::random()), unlocked: false },
         };
-        let cookie = self.pass_cookie(&self.find_link(&id).await?, &pass);
-        Ok((id, cookie))
+        let pass = self.signed_pass(&self.find_link(&id).await?, &pass);
+        Ok((id, pass))
     }
 
-    /// Takes the link's password, and returns a Set-Cookie value.
+    /// Takes the link's password, and returns a new pass.
     pub async fn unlock_link(
         &self,
-        headers: &HeaderMap,
+        browser: &BrowserTokens,
         id: &LinkId,
         password: &str,
         from: IpAddr,
-    ) -> Result<String> {
-        let (pass, link) = (self.pass(headers, id)?, self.find_link(id).await?);
+    ) -> Result<BrowserToken> {
+        let (pass, link) = (self.pass(browser, id)?, self.find_link(id).await?);
         let attempt = Attempt::LinkPassword { from: subscriber(from), link: id.clone() };
         self.throttle.count(&attempt, Instant::now())?;
         if !passwords::matches(password, link.password_hash.clone()).await? {
             return Err(Error::forbidden("That is not this link's password. Ask whoever sent you the link."));
         }
         self.throttle.refund(&attempt);
-        Ok(self.pass_cookie(&link, &Pass { unlocked: true, ..pass }))
+        Ok(self.signed_pass(&link, &Pass { unlocked: true, ..pass }))
     }
 
-    pub async fn link_actor(&self, headers: &HeaderMap, id: &LinkId) -> Result<Actor> {
-        let Pass { viewer, unlocked } = self.pass(headers, id)?;
-        self.holder(id, viewer, self.console_actor(headers).await.ok(), unlocked).await
+    pub async fn link_actor(&self, browser: &BrowserTokens, id: &LinkId) -> Result<Actor> {
+        let Pass { viewer, unlocked } = self.pass(browser, id)?;
+        self.holder(id, viewer, self.console_actor(browser).await.ok(), unlocked).await
     }
 
     pub(crate) async fn holder_of_token(&self, token: &str) -> Result<Actor> {
@@ -115,7 +113,7 @@ impl Authz {
                 "You were removed from this view. Ask for a new link.",
             ));
         }
-        let holder = Holder {
+        let holder = LinkHolder {
             link: link.id,
             viewer,
             member,
@@ -139,13 +137,13 @@ impl Authz {
         store::links::find(&mut self.store.read(), id).await?.ok_or_else(unknown_link)
     }
 
-    fn pass(&self, headers: &HeaderMap, id: &LinkId) -> Result<Pass> {
+    fn pass(&self, browser: &BrowserTokens, id: &LinkId) -> Result<Pass> {
         let read = || {
-            let cookie = cookies::link_pass(&self.site, headers, id)?;
+            let token = browser.link_passes.get(id)?;
             let (viewer, unlocked) = self
                 .store
                 .signer()
-                .message_of(Purpose::Viewer, &cookie)?
+                .message_of(Purpose::Viewer, token)?
                 .strip_prefix(&format!("{id}~"))?
                 .split_once('~')?;
             Some(Pass { viewer: viewer.parse().ok()?, unlocked: unlocked.parse().ok()? })
@@ -155,9 +153,9 @@ impl Authz {
         })
     }
 
-    fn pass_cookie(&self, link: &LinkRow, Pass { viewer, unlocked }: &Pass) -> String {
+    fn signed_pass(&self, link: &LinkRow, Pass { viewer, unlocked }: &Pass) -> BrowserToken {
         let pass = self.store.signer().token(Purpose::Viewer, &format!("{}~{viewer}~{unlocked}", link.id));
-        cookies::link(&self.site, &link.id, &pass, link.expires_at)
+        BrowserToken { secret: pass, expires_at: link.expires_at }
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) enum Class {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Scope {
     Account,
-    /// For a person alone: a key could otherwise outlive its own end, or lift the policy that binds it.
+    /// Only for a login: a key could otherwise make a longer-lived key, or change the policy that binds it.
     Credentials,
     Team,
     Vault,
@@ -77,7 +77,7 @@ pub(super) enum Reconfigures {
 /// What open pages must read again, besides the timeline. Each but `Work` includes the operation's sandbox.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Invalidates {
-    /// Nothing that lists show of a sandbox. Agents do these all the time.
+    /// Only the sandbox's own pages, and no list. Agents do these all the time.
     Work,
     Sandbox,
     Inbox,
@@ -88,7 +88,7 @@ pub(super) enum Invalidates {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Shrinks {
+pub(super) enum Rechecks {
     /// The org's open connections check their grants again.
     Rights,
 }
@@ -106,7 +106,7 @@ pub(super) struct Row {
     pub activity: Option<Use>,
     pub reconfigures: Option<Reconfigures>,
     pub invalidates: Option<Invalidates>,
-    pub shrinks: Option<Shrinks>,
+    pub rechecks: Option<Rechecks>,
 }
 
 /// A cell that may be a dash.
@@ -121,7 +121,7 @@ macro_rules! optional {
 
 macro_rules! operations {
     ($($operation:ident $name:ident $class:ident $scope:ident $who:ident
-       $refused_by:tt $cut_off_by:tt $activity:tt $reconfigures:tt $invalidates:tt $shrinks:tt;)*) => {
+       $refused_by:tt $cut_off_by:tt $activity:tt $reconfigures:tt $invalidates:tt $rechecks:tt;)*) => {
         #[derive(Debug, Clone, Copy, PartialEq)]
         pub(crate) enum Operation { $($operation,)* }
 
@@ -140,7 +140,7 @@ macro_rules! operations {
                         activity: optional!(Use $activity),
                         reconfigures: optional!(Reconfigures $reconfigures),
                         invalidates: optional!(Invalidates $invalidates),
-                        shrinks: optional!(Shrinks $shrinks),
+                        rechecks: optional!(Rechecks $rechecks),
                     },)*
                 }
             }
@@ -149,14 +149,14 @@ macro_rules! operations {
 }
 
 operations! {
-    // Operation     Name                  Class       Scope       Who        Refused-by   Cut-off-by Activity Reconfigures Invalidates Shrinks
+    // Operation     Name                  Class       Scope       Who        Refused-by   Cut-off-by Activity Reconfigures Invalidates Rechecks
     ReadIdentity     AccountRead           Read        Account     Viewer     -            -          -        -            -           -;
     EndOwnGrant      AccountLogOut         Write       Account     Viewer     -            -          -        -            Everything  Rights;
     ReadToolPolicy   PolicyRead            Read        Account     Viewer     -            -          -        -            -           -;
     ReadApprovals    ApprovalRead          Read        Account     Viewer     -            -          -        -            -           -;
     ReportMcpClient  McpReport             Read        Account     Viewer     -            -          -        -            -           -;
     ListMcpClients   McpList               Read        Stats       Viewer     -            -          -        -            -           -;
-    AnswerApproval   ApprovalAnswer        Write       Credentials Viewer     -            -          -        -            Everything  Rights;
+    AnswerApproval   ApprovalAnswer        Write       Credentials Viewer     -            -          -        -            Inbox       -;
     SetKeyRules      PolicySetForKey       Write       Credentials Viewer     -            -          -        -            Everything  Rights;
     SetOrgRules      PolicySetForOrg       Write       Credentials Admin      -            -          -        -            Everything  Rights;
     ReadWebhook      WebhookRead           Read        Credentials Admin      -            -          -        -            -           -;

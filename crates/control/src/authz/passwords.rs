@@ -12,26 +12,28 @@ static HASHERS: Semaphore = Semaphore::const_new(2);
 
 pub(crate) async fn hash(password: &str) -> Result<String> {
     let password = password.to_owned();
-    in_turn(move || Argon2::default().hash_password(password.as_bytes()).map(|hash| hash.to_string()))
-        .await?
-        .map_err(Error::internal)
+    with_hash_permit(move || {
+        Argon2::default().hash_password(password.as_bytes()).map(|hash| hash.to_string())
+    })
+    .await?
+    .map_err(Error::internal)
 }
 
 /// Takes as long without a stored hash as with one, so timing does not show who has an account.
 pub(crate) async fn matches(password: &str, stored: Option<String>) -> Result<bool> {
     let Some(stored) = stored else { return hash(password).await.map(|_| false) };
     let password = password.to_owned();
-    in_turn(move || {
+    with_hash_permit(move || {
         PasswordHash::new(&stored)
             .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
     })
     .await
 }
 
-async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let turn = HASHERS.acquire().await.map_err(Error::internal)?;
+async fn with_hash_permit<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let permit = HASHERS.acquire().await.map_err(Error::internal)?;
     let done = tokio::task::spawn_blocking(move || {
-        let _held_even_if_the_caller_leaves = turn;
+        let _held_even_if_the_caller_leaves = permit;
         work()
     });
     done.await.map_err(Error::internal)

@@ -3,7 +3,7 @@
 //! Three things can refuse an operation, in this order: the actor's rights, a person who has control
 //! of the sandbox, and the tool policy. The policy comes last, so that no approval is spent in vain.
 
-use pols_api::{Change, SandboxId, UserId, text::quoted};
+use pols_api::{Change, NextOperation, SandboxId, UserId, text::quoted};
 use pols_masking::Masks;
 use pols_store as store;
 use pols_store::{
@@ -73,7 +73,7 @@ impl Authz {
         let operation = if may_control { control } else { watch };
         operation.check(actor, Some(&sandbox.owner_id))?;
         self.check_hold(actor, operation.row().refused_by, &sandbox)?;
-        let is_shown = operation.records_free_text() || actor.is_opposed(operation);
+        let is_shown = operation.records_free_text() || actor.is_restricted(operation);
         let masks = if is_shown { self.supervisor.masks_of(&sandbox).await? } else { Masks::default() };
         Ok((self.grant(actor, operation, &Target { sandbox: Some(&sandbox), masks }).await?, sandbox))
     }
@@ -83,7 +83,8 @@ impl Authz {
             .await?
             .filter(|sandbox| actor.linked_sandbox().is_none_or(|linked| *linked == sandbox.id))
             .ok_or_else(|| {
-                Error::not_found(format!("There is no sandbox {}. `pols ls` lists them.", quoted(id_or_name)))
+                Error::not_found(format!("There is no sandbox {}. Check the name or id.", quoted(id_or_name)))
+                    .next(NextOperation::ListSandboxes)
             })
     }
 
@@ -151,7 +152,7 @@ impl Permit<'_> {
         for change in row.invalidates.into_iter().flat_map(|stale| changes_for(stale, self.sandbox.clone())) {
             tx.publish(org, change);
         }
-        if row.shrinks.is_some() {
+        if row.rechecks.is_some() {
             tx.recheck_rights(org);
         }
         tx.commit().await?;

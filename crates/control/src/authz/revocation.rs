@@ -42,7 +42,7 @@ impl Authz {
                 (pause, failures) = match check().await {
                     Ok(None) => (SLOWEST_CHECK, 0),
                     Ok(Some(expiry)) => (expiry.since(Timestamp::now()).min(SLOWEST_CHECK), 0),
-                    Err(error) if is_no_verdict(&error) && failures < MAX_FAILED_CHECKS => {
+                    Err(error) if is_transient(&error) && failures < MAX_FAILED_CHECKS => {
                         (FIRST_CHECK, failures + 1)
                     }
                     Err(refusal) => return refusal,
@@ -132,6 +132,6 @@ impl Permit<'_> {
     }
 }
 
-fn is_no_verdict(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     matches!(error.code, ErrorCode::Internal | ErrorCode::RateLimited)
 }

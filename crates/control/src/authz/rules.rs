@@ -108,7 +108,7 @@ fn check_key(row: &Row, held: Option<&[KeyScope]>) -> Result<()> {
 mod tests {
     use pols_api::{KeyId, LinkId, LoginId, OrgId, Person, SandboxId, ViewerId};
 
-    use super::{super::actor::Holder, *};
+    use super::{super::actor::LinkHolder, *};
 
     const ME: [u8; 12] = [1; 12];
     const SOMEONE_ELSE: [u8; 12] = [2; 12];
@@ -139,7 +139,7 @@ mod tests {
     fn link(scopes: &[LinkScope], control: bool) -> Grant {
         let (link, viewer, sandbox) =
             (LinkId::from_entropy(ME), ViewerId::from_entropy(ME), SandboxId::from_entropy(ME));
-        Grant::Link(Holder {
+        Grant::Link(LinkHolder {
             link,
             viewer,
             member: None,

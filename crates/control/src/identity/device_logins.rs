@@ -54,7 +54,9 @@ impl DeviceLogins {
 }
 
 fn gone() -> Error {
-    Error::not_found("That login request has expired or was already answered. Run `pols login` again.")
+    Error::not_found(
+        "That login request has expired or was already answered. Start the login again where you began it.",
+    )
 }
 
 impl Keys {

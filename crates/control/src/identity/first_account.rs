@@ -7,9 +7,8 @@ use pols_store as store;
 use pols_store::{Store, Transaction, events::NewEvent, tokens::Purpose};
 
 use crate::{
-    Error, Result,
+    BrowserToken, Error, Result,
     authz::passwords,
-    cookies::LoginToken,
     identity::{
         keys, logins,
         logins::{Accounts, Browser},
@@ -46,7 +45,7 @@ impl Accounts {
         Ok(self.needs_setup().await?.then_some(link))
     }
 
-    pub async fn set_up(&self, token: &str, account: NewAccount, browser: &Browser) -> Result<LoginToken> {
+    pub async fn set_up(&self, token: &str, account: NewAccount, browser: &Browser) -> Result<BrowserToken> {
         if !self.store.signer().verifies(Purpose::SetUp, "", token) {
             return Err(Error::forbidden(
                 "This set-up link is not valid. Open the one that pols-server printed.",

@@ -10,9 +10,8 @@ use pols_store::{
 };
 
 use crate::{
-    Actor, Error, Result,
+    Actor, BrowserToken, Error, Result,
     authz::{operations::Operation, passwords},
-    cookies::LoginToken,
     identity::{
         logins,
         logins::Browser,
@@ -107,7 +106,7 @@ impl Team {
     }
 
     /// For someone who has no account yet.
-    pub async fn join(&self, token: &str, member: NewMember, browser: &Browser) -> Result<LoginToken> {
+    pub async fn join(&self, token: &str, member: NewMember, browser: &Browser) -> Result<BrowserToken> {
         self.invitation_offer(token).await?;
         let (name, email) = (validate::label("Your name", &member.name)?, validate::email(&member.email)?);
         validate::password(&member.password)?;

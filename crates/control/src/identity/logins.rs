@@ -2,7 +2,6 @@
 
 use std::{net::IpAddr, sync::Arc, time::Instant};
 
-use http::{HeaderMap, header::USER_AGENT};
 use pols_api::{ErrorCode, Login, LoginId, OrgId, Timestamp, UserId, text::shortened};
 use pols_store as store;
 use pols_store::{
@@ -14,11 +13,10 @@ use pols_store::{
 };
 
 use crate::{
-    Actor, Error, Result, Site,
+    Actor, BrowserToken, Error, Result, Site,
     authz::{
         Authz, actor::Grant, operations::Operation, passwords, rate_limits::subscriber, throttle::Attempt,
     },
-    cookies::LoginToken,
     identity::{invitations, keys, users},
     validate,
 };
@@ -35,14 +33,13 @@ pub struct Browser {
 }
 
 impl Browser {
-    pub fn new(address: IpAddr, headers: &HeaderMap) -> Self {
-        let user_agent = headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()).unwrap_or_default();
+    pub fn new(address: IpAddr, user_agent: &str) -> Self {
         Self { address, user_agent: shortened(user_agent, USER_AGENT_CHARS) }
     }
 }
 
 pub enum LoginStep {
-    Done(LoginToken),
+    Done(BrowserToken),
     /// Pass `challenge` to `finish_login` with a TOTP or recovery code.
     NeedsCode {
         challenge: String,
@@ -91,7 +88,7 @@ impl Accounts {
         code: &str,
         invitation: Option<&str>,
         browser: &Browser,
-    ) -> Result<LoginToken> {
+    ) -> Result<BrowserToken> {
         let stale =
             || Error::new(ErrorCode::Unauthenticated, "That took too long. Log in again from the start.");
         let message = self.store.signer().message_of(Purpose::SecondFactor, challenge).ok_or_else(stale)?;
@@ -171,7 +168,7 @@ pub(super) async fn enter(
     user: &UserId,
     invitation: Option<&str>,
     browser: &Browser,
-) -> Result<LoginToken> {
+) -> Result<BrowserToken> {
     let org = match invitation {
         Some(token) => invitations::redeem(database, &mut tx, token, user).await?,
         None => store::logins::last_used_org(&mut tx, user).await?.ok_or_else(|| {
@@ -198,9 +195,9 @@ pub(super) async fn insert(
     org: &OrgId,
     user: &UserId,
     browser: &Browser,
-) -> Result<LoginToken> {
+) -> Result<BrowserToken> {
     let now = Timestamp::now();
-    let login = LoginToken { secret: tokens::new_token(), expires_at: now.plus_seconds(LOGIN_SECONDS) };
+    let login = BrowserToken { secret: tokens::new_token(), expires_at: now.plus_seconds(LOGIN_SECONDS) };
     let Browser { address, user_agent } = browser;
     let new = NewLogin {
         org,

@@ -51,8 +51,11 @@ impl Team {
 
     /// Their keys, links and open connections follow the new role at once.
     pub async fn set_role(&self, actor: &Actor, user: &UserId, role: Role) -> Result<()> {
-        let actor =
-            &actor.about(format!("{} {}", self.member_in_words(actor, user).await?, with_article(role)));
+        let actor = &actor.with_object(format!(
+            "{} {}",
+            self.member_in_words(actor, user).await?,
+            with_article(role)
+        ));
         let permit = self.authz.permit(actor, Operation::SetRole).await?;
         let mut tx = self.store.begin().await?;
         let name = managed(&mut tx, actor, user).await?;
@@ -64,7 +67,7 @@ impl Team {
     }
 
     pub async fn remove_member(&self, actor: &Actor, user: &UserId) -> Result<()> {
-        let actor = &actor.about(self.member_in_words(actor, user).await?);
+        let actor = &actor.with_object(self.member_in_words(actor, user).await?);
         let permit = self.authz.permit(actor, Operation::RemoveMember).await?;
         let mut tx = self.store.begin().await?;
         let name = managed(&mut tx, actor, user).await?;

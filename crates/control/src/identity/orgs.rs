@@ -23,7 +23,7 @@ impl Team {
     }
 
     pub async fn rename_org(&self, actor: &Actor, name: &str) -> Result<Org> {
-        let actor = &actor.about(name);
+        let actor = &actor.with_object(name);
         let permit = self.authz.permit(actor, Operation::RenameOrg).await?;
         let name = validate::label("The org's name", name)?;
         let mut tx = self.store.begin().await?;

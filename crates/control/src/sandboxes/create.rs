@@ -32,7 +32,7 @@ const COPY_TIMEOUT: Duration = Duration::from_secs(60);
 const NO_ROOT_VOLUME_FOLDER: &str = "/mnt/";
 
 /// Everything that a new sandbox's row is made from.
-struct Blueprint {
+struct SandboxSpec {
     name: Option<String>,
     size: Size,
     runtime: RuntimeKind,
@@ -41,7 +41,7 @@ struct Blueprint {
     egress: EgressPolicy,
     origin: Option<Origin>,
     volumes: Vec<VolumeAttachment>,
-    /// The ids of a fork's source's.
+    /// For a fork, the ids of its source's vault entries.
     inherited_secrets: Vec<String>,
     /// By name or id.
     secrets: Vec<String>,
@@ -74,7 +74,7 @@ impl Sandboxes {
         }
         request.volumes.iter().try_for_each(|at| volumes::check_hides_no_system(&at.path))?;
         let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
-        let mut blueprint = Blueprint {
+        let mut spec = SandboxSpec {
             name: request.name,
             size: request.size.unwrap_or_default(),
             runtime: self.supervisor.images.default_runtime().await?,
@@ -91,22 +91,21 @@ impl Sandboxes {
             no_root: request.no_root,
             spare: None,
         };
-        if blueprint.ephemeral && blueprint.max_life_seconds.is_none() {
-            blueprint.idle_stop_seconds.get_or_insert(EPHEMERAL_IDLE_SECONDS);
+        if spec.ephemeral && spec.max_life_seconds.is_none() {
+            spec.idle_stop_seconds.get_or_insert(EPHEMERAL_IDLE_SECONDS);
         }
         let (capacity, image) = tokio::join!(
             self.supervisor.drivers.host.capacity(),
-            self.supervisor.drivers.host.image_status(&blueprint.image)
+            self.supervisor.drivers.host.image_status(&spec.image)
         );
 
         let mut tx = self.store.begin().await?;
         // These three are fixed when a machine boots.
-        let fits_a_spare = request.template.is_none() && blueprint.volumes.is_empty() && !blueprint.no_root;
+        let fits_a_spare = request.template.is_none() && spec.volumes.is_empty() && !spec.no_root;
         if fits_a_spare && let Ok(ImageStatus::Ready { digest }) = image {
-            blueprint.spare =
-                store::spares::claim(&mut tx, blueprint.runtime, blueprint.size, &digest).await?;
+            spec.spare = store::spares::claim(&mut tx, spec.runtime, spec.size, &digest).await?;
         }
-        let id = match &blueprint.spare {
+        let id = match &spec.spare {
             Some(spare) => spare.id.clone(),
             None => SandboxId::from_entropy(tokens::random()),
         };
@@ -116,23 +115,23 @@ impl Sandboxes {
         }
         if let Some(template) = &request.template {
             let template = templates::find(&mut tx, actor, template).await?;
-            blueprint.size = request.size.unwrap_or(template.size);
-            if blueprint.size.disk_bytes() < template.disk_bytes {
+            spec.size = request.size.unwrap_or(template.size);
+            if spec.size.disk_bytes() < template.disk_bytes {
                 return Err(Error::invalid(format!(
                     "The template {} has a {} GiB disk, and size {} has {} GiB. Choose {} or larger.",
                     template.name,
                     template.disk_bytes >> 30,
-                    blueprint.size,
-                    blueprint.size.disk_bytes() >> 30,
+                    spec.size,
+                    spec.size.disk_bytes() >> 30,
                     template.size
                 )));
             }
-            (blueprint.image, blueprint.runtime) = (template.image, template.runtime);
-            blueprint.origin =
+            (spec.image, spec.runtime) = (template.image, template.runtime);
+            spec.origin =
                 Some(Origin { kind: OriginKind::Template, id: template.id.to_string(), name: template.name });
         }
-        check_capacity(&self.supervisor.drivers, &capacity?, blueprint.runtime)?;
-        self.admit(permit, tx, id, blueprint).await
+        check_capacity(&self.supervisor.drivers, &capacity?, spec.runtime)?;
+        self.admit(permit, tx, id, spec).await
     }
 
     /// The fork has its source's disk, size, environment, secrets, volumes, egress policy and limits. This returns once the
@@ -156,7 +155,7 @@ impl Sandboxes {
         }
         check_capacity(&self.supervisor.drivers, &capacity?, source.runtime)?;
         let source = copyable(&mut tx, &source.id).await?;
-        let blueprint = Blueprint {
+        let spec = SandboxSpec {
             name: request.name,
             size: source.size,
             runtime: source.runtime,
@@ -174,7 +173,7 @@ impl Sandboxes {
             no_root: source.no_root,
             spare: None,
         };
-        let fork = self.admit(permit, tx, id, blueprint).await?;
+        let fork = self.admit(permit, tx, id, spec).await?;
         self.when_copied(actor, fork.id.as_str()).await
     }
 
@@ -187,46 +186,46 @@ impl Sandboxes {
         mut permit: Permit<'_>,
         mut tx: Transaction,
         id: SandboxId,
-        blueprint: Blueprint,
+        spec: SandboxSpec,
     ) -> Result<Sandbox> {
-        let (actor, origin) = (permit.actor, blueprint.origin.as_ref());
+        let (actor, origin) = (permit.actor, spec.origin.as_ref());
 
-        blueprint.name.as_deref().map(validate::name).transpose()?;
-        let name = free_name(&mut tx, &actor.org, blueprint.name).await?;
+        spec.name.as_deref().map(validate::name).transpose()?;
+        let name = free_name(&mut tx, &actor.org, spec.name).await?;
         let new = NewSandbox {
             id: &id,
             org: &actor.org,
             owner: &actor.user.id,
             name: &name,
-            size: blueprint.size,
-            runtime: blueprint.runtime,
-            variables: &blueprint.variables,
-            image: &blueprint.image,
-            egress: &blueprint.egress,
+            size: spec.size,
+            runtime: spec.runtime,
+            variables: &spec.variables,
+            image: &spec.image,
+            egress: &spec.egress,
             origin,
-            idle_stop_seconds: blueprint.idle_stop_seconds,
-            max_life_seconds: blueprint.max_life_seconds,
-            ephemeral: blueprint.ephemeral,
-            no_root: blueprint.no_root,
-            spare_digest: blueprint.spare.as_ref().map(|spare| spare.image_digest.as_str()),
+            idle_stop_seconds: spec.idle_stop_seconds,
+            max_life_seconds: spec.max_life_seconds,
+            ephemeral: spec.ephemeral,
+            no_root: spec.no_root,
+            spare_digest: spec.spare.as_ref().map(|spare| spare.image_digest.as_str()),
         };
         store::sandboxes::insert(&mut tx, new).await?;
-        volumes::attach(&mut tx, actor, &id, blueprint.runtime, &blueprint.volumes).await?;
-        let secrets = (&blueprint.inherited_secrets[..], &blueprint.secrets[..]);
-        attach_secrets(&self.store, &mut tx, actor, &id, secrets, &blueprint.variables).await?;
+        volumes::attach(&mut tx, actor, &id, spec.runtime, &spec.volumes).await?;
+        let secrets = (&spec.inherited_secrets[..], &spec.secrets[..]);
+        attach_secrets(&self.store, &mut tx, actor, &id, secrets, &spec.variables).await?;
 
         quotas::check(&mut tx, &actor.org, &self.supervisor.prices, Claim::NewSandbox).await?;
         let row = store::sandboxes::get(&mut tx, &id).await?;
         volumes::check_free(&mut tx, &self.supervisor.drivers, &row).await?;
         let sandbox = Sandbox::from(row);
-        let source = origin.map_or(&blueprint.image, |origin| &origin.name);
+        let source = origin.map_or(&spec.image, |origin| &origin.name);
         if !sandbox.secrets.is_empty() {
             let attached =
                 NewEvent::new(&actor.org, Some(&id), EventType::VaultUse, &sandbox.secrets.join(", "));
             store::events::insert(&mut tx, &attached.by(actor)).await?;
         }
         permit.sandbox = Some(id);
-        permit.commit(tx, &format!("{name} ({}) from {source}", blueprint.size)).await?;
+        permit.commit(tx, &format!("{name} ({}) from {source}", spec.size)).await?;
 
         Ok(sandbox)
     }

@@ -181,5 +181,5 @@ fn judged_by_effect(actor: &Actor, sandbox: &SandboxRow, request: &UpdateSandbox
         (Operation::StopSandbox, "stopped")
     };
     let outcome = if is_sooner { format!(", after which it is {outcome}") } else { String::new() };
-    actor.amounting_to(is_sooner.then_some(effect)).about(limits_in_words(&after) + &outcome)
+    actor.amounting_to(is_sooner.then_some(effect)).with_object(limits_in_words(&after) + &outcome)
 }

@@ -29,7 +29,7 @@ impl Workspaces {
         actor: &Actor,
         idempotency_key: Option<&str>,
     ) -> Result<(SandboxId, String)> {
-        let id = self.sandboxes.create_sandbox(actor, blueprint(None), idempotency_key).await?.id;
+        let id = self.sandboxes.create_sandbox(actor, spec(None), idempotency_key).await?.id;
         let ticket =
             self.authz.ticket(Purpose::Workspace, actor, &id, Timestamp::now().plus_seconds(TICKET_SECONDS));
         Ok((id, ticket))
@@ -41,7 +41,7 @@ impl Workspaces {
         for _ in 0..OPEN_ATTEMPTS {
             let found = match self.sandboxes.get_sandbox(actor, &name).await {
                 Err(error) if error.code == ErrorCode::NotFound => {
-                    self.sandboxes.create_sandbox(actor, blueprint(Some(name.clone())), None).await
+                    self.sandboxes.create_sandbox(actor, spec(Some(name.clone())), None).await
                 }
                 found => found,
             };
@@ -84,11 +84,11 @@ impl Workspaces {
                 "That ticket is for another workspace. Use ws_url as it was given.",
             ));
         }
-        Ok(actor.asking(format!("GET /sandbox/ws/{id}"), None))
+        Ok(actor.with_request(format!("GET /sandbox/ws/{id}"), None))
     }
 }
 
-fn blueprint(name: Option<String>) -> CreateSandbox {
+fn spec(name: Option<String>) -> CreateSandbox {
     CreateSandbox {
         name,
         size: Some(Size::Small),

@@ -13,7 +13,8 @@ use crate::{
     Actor, Error, Result, WaitTime,
     authz::operations::Operation,
     detached::detached,
-    sessions::exec::{Commands, checked_start},
+    sessions::exec::{Commands, checked_start, size_of_request},
+    with_input_of,
 };
 
 impl Commands {
@@ -21,7 +22,9 @@ impl Commands {
     pub async fn start_command(&self, actor: &Actor, sandbox: &str, request: ExecRequest) -> Result<Command> {
         let (commands, actor, sandbox) = (self.clone(), actor.clone(), sandbox.to_owned());
         // The command runs whether or not the caller waits, so it must be followed in any case.
-        detached(async move { commands.start_in_background(&actor, &sandbox, request).await }).await
+        let bytes = size_of_request(&request);
+        let start = async move { commands.start_in_background(&actor, &sandbox, request).await };
+        detached(with_input_of(bytes, start)).await
     }
 
     async fn start_in_background(
@@ -107,7 +110,7 @@ impl Commands {
     pub async fn kill_command(&self, actor: &Actor, sandbox: &str, id: &CommandId) -> Result<Command> {
         let handle = self.supervisor.handle(&self.authz.find_for(actor, sandbox).await?.id);
         let line = handle.and_then(|handle| handle.command_line(id));
-        let actor = &actor.about(line.unwrap_or_else(|| id.to_string()));
+        let actor = &actor.with_object(line.unwrap_or_else(|| id.to_string()));
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::KillCommand, sandbox).await?;
         let killed = async {
             let (mut guest, which) =

@@ -18,8 +18,7 @@ use crate::{
 };
 
 const MIN_WIDTH: u32 = 16;
-/// Covers a cold start of the desktop and the browser, or the longest text.
-pub(crate) const ACTION_TIMEOUT: Duration = Duration::from_secs(300);
+pub(crate) const ACTION_TIMEOUT: Duration = Duration::from_secs(limits::DESKTOP_ACTION_SECONDS);
 
 impl Desktops {
     /// Starts the desktop if it is not running.
@@ -54,7 +53,7 @@ impl Desktops {
     }
 
     pub async fn act(&self, actor: &Actor, sandbox: &str, action: ComputerAction) -> Result<()> {
-        let actor = &actor.acting(&action);
+        let actor = &actor.with_action(&action);
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::ComputerInput, sandbox).await?;
         let point = match action {
             ComputerAction::Click { x, y, .. }

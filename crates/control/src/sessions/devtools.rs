@@ -77,7 +77,7 @@ impl Desktops {
         let browser =
             guest::reply_within(ACTION_TIMEOUT, guest.client().open_browser(proto::Empty {})).await?;
         let tunnel =
-            guest::dial(&guest, Target::Port(guest::DEVTOOLS_PORT)).await?.ok_or_else(guest::lost)?;
+            guest::dial(&guest, Target::Port(pols_channel::DEVTOOLS_PORT)).await?.ok_or_else(guest::lost)?;
         permit.record("").await?;
         let gate = DevToolsGate {
             handle: self.supervisor.running(&sandbox)?,

@@ -109,6 +109,12 @@ impl Commands {
     }
 }
 
+pub(super) fn size_of_request(request: &ExecRequest) -> usize {
+    let texts =
+        request.command.iter().chain(request.env.keys()).chain(request.env.values()).chain(&request.stdin);
+    texts.map(|text| text.len() + 1).sum()
+}
+
 pub(crate) fn checked_start(request: ExecRequest, sandbox: &SandboxRow) -> Result<proto::ExecStart> {
     if request.command.first().is_none_or(String::is_empty) {
         return Err(Error::invalid(

@@ -22,10 +22,10 @@ use crate::{
     authz::operations::Operation,
     detached::detached,
     sessions::{
-        exec::{Commands, checked_start},
+        exec::{Commands, checked_start, size_of_request},
         session::Session,
     },
-    validate,
+    validate, with_input_of,
 };
 
 const MAX_KEY_BYTES: usize = 255;
@@ -103,10 +103,10 @@ impl Commands {
         }
         let (commands, actor, sandbox) = (self.clone(), actor.clone(), sandbox.to_owned());
         // Between its row and the guest's answer, a hang-up would leave it unknown whether the command runs.
-        detached(
-            async move { commands.start(&actor, &sandbox, request, id, query.resume_key.is_some()).await },
-        )
-        .await
+        let bytes = size_of_request(&request);
+        let start =
+            async move { commands.start(&actor, &sandbox, request, id, query.resume_key.is_some()).await };
+        detached(with_input_of(bytes, start)).await
     }
 
     async fn start(

@@ -94,7 +94,7 @@ impl Terminals {
 
     pub async fn close_terminal(&self, actor: &Actor, sandbox: &str, id: &TerminalId) -> Result<()> {
         let name = self.terminal_name(&self.authz.find_for(actor, sandbox).await?, id);
-        let actor = &actor.about(&name);
+        let actor = &actor.with_object(&name);
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::CloseTerminal, sandbox).await?;
         let closed = proto::TerminalRef { id: id.to_string() };
         let mut guest = self.supervisor.connection(&sandbox).await?.client();

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use pols_api::{
-    Audience, CreateLink, ErrorCode, Link, LinkId, LinkScope, Person, SharedView, UpdateLink, limits,
+    Audience, CreateLink, ErrorCode, Link, LinkId, LinkScope, NextOperation, Person, SharedView, UpdateLink,
+    limits,
 };
 use pols_store as store;
 use pols_store::{Store, links::LinkRow, sandboxes::SandboxRow, tokens, tokens::Purpose};
@@ -132,7 +133,7 @@ impl Links {
         let takes_away = row.ports.iter().any(|port| !request.ports.contains(port));
         let effects =
             [Operation::VisitSharedPort].into_iter().chain(takes_away.then_some(Operation::RevokeLink));
-        let judged = &actor.amounting_to(effects).about(in_words(&row));
+        let judged = &actor.amounting_to(effects).with_object(in_words(&row));
         let (permit, sandbox) =
             self.authz.permit_on(judged, Operation::SetLinkPorts, row.sandbox_id.as_str()).await?;
         row.ports = checked_ports(&row.scopes, request.ports)?;
@@ -146,7 +147,7 @@ impl Links {
 
     pub async fn revoke_link(&self, actor: &Actor, id: &LinkId) -> Result<()> {
         let row = self.find_link(actor, id).await?;
-        let actor = &actor.about(in_words(&row));
+        let actor = &actor.with_object(in_words(&row));
         let (permit, _) = self.authz.permit_on(actor, Operation::RevokeLink, row.sandbox_id.as_str()).await?;
         let mut tx = self.store.begin().await?;
         store::links::revoke(&mut tx, id).await?;
@@ -172,13 +173,15 @@ impl Links {
 
     async fn find_link(&self, actor: &Actor, id: &LinkId) -> Result<LinkRow> {
         let row = store::links::find(&mut self.store.read(), id).await?.filter(|row| row.org_id == actor.org);
-        row.ok_or_else(|| Error::not_found(format!("There is no link {id}. `pols share ls` lists them.")))
+        row.ok_or_else(|| {
+            Error::not_found(format!("There is no link {id}. Check the id.")).next(NextOperation::ListLinks)
+        })
     }
 
     fn link_seen_by(&self, actor: &Actor, sandbox: &SandboxRow, row: LinkRow) -> Link {
         let (scopes, control) = (&row.scopes, row.control);
         let could_make_it = check_may_share(actor, sandbox, scopes, control).is_ok()
-            && !actor.sharing(scopes, control).is_opposed(sharing(control));
+            && !actor.sharing(scopes, control).is_restricted(sharing(control));
         self.link_of(row, could_make_it)
     }
 

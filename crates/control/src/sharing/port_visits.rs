@@ -16,7 +16,6 @@ use pols_supervisor::{Supervisor, guest};
 use crate::{
     Actor, Ended, Error, PortAddress, Result,
     authz::{authenticate::Credential, operations::Operation},
-    cookies,
     port_address::unpublished,
     sharing::ports::Ports,
 };
@@ -102,7 +101,7 @@ impl Ports {
         Ok(secret)
     }
 
-    /// Uses the ticket up and returns the Set-Cookie value of its pass.
+    /// Uses the ticket up and returns its pass.
     pub fn redeem_port_ticket(&self, address: &PortAddress, secret: &str) -> Result<String> {
         let ticket = self.tickets.0.lock().remove(&tokens::hash(secret));
         let Ticket { grant, .. } = ticket
@@ -111,7 +110,7 @@ impl Ports {
                 Error::forbidden("This ticket has expired or was used. Open the port's own address again.")
             })?;
         let signature = self.store.signer().sign(Purpose::PortCookie, &format!("{grant} {address}"));
-        Ok(cookies::port(&self.site, &format!("{grant}_{signature}")))
+        Ok(format!("{grant}_{signature}"))
     }
 
     /// Also returns who the visitor is, unless the port is public.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use pols_api::{ErrorCode, Listener, Port, PortAccess, PublishPort, limits};
+use pols_api::{ErrorCode, Listener, NextOperation, Port, PortAccess, PublishPort, limits};
 use pols_store as store;
 use pols_store::{Store, Topic, ports::PortRow};
-use pols_supervisor::{Supervisor, guest};
+use pols_supervisor::Supervisor;
 
 use crate::{
     Actor, Error, PortAddress, Result, Site,
@@ -48,7 +48,7 @@ impl Ports {
     pub async fn publish_port(&self, actor: &Actor, sandbox: &str, request: PublishPort) -> Result<Port> {
         let PublishPort { port, org, public } = request;
         let access = PortAccess::new(org, public);
-        let actor = &actor.about(format!("port {port} ({access})"));
+        let actor = &actor.with_object(format!("port {port} ({access})"));
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::PublishPort, sandbox).await?;
         if org && public {
             return Err(Error::invalid("A port is for the org or public, not both. Choose one."));
@@ -56,7 +56,7 @@ impl Ports {
         if port == 0 {
             return Err(Error::invalid("The port must be from 1 to 65535."));
         }
-        if port == guest::DEVTOOLS_PORT {
+        if port == pols_channel::DEVTOOLS_PORT {
             return Err(Error::invalid(format!(
                 "Port {port} is the browser's DevTools port. Serve your app on another."
             )));
@@ -100,14 +100,13 @@ impl Ports {
     }
 
     pub async fn unpublish_port(&self, actor: &Actor, sandbox: &str, port: u16) -> Result<()> {
-        let actor = &actor.about(format!("port {port}"));
+        let actor = &actor.with_object(format!("port {port}"));
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::UnpublishPort, sandbox).await?;
         let mut tx = self.store.begin().await?;
         if !store::ports::delete(&mut tx, &sandbox.id, port).await? {
             let name = &sandbox.name;
-            return Err(Error::not_found(format!(
-                "Port {port} is not published. `pols host ls {name}` lists those that are."
-            )));
+            return Err(Error::not_found(format!("Port {port} is not published. Check the number."))
+                .next_on(NextOperation::ListPorts, name));
         }
         permit.commit(tx, &port.to_string()).await
     }

@@ -56,7 +56,8 @@ impl Viewers {
     pub async fn remove_viewer(&self, actor: &Actor, sandbox: &str, viewer: &ViewerId) -> Result<()> {
         let present = self.actors_at(&self.authz.find_for(actor, sandbox).await?.id);
         let found = present.into_iter().find(|present| present.identity() == viewer.as_str());
-        let actor = &actor.about(found.as_ref().map_or_else(|| viewer.to_string(), |found| found.name()));
+        let actor =
+            &actor.with_object(found.as_ref().map_or_else(|| viewer.to_string(), |found| found.name()));
         let (permit, _) = self.authz.permit_on(actor, Operation::RemoveViewer, sandbox).await?;
         let Some((holder, name)) = found.as_ref().and_then(|found| Some((found.holder()?, found.name())))
         else {

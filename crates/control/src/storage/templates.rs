@@ -1,7 +1,7 @@
 //! Saved disks to start sandboxes from. A disk holds credentials, so a template is its maker's and the
 //! admins' until it is shared with the org.
 
-use pols_api::{Person, SaveTemplate, Template, TemplateId, UpdateTemplate, text::quoted};
+use pols_api::{NextOperation, Person, SaveTemplate, Template, TemplateId, UpdateTemplate, text::quoted};
 use pols_store as store;
 use pols_store::{Db, Store, jobs::Job, templates::TemplateRow, tokens};
 use pols_supervisor::Supervisor;
@@ -41,9 +41,8 @@ impl Templates {
         template: &str,
         request: UpdateTemplate,
     ) -> Result<Template> {
-        Operation::ReadTemplates.check(actor, None)?;
-        let template = find(&mut self.store.read(), actor, template).await?;
-        let actor = &actor.about(&template.name);
+        let template = self.get_template(actor, template).await?;
+        let actor = &actor.with_object(&template.name);
         let operation = if request.org { Operation::ShareTemplate } else { Operation::UnshareTemplate };
         let permit = self.authz.permit_owned(actor, operation, &template.owner.id).await?;
         let mut tx = self.store.begin().await?;
@@ -54,7 +53,7 @@ impl Templates {
 
     pub async fn delete_template(&self, actor: &Actor, template: &str) -> Result<()> {
         let template = self.get_template(actor, template).await?;
-        let actor = &actor.about(&template.name);
+        let actor = &actor.with_object(&template.name);
         let permit = self.authz.permit_owned(actor, Operation::DeleteTemplate, &template.owner.id).await?;
         let mut tx = self.store.begin().await?;
         let id = find(&mut tx, actor, template.id.as_str()).await?.id;
@@ -112,9 +111,10 @@ pub(crate) async fn find(db: &mut Db, actor: &Actor, id_or_name: &str) -> Result
     let row = store::templates::find(db, &actor.org, id_or_name).await?;
     row.and_then(|row| seen_by(row, actor)).ok_or_else(|| {
         Error::not_found(format!(
-            "There is no template {} that you may use. `pols template ls` lists those, and a template's maker can share it.",
+            "There is no template {} that you may use. Check the name, or ask its maker to share it.",
             quoted(id_or_name)
         ))
+        .next(NextOperation::ListTemplates)
     })
 }
 

@@ -1,7 +1,7 @@
 //! Named folders that outlive sandboxes and can be shared between them.
 
 use pols_api::{
-    CreateVolume, Person, RuntimeKind, SandboxId, Volume, VolumeAttachment, VolumeId, limits,
+    CreateVolume, NextOperation, Person, RuntimeKind, SandboxId, Volume, VolumeAttachment, VolumeId, limits,
     text::{quoted, shortened},
 };
 use pols_driver::{Drivers, VolumeMount};
@@ -50,7 +50,7 @@ impl Volumes {
     pub async fn delete_volume(&self, actor: &Actor, volume: &str) -> Result<()> {
         self.authz.permit(actor, Operation::ReadVolumes).await?;
         let VolumeRow { id, name, owner_id, .. } = find(&mut self.store.read(), actor, volume).await?;
-        let actor = &actor.about(&name);
+        let actor = &actor.with_object(&name);
         let permit = self.authz.permit_owned(actor, Operation::DeleteVolume, &owner_id).await?;
         let mut tx = self.store.begin().await?;
         let users = find(&mut tx, actor, id.as_str()).await?.sandbox_names;
@@ -149,7 +149,7 @@ pub(crate) async fn attach(
         if volume.runtime != runtime {
             return Err(Error::conflict(format!(
                 "The volume {} was made for the {} runtime, and this sandbox is for {runtime}. Make a new volume, \
-                 and copy the files over with `pols cp`.",
+                 and copy the files over.",
                 volume.name, volume.runtime
             )));
         }
@@ -229,6 +229,7 @@ pub(crate) async fn check_free(tx: &mut Transaction, drivers: &Drivers, sandbox:
 
 async fn find(db: &mut Db, actor: &Actor, id_or_name: &str) -> Result<VolumeRow> {
     store::volumes::find(db, &actor.org, id_or_name).await?.ok_or_else(|| {
-        Error::not_found(format!("There is no volume {}. `pols volume ls` lists them.", quoted(id_or_name)))
+        Error::not_found(format!("There is no volume {}. Check the name.", quoted(id_or_name)))
+            .next(NextOperation::ListVolumes)
     })
 }

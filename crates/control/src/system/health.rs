@@ -18,12 +18,12 @@ use crate::{
 };
 
 /// The checks that go out to the network are repeated no more often than this.
-const REACH_KEPT: Duration = Duration::from_secs(10);
+const REACHABILITY_CACHE_TIME: Duration = Duration::from_secs(10);
 
 type TimedChecks = (Instant, Vec<Check>);
 
 /// Counts that name no org, person or sandbox.
-pub struct Figures {
+pub struct ServerMetrics {
     pub capacity: HostCapacity,
     /// Of every status but `deleted`.
     pub sandboxes: Vec<(Status, u32)>,
@@ -44,7 +44,7 @@ pub struct Health {
 impl Health {
     pub async fn server_status(&self, actor: &Actor) -> Result<ServerStatus> {
         self.authz.permit(actor, Operation::ReadServer).await?;
-        let Figures { capacity, sandboxes, spares } = self.figures().await?;
+        let ServerMetrics { capacity, sandboxes, spares } = self.metrics().await?;
         let running = sandboxes.iter().find(|(status, _)| *status == Status::Running);
         let mut checks = self.reach().await;
         checks.extend(self.certificates.lock().clone());
@@ -60,12 +60,12 @@ impl Health {
         })
     }
 
-    pub async fn figures(&self) -> Result<Figures> {
+    pub async fn metrics(&self) -> Result<ServerMetrics> {
         let db = &mut self.store.read();
         let counts = store::sandboxes::count_by_status(db).await?;
         let statuses = Status::ALL.iter().copied().filter(|status| *status != Status::Deleted);
         let spares = store::spares::list(db).await?.iter().filter(|spare| spare.ready).count();
-        Ok(Figures {
+        Ok(ServerMetrics {
             sandboxes: statuses.map(|status| (status, counts.get(&status).copied().unwrap_or(0))).collect(),
             spares: spares.try_into().unwrap_or(u32::MAX),
             capacity: self.supervisor.drivers.host.capacity().await?,
@@ -80,7 +80,7 @@ impl Health {
     async fn reach(&self) -> Vec<Check> {
         let mut kept = self.latest_reach.lock().await;
         match &*kept {
-            Some((at, checks)) if at.elapsed() < REACH_KEPT => checks.clone(),
+            Some((at, checks)) if at.elapsed() < REACHABILITY_CACHE_TIME => checks.clone(),
             _ => {
                 let checks = check_reach(&self.site).await;
                 kept.insert((Instant::now(), checks)).1.clone()

@@ -111,7 +111,7 @@ impl Images {
     }
 
     pub async fn remove_image(&self, actor: &Actor, name: &str) -> Result<()> {
-        let actor = &actor.about(name);
+        let actor = &actor.with_object(name);
         let permit = self.authz.permit(actor, Operation::RemoveImage).await?;
         let default = self.supervisor.images.default_name().await?;
         let stored = self.supervisor.drivers.host.images().await?;

@@ -71,7 +71,7 @@ async fn check_websockets(origin: &str) -> Check {
         Ok(()) => Check::ok(NAME, "they open through the public URL"),
         Err(cause) => Check::fail(
             NAME,
-            format!("terminals, desktops and `pols exec` cannot connect: {cause}"),
+            format!("terminals, desktops and streamed commands cannot connect: {cause}"),
             "have the proxy speak HTTP/1.1 and pass on the Upgrade and Connection headers",
         ),
     }

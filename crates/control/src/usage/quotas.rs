@@ -78,7 +78,7 @@ impl Quotas {
         let name = store::orgs::name(&mut self.store.read(), org)
             .await?
             .ok_or_else(|| Error::not_found(format!("There is no org {org}. The System page lists them.")))?;
-        let actor = &actor.about(name);
+        let actor = &actor.with_object(name);
         let permit = self.authz.permit(actor, Operation::SetQuota).await?;
         let mut tx = self.store.begin().await?;
         check_unchanged(seen, &store::orgs::quota(&mut tx, org).await?, in_words)?;

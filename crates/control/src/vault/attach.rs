@@ -54,7 +54,7 @@ pub(crate) async fn attach_secrets(
             Some(other) if other.id == entry.id => continue,
             Some(other) => {
                 return Err(Error::conflict(format!(
-                    "The vault entries {} and {} would take the same place. Attach one.",
+                    "The vault entries {} and {} have the same name or path. Attach one.",
                     other.name, entry.name
                 )));
             }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pols_api::{Person, Role, SecretAccess, VaultEntry, text::quoted};
+use pols_api::{NextOperation, Person, Role, SecretAccess, VaultEntry, text::quoted};
 use pols_store as store;
 use pols_store::{Db, Store, vault::EntryRow};
 
@@ -85,10 +85,8 @@ impl Named {
 
     pub fn first(&self, id_or_name: &str) -> Result<&EntryRow> {
         self.all(id_or_name).first().ok_or_else(|| {
-            Error::not_found(format!(
-                "There is no vault entry {}. `pols vault ls` lists them.",
-                quoted(id_or_name)
-            ))
+            Error::not_found(format!("There is no vault entry {}. Check the name.", quoted(id_or_name)))
+                .next(NextOperation::ListSecrets)
         })
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn for_one(named: &Named, actor: &Actor, id_or_name: &str, request: &SetSecret) -> Result<Self> {
-        let before = meant(named, actor, id_or_name, request.access)?;
+        let before = find_target(named, actor, id_or_name, request.access)?;
         let mut plan = Self::default();
         plan.add(actor, id_or_name, before, request)?;
         Ok(plan)
@@ -42,7 +42,7 @@ impl Plan {
         let mut plan = Self::default();
         for (name, value) in &request.values {
             validate::variable_name(name)?;
-            let before = meant(named, actor, name, request.access)?;
+            let before = find_target(named, actor, name, request.access)?;
             if let Some(before) = before.filter(|_| value.0.is_empty())
                 && !before.value(database)?.is_empty()
             {
@@ -121,7 +121,7 @@ impl Plan {
 }
 
 /// The entry that a request changes, or `None` if it makes a new one.
-fn meant<'a>(
+fn find_target<'a>(
     named: &'a Named,
     actor: &Actor,
     id_or_name: &str,

@@ -54,7 +54,7 @@ impl Vault {
         self.authz.permit(actor, Operation::ListSecrets).await?;
         let named = Named::read(&mut self.store.read(), actor, &[id_or_name]).await?;
         let entry = named.first(id_or_name)?;
-        let actor = &actor.about(in_words(&entry.name, entry.access));
+        let actor = &actor.with_object(in_words(&entry.name, entry.access));
         let permit = self.authz.permit(actor, deleting(entry.is_personal())).await?;
         let mut tx = self.store.begin().await?;
         store::vault::delete(&mut tx, &entry.id).await?;
@@ -81,7 +81,7 @@ impl Vault {
         let plan = make_plan(&Named::read(&mut tx, actor, names).await?)?;
         let (actual_actor, actual) = judged_by_effect(actor, &plan);
         if (actual != operation || overwritten(&plan) != overwritten(&judged))
-            && actual_actor.is_opposed(actual)
+            && actual_actor.is_restricted(actual)
         {
             return Err(Error::conflict(
                 "The vault changed while this call was being checked. Send it again.",
@@ -130,7 +130,7 @@ fn judged_by_effect(actor: &Actor, plan: &Plan) -> (Actor, Operation) {
     let judged = actor.amounting_to(effects.map(deleting));
     let shown = if overwritten.is_empty() { plan.writes.iter().collect() } else { overwritten };
     let objects: Vec<String> = shown.iter().map(|entry| in_words(&entry.name, entry.access)).collect();
-    (judged.about(objects.join(", ")), setting(plan.writes.iter().all(is_personal)))
+    (judged.with_object(objects.join(", ")), setting(plan.writes.iter().all(is_personal)))
 }
 
 fn names_for_timeline(writes: &[EntryWrite]) -> String {

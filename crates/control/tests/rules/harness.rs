@@ -40,7 +40,7 @@ impl Host {
                 org: "Test".into(),
             };
             pols_control::bootstrap(host.state.path(), account).await.unwrap();
-            let browser = Browser::new(Ipv4Addr::LOCALHOST.into(), &Default::default());
+            let browser = Browser::new(Ipv4Addr::LOCALHOST.into(), "");
             match host.start().await.accounts.log_in(EMAIL, PASSWORD, None, &browser).await.unwrap() {
                 LoginStep::Done(token) => token.secret,
                 LoginStep::NeedsCode { .. } => unreachable!("the account has no second factor"),
@@ -131,7 +131,7 @@ impl Server {
     /// The key's actor, sending a request with this body.
     pub async fn agent(&self, key: &str, body: &str) -> Actor {
         let actor = self.authz.authenticate(Credential::Key(key)).await.unwrap();
-        actor.asking("POST /test".into(), Some(body.to_owned().into()))
+        actor.with_request("POST /test".into(), Some(body.to_owned().into()))
     }
 
     /// Oldest first.

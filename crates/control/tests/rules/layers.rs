@@ -30,3 +30,12 @@ fn an_area_uses_only_those_that_stand_before_it_in_the_crate() {
         }
     }
 }
+
+#[test]
+fn the_domain_names_no_command_of_the_cli_and_reads_no_headers() {
+    let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let text = sources(&crates.join("control/src")) + &sources(&crates.join("supervisor/src"));
+    let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+    let found = Vec::from_iter(code.filter(|line| line.contains("`pols ") || line.contains("&HeaderMap")));
+    assert!(found.is_empty(), "{found:#?}");
+}

@@ -1,4 +1,5 @@
 use pols_api::{ErrorCode, ForkSandbox, Status};
+use pols_channel::proto::{GuestState, Listener};
 use pols_driver::{ErrorKind, Exit, MachineState, fake::Call};
 
 use crate::harness::{Host, hang_up, until};
@@ -81,5 +82,25 @@ fn each_way_that_a_machine_ends_leads_to_its_status_whether_or_not_the_server_sa
             assert_eq!(server.settled(id).await.status, *status, "{exit:?}");
             assert_eq!(host.driver.machine_state(id) == MachineState::Running, *status == Status::Running);
         }
+    });
+}
+
+#[test]
+fn reports_that_come_faster_than_they_are_shown_do_not_queue_up() {
+    let host = Host::new();
+    host.serve(async |server| {
+        let id = server.sandbox("busy").await;
+        for port in 1..=2000 {
+            let listeners = vec![Listener { port, process: "app".into() }];
+            host.driver.report(&id, GuestState { listeners, ..GuestState::default() }).unwrap();
+        }
+        let mut shown = std::collections::BTreeSet::new();
+        until(async || {
+            let listeners = server.ports.list_listeners(&server.owner, "busy").await.unwrap();
+            shown.extend(listeners.iter().map(|listener| listener.port));
+            assert!(shown.len() < 100, "the server works through stale reports");
+            shown.contains(&2000)
+        })
+        .await;
     });
 }

@@ -5,7 +5,8 @@ use pols_channel::proto::{
     Configuration, Empty, ExecExit, ExecInput, ExecOutput, GuestState, exec_input::Input,
     exec_output::Output, guest_server::Guest,
 };
-use tokio_stream::StreamExt;
+use tokio::sync::mpsc;
+use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::{Request, Response, Status, Streaming, codegen::BoxStream};
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -13,6 +14,7 @@ type Reply<T> = Result<Response<T>, Status>;
 #[derive(Default)]
 pub(super) struct FakeGuest {
     pub configuration: Mutex<Option<Configuration>>,
+    pub reports: Mutex<Option<mpsc::UnboundedSender<GuestState>>>,
 }
 
 #[tonic::async_trait]
@@ -24,7 +26,11 @@ impl Guest for FakeGuest {
 
     async fn watch(&self, _: Request<Empty>) -> Reply<BoxStream<GuestState>> {
         let state = GuestState { revision: pols_channel::GUEST_REVISION, ..GuestState::default() };
-        Ok(Response::new(Box::pin(tokio_stream::once(Ok(state)).chain(tokio_stream::pending()))))
+        let (sender, later) = mpsc::unbounded_channel();
+        *self.reports.lock() = Some(sender);
+        Ok(Response::new(Box::pin(
+            tokio_stream::once(state).chain(UnboundedReceiverStream::new(later)).map(Ok),
+        )))
     }
 
     async fn exec(&self, request: Request<Streaming<ExecInput>>) -> Reply<BoxStream<ExecOutput>> {

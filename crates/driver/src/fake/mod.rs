@@ -9,7 +9,7 @@ use std::{collections::HashMap, os::fd::OwnedFd, sync::Arc};
 
 use parking_lot::Mutex;
 use pols_api::{SandboxId, TemplateId, VolumeId};
-use pols_channel::proto::Configuration;
+use pols_channel::proto::{Configuration, GuestState};
 use tokio::{sync::watch, task::JoinSet};
 
 use self::guest::FakeGuest;
@@ -119,6 +119,11 @@ impl FakeDriver {
     /// What the running guest was last given.
     pub fn configuration(&self, id: &SandboxId) -> Option<Configuration> {
         self.disks.lock().machines.get(id)?.boot.as_ref()?.guest.configuration.lock().clone()
+    }
+
+    /// Has the running guest tell the server of this state. `None` if no server is listening.
+    pub fn report(&self, id: &SandboxId, state: GuestState) -> Option<()> {
+        self.disks.lock().machines.get(id)?.boot.as_ref()?.guest.reports.lock().as_ref()?.send(state).ok()
     }
 
     async fn enter(&self, call: Call) -> Result<()> {

@@ -52,7 +52,7 @@ pub struct Dns {
 }
 
 /// Leave to ask one question.
-pub struct Turn {
+pub struct QueryPermit {
     _permit: OwnedSemaphorePermit,
 }
 
@@ -68,17 +68,17 @@ impl Dns {
     }
 
     /// `None` if the sandbox asks too much. Its query is then dropped, and clients ask again.
-    pub fn admit(&self) -> Option<Turn> {
+    pub fn admit(&self) -> Option<QueryPermit> {
         self.admit_at(Instant::now())
     }
 
-    fn admit_at(&self, now: Instant) -> Option<Turn> {
+    fn admit_at(&self, now: Instant) -> Option<QueryPermit> {
         let mut paid_until = self.paid_until.lock();
         if *paid_until >= now + MAX_DEBT {
             return None;
         }
         *paid_until = now.max(*paid_until) + QUERY_COST;
-        Some(Turn { _permit: self.queries.clone().try_acquire_owned().ok()? })
+        Some(QueryPermit { _permit: self.queries.clone().try_acquire_owned().ok()? })
     }
 
     pub async fn look_up(&self, name: &str) -> Result<Vec<IpAddr>, LookupError> {
@@ -106,7 +106,12 @@ impl Dns {
         self.names.lock().of(address).iter().any(|known| known == name)
     }
 
-    pub async fn answer_datagram(&self, _turn: Turn, query: &[u8], rules: &Rules) -> Option<Vec<u8>> {
+    pub async fn answer_datagram(
+        &self,
+        _permit: QueryPermit,
+        query: &[u8],
+        rules: &Rules,
+    ) -> Option<Vec<u8>> {
         let query = Message::from_vec(query).ok()?;
         let reply = self.answer(&query, rules).await?;
         let whole = reply.to_vec().ok()?;
@@ -120,7 +125,7 @@ impl Dns {
 
     async fn answer_next(&self, stream: &mut TcpStream, rules: &impl Fn() -> Arc<Rules>) -> Option<()> {
         let query = tokio::time::timeout(STREAM_IDLE_LIMIT, resolver::read_message(stream)).await.ok()??;
-        let _turn = self.admit()?;
+        let _permit = self.admit()?;
         let reply = self.answer(&query, &rules()).await?;
         stream.write_all(&resolver::with_length(&reply)?).await.ok()
     }

@@ -50,12 +50,12 @@ impl Resolver {
 
     /// Through the C library, so that /etc/hosts, search domains and split DNS all apply. Never empty.
     pub async fn addresses(&self, name: &str) -> Result<Vec<IpAddr>, LookupError> {
-        let turns =
+        let permits =
             (self.own_lookups.clone().acquire_owned().await, self.all_lookups.clone().acquire_owned().await);
         let name = name.to_owned();
         let lookup = tokio::task::spawn_blocking(move || {
             // Held in here, as the thread stays busy even if the caller gives up.
-            let _turns = turns;
+            let _permits = permits;
             match dns_lookup::lookup_host(&name).map(Vec::from_iter).map_err(|error| error.kind()) {
                 Ok(addresses) if !addresses.is_empty() => Ok(addresses),
                 Ok(_) | Err(LookupErrorKind::NoName | LookupErrorKind::NoData) => {

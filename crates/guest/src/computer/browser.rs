@@ -4,6 +4,7 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use pols_channel::DEVTOOLS_PORT;
 use pols_channel::proto::Browser;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -18,8 +19,6 @@ use crate::error::Result;
 use crate::machine::Machine;
 use crate::process::{Launch, Process};
 
-/// Never listed among the ports that could be published.
-pub const DEVTOOLS_PORT: u16 = 9222;
 /// Chrome refuses DevTools on its default profile. The image's browser.sh has the same profile and port.
 const PROFILE: &str = ".config/pols-browser";
 const START_TIMEOUT: Duration = Duration::from_secs(60);

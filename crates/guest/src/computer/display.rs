@@ -32,10 +32,10 @@ pub struct Display {
 /// Connecting starts the desktop.
 pub async fn run<T: Send + 'static>(
     machine: &Machine,
-    turn: &Arc<Mutex<()>>,
+    lock: &Arc<Mutex<()>>,
     work: impl FnOnce(&Display) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let turn = turn.clone().lock_owned().await;
+    let guard = lock.clone().lock_owned().await;
     let starting = !machine.path(VNC_SOCKET).exists();
     let stream =
         (tokio::net::UnixStream::connect(machine.path(X_SOCKET)).await.and_then(|stream| stream.into_std()))
@@ -47,7 +47,7 @@ pub async fn run<T: Send + 'static>(
     };
     let (sender, outcome) = oneshot::channel();
     let thread = move || {
-        let _turn = turn;
+        let _guard = guard;
         drop(sender.send(Display::open(stream, starting, abandoned).and_then(|display| work(&display))));
     };
     std::thread::Builder::new().spawn(thread).cannot("start a thread")?;

@@ -14,7 +14,7 @@ mod screenshot;
 
 use std::sync::Arc;
 
-pub use browser::{DEVTOOLS_PORT, unlock_browser_profiles};
+pub use browser::unlock_browser_profiles;
 pub use commands::{browser_command, computer_command, link_commands};
 use pols_channel::proto::computer_action::Action;
 use pols_channel::proto::{Browser, ScreenshotRequest};

@@ -9,9 +9,9 @@ use rustix::io::{Errno, ioctl_fionread};
 use rustix::net::{RecvFlags, Shutdown, SocketAddrUnix, getpeername, recv, shutdown};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::computer::DEVTOOLS_PORT;
 use crate::listeners::sockets_of;
 use crate::machine::{VNC_SOCKET, X_SOCKET};
+use pols_channel::DEVTOOLS_PORT;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Peer {

@@ -45,7 +45,7 @@ struct Track {
     skipped_bytes: usize,
     ended: bool,
     has_news: bool,
-    allowance_bytes: usize,
+    budget_bytes: usize,
     allowed_at: Instant,
 }
 
@@ -125,7 +125,7 @@ impl Track {
             skipped_bytes: 0,
             ended: false,
             has_news: false,
-            allowance_bytes: BURST_BYTES,
+            budget_bytes: BURST_BYTES,
             allowed_at: Instant::now(),
         }
     }
@@ -150,10 +150,10 @@ impl Track {
 
     fn take(&mut self, now: Instant) -> Vec<TerminalActivity> {
         let earned = (now - self.allowed_at).as_secs_f64() * BYTES_PER_SECOND;
-        let allowance = BURST_BYTES.min(self.allowance_bytes.saturating_add(earned as usize));
-        self.keep_last(allowance);
+        let budget = BURST_BYTES.min(self.budget_bytes.saturating_add(earned as usize));
+        self.keep_last(budget);
         let text = std::mem::take(&mut self.text);
-        (self.allowance_bytes, self.allowed_at, self.has_news) = (allowance - text.len(), now, false);
+        (self.budget_bytes, self.allowed_at, self.has_news) = (budget - text.len(), now, false);
 
         let (mut messages, mut rest) = (Vec::new(), text.as_str());
         while messages.is_empty() || !rest.is_empty() {

@@ -49,7 +49,7 @@ impl Job {
     }
 }
 
-enum Turn {
+enum Claimed {
     Done(String),
     Theirs(Progress),
     Ours(Claim),
@@ -94,7 +94,7 @@ impl Store {
 
     /// Starts the job on a thread of its own, unless it is needless or already running.
     pub fn start(&self, job: Job) -> Result<()> {
-        if let Turn::Ours(claim) = self.take_turn(&job)? {
+        if let Claimed::Ours(claim) = self.try_claim(&job)? {
             let store = self.clone();
             let work = move || {
                 if let Err(error) = store.perform(&job, claim, &mut |_| {}) {
@@ -110,10 +110,10 @@ impl Store {
     pub fn run(&self, job: &Job, report: &mut dyn FnMut(&Progress)) -> Result<String> {
         let mut reported = None;
         loop {
-            match self.take_turn(job)? {
-                Turn::Done(digest) => return Ok(digest),
-                Turn::Ours(claim) => return self.perform(job, claim, report),
-                Turn::Theirs(progress) => {
+            match self.try_claim(job)? {
+                Claimed::Done(digest) => return Ok(digest),
+                Claimed::Ours(claim) => return self.perform(job, claim, report),
+                Claimed::Theirs(progress) => {
                     if reported.as_ref() != Some(&progress) {
                         report(reported.insert(progress));
                     }
@@ -123,7 +123,7 @@ impl Store {
         }
     }
 
-    fn take_turn(&self, job: &Job) -> Result<Turn> {
+    fn try_claim(&self, job: &Job) -> Result<Claimed> {
         if let Job::Import { name, source } = job {
             import::check(name, source)?;
         }
@@ -132,17 +132,17 @@ impl Store {
         if !job.replaces()
             && let Some(digest) = self.resolve(name)?
         {
-            return Ok(Turn::Done(digest));
+            return Ok(Claimed::Done(digest));
         }
         let Some(lock) = Lock::try_take(&self.job_file(name, "lock"))? else {
-            return Ok(Turn::Theirs(match self.job_record(name) {
+            return Ok(Claimed::Theirs(match self.job_record(name) {
                 Some(Record::Running(progress)) => progress,
                 _ => Progress::at("Finishing", 99),
             }));
         };
         let claim = Claim { record: self.job_file(name, "json"), _lock: lock };
         files::write_record(&claim.record, &Record::Running(Progress::at("Starting", 0)))?;
-        Ok(Turn::Ours(claim))
+        Ok(Claimed::Ours(claim))
     }
 
     fn job_record(&self, name: &str) -> Option<Record> {

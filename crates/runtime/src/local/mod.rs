@@ -93,9 +93,9 @@ impl LocalRuntime {
         ids: &[&str],
         step: impl FnOnce(&Driver) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (turns, driver) = (self.locks.lock(ids).await, self.driver.clone());
+        let (guards, driver) = (self.locks.lock(ids).await, self.driver.clone());
         let step = tokio::task::spawn_blocking(move || {
-            let _locked = turns;
+            let _locked = guards;
             step(&driver)
         });
         Ok(step.await.map_err(anyhow::Error::from)??)
@@ -123,14 +123,14 @@ impl LocalRuntime {
         bounds::limits(limits)?;
         bounds::volume_mounts(volumes)?;
         let ids: Vec<&str> = volumes.iter().map(|mount| mount.volume.as_str()).chain([id.as_str()]).collect();
-        let turns = self.locks.lock(&ids).await;
+        let guards = self.locks.lock(&ids).await;
         if self.driver.machines.channel(id).is_some() {
             return Ok(());
         }
         let boot_turn = self.boots.clone().acquire_owned().await.map_err(anyhow::Error::from)?;
         let (sandbox, limits, volumes) = (id.clone(), limits.clone(), volumes.to_vec());
         let start = move |driver: &Driver| {
-            let _locked = turns;
+            let _locked = guards;
             driver.start(&sandbox, limits, &volumes, boot_turn)
         };
         self.run(&[], start).await

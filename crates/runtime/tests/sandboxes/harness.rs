@@ -24,7 +24,7 @@ pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 pub const LIMITS: Limits = Limits { cpus: 2, memory_bytes: GIB, pids: 1024, no_root: false };
 pub const DISK_BYTES: u64 = 2 * GIB;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 const HOST_NAME: &str = "pols-test-host";
 
 /// The test harness owns `main`, so the roles in which this program is started again branch off earlier.
@@ -82,7 +82,7 @@ pub fn new_id() -> SandboxId {
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !holds().await {
-        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(began.elapsed() < TIME_LIMIT, "never happened: {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
@@ -192,7 +192,7 @@ impl Server {
         let began = Instant::now();
         loop {
             match self.connect(id).await {
-                Err(error) if error.kind == ErrorKind::TimedOut && began.elapsed() < PATIENCE => {}
+                Err(error) if error.kind == ErrorKind::TimedOut && began.elapsed() < TIME_LIMIT => {}
                 connected => return Shell(BufReader::new(connected.unwrap())),
             }
         }
@@ -269,7 +269,7 @@ impl Shell {
 
     pub async fn reply(&mut self) -> (i32, String) {
         let mut line = String::new();
-        tokio::time::timeout(PATIENCE, self.0.read_line(&mut line)).await.expect("no reply").unwrap();
+        tokio::time::timeout(TIME_LIMIT, self.0.read_line(&mut line)).await.expect("no reply").unwrap();
         serde_json::from_str(&line).expect("the guest hung up")
     }
 

@@ -92,7 +92,7 @@ pub async fn list(db: &mut Db, filter: &Filter<'_>) -> Result<Page<EventRow>> {
     }
     let store = db.store.clone();
     while !filter.search.is_empty() && !page.is_full {
-        let _turn = store.0.search.turn().await;
+        let _guard = store.0.search.lock().await;
         let Some(step) = next_step(db, filter, range).await? else { break };
         add_rows(db, filter, range, Some(&step.ids), &mut page).await?;
         range = if filter.oldest_first { (step.last, range.1) } else { (range.0, step.last) };

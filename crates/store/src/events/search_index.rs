@@ -66,7 +66,7 @@ impl SearchIndex {
     }
 
     /// Held for one step of a search, so that all searches together use one reader.
-    pub(super) async fn turn(&self) -> MutexGuard<'_, ()> {
+    pub(super) async fn lock(&self) -> MutexGuard<'_, ()> {
         self.searching.lock().await
     }
 

@@ -79,7 +79,7 @@ impl Texts {
         } else if self.keeps_tails {
             keep_end(&mut tail.data, data, limits::BACKGROUND_STORED_BYTES);
         }
-        // A server goes on during a private entry, and may log what is sent to it.
+        // A server in the sandbox keeps running during a private entry, and may log what is sent to it.
         match is_private {
             _ if self.on_terminal => {}
             false => keep_end(&mut self.output_tail, data, KEPT_BYTES),
@@ -111,7 +111,7 @@ impl Texts {
         event
     }
 
-    /// As `tee` does with a whole line, and `jq` with a word of it.
+    /// Whether the output may repeat a line of stdin, as `tee` does, or a word, as `jq` does.
     fn may_echo_stdin(&self) -> bool {
         if self.stdin_bytes == 0 || self.output_tail.is_empty() {
             return false;

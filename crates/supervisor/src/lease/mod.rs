@@ -134,7 +134,7 @@ impl Lease {
     }
 
     /// Whether someone has control and is still there.
-    pub fn is_attended(&self) -> bool {
+    pub fn has_connected_holder(&self) -> bool {
         self.state.holder.as_ref().is_some_and(|holder| !holder.is_away)
     }
 
@@ -143,7 +143,7 @@ impl Lease {
     }
 
     /// Whether this person's keys and pointer reach the desktop.
-    pub fn may_drive(&self, id: &str) -> bool {
+    pub fn may_send_input(&self, id: &str) -> bool {
         match &self.state.holder {
             Some(holder) => holder.party.id == id && !holder.is_freezing,
             None => !self.state.agent_is_active,
@@ -212,7 +212,7 @@ impl Lease {
 
     /// A person's click or key. Says whether they have control now.
     pub fn press(&mut self, party: &Party, now: Instant) -> bool {
-        if !self.may_drive(&party.id) {
+        if !self.may_send_input(&party.id) {
             return false;
         }
         if self.state.holder.as_ref().is_none_or(|holder| holder.is_brief) {
@@ -230,7 +230,7 @@ impl Lease {
         true
     }
 
-    /// Goes before a brief lease. With `force` it goes before any but a private one.
+    /// Preempts a brief lease and, with `force`, any but a private one.
     pub fn take(&mut self, party: &Party, force: bool, now: Instant) -> Result<(), LeaseError> {
         match &self.state.holder {
             Some(holder) if !holder.is_brief && holder.party.id == party.id => {}
@@ -252,7 +252,7 @@ impl Lease {
 
     /// Returns who has it now.
     pub fn pass(&mut self, id: &str, to: &str, now: Instant) -> Result<Party, LeaseError> {
-        self.own_in_public(id)?;
+        self.require_holder_not_private(id)?;
         let next =
             self.state.waiting.iter().find(|party| party.id == to).ok_or(LeaseError::NotWaiting)?.clone();
         self.give(&next, false, now);
@@ -260,7 +260,7 @@ impl Lease {
     }
 
     pub fn hand_back(&mut self, id: &str, words: HandBack) -> Result<(), LeaseError> {
-        self.own_in_public(id)?;
+        self.require_holder_not_private(id)?;
         self.release();
         self.state.last_hand_back = Some(words);
         Ok(())
@@ -319,7 +319,7 @@ impl Lease {
         self.state.holder.as_mut().filter(|holder| holder.party.id == id).ok_or(LeaseError::NotHolder)
     }
 
-    fn own_in_public(&mut self, id: &str) -> Result<(), LeaseError> {
+    fn require_holder_not_private(&mut self, id: &str) -> Result<(), LeaseError> {
         if self.own(id)?.is_private { Err(LeaseError::StillPrivate) } else { Ok(()) }
     }
 

@@ -86,7 +86,7 @@ proptest! {
                 Step::Private(who, true) if lease.is_held_by(&party(who).id) => {
                     let is_new = !lease.is_private();
                     lease.begin_privacy(&party(who), None, now);
-                    prop_assert_eq!(lease.may_drive(&party(who).id), !is_new);
+                    prop_assert_eq!(lease.may_send_input(&party(who).id), !is_new);
                     lease.confirm_privacy();
                 }
                 Step::Private(_, true) => {}
@@ -116,7 +116,7 @@ proptest! {
                 };
                 prop_assert!(may_lose, "{step:?} ended a standing lease");
             }
-            let drivers = (0..PEOPLE).filter(|who| lease.may_drive(&party(*who).id)).count();
+            let drivers = (0..PEOPLE).filter(|who| lease.may_send_input(&party(*who).id)).count();
             let Some((who, holder)) = after else {
                 prop_assert!(lease.state.waiting.is_empty());
                 prop_assert!(lease.blocks("agent", true, Hold::Control).is_none());

@@ -9,7 +9,7 @@ use pols_channel::{proto::DesktopFrame, strips};
 use crate::recording::segment;
 
 pub(super) const MAGIC: &[u8] = b"POLSFRM1";
-pub(super) const MAX_PICTURE_BYTES: usize = 16 << 20;
+pub(super) const MAX_PICTURE_BYTES: usize = crate::guest::PICTURE_BYTES;
 
 pub struct Frame {
     /// `None` where nothing was recorded.

@@ -72,7 +72,7 @@ impl<'a> Configurator<'a> {
         }
     }
 
-    /// Hold the result until the connection is in the handle, or a change could pass it by.
+    /// Hold the result until the connection is in the handle, or it could miss a change.
     pub async fn configure_new(
         &self,
         connection: &Connection,

@@ -2,9 +2,9 @@
 //!
 //! Every step can be repeated, so recovery after a crash is the same path as any other.
 
-mod attend;
 mod boot;
 mod configure;
+mod monitor;
 mod step;
 mod time_limits;
 
@@ -95,19 +95,19 @@ impl Task {
             is_uncopied_fork: row.is_uncopied_fork(),
         };
         let action = step::next(desired, &observed);
-        if !matches!(action, Action::Attend | Action::ObserveAgain) {
+        if !matches!(action, Action::Monitor | Action::ObserveAgain) {
             self.handle.release_lease().await?;
             if row.status != Status::Creating {
                 self.handle.cut_off_commands().await?;
             }
         }
         match action {
-            Action::Rest => return Ok(Progress::AtRest),
+            Action::Idle => return Ok(Progress::AtRest),
             Action::ObserveAgain => drop(machine?),
             Action::MakeDisk if row.status == Status::Stopping => self.make_disk(driver, row).await?,
-            Action::MakeDisk => self.while_wanted(wakeups, self.make_disk(driver, row)).await?,
-            Action::Start => self.while_wanted(wakeups, self.start(driver, row)).await?,
-            Action::Attend => self.attend(driver, row, wakeups).await?,
+            Action::MakeDisk => self.cancel_on_stop(wakeups, self.make_disk(driver, row)).await?,
+            Action::Start => self.cancel_on_stop(wakeups, self.start(driver, row)).await?,
+            Action::Monitor => self.monitor(driver, row, wakeups).await?,
             // If it ended while the server was away, nobody knows when.
             Action::EndRun => self.end_run(observed.was_up.then(Timestamp::now)).await?,
             Action::Record(transition) => {
@@ -143,14 +143,14 @@ impl Task {
     }
 
     /// Cuts `work` off once the sandbox is to stop or go.
-    async fn while_wanted(
+    async fn cancel_on_stop(
         &self,
         wakeups: watch::Receiver<()>,
         work: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         tokio::select! {
             outcome = work => outcome,
-            () = self.until_unwanted(wakeups) => Ok(()),
+            () = self.until_stop_is_due(wakeups) => Ok(()),
         }
     }
 

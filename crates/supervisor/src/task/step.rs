@@ -35,12 +35,12 @@ pub(super) struct Observed {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Action {
     /// Nothing is left to do until a request changes the row.
-    Rest,
+    Idle,
     ObserveAgain,
     MakeDisk,
     Start,
     /// Keep the guest connected and configured for as long as the machine runs.
-    Attend,
+    Monitor,
     EndRun,
     Record(Transition),
     Stop {
@@ -62,7 +62,7 @@ pub(super) struct Transition {
 
 pub(super) fn next(desired: Desired, observed: &Observed) -> Action {
     match desired.status {
-        Status::Stopped | Status::Deleted => Action::Rest,
+        Status::Stopped | Status::Deleted => Action::Idle,
         Status::Deleting if observed.is_being_copied => Action::WaitForCopy,
         Status::Deleting => Action::Delete,
         // A later copy would hold what its source wrote after the fork.
@@ -71,12 +71,12 @@ pub(super) fn next(desired: Desired, observed: &Observed) -> Action {
         Status::Stopping => Action::Stop { then: Status::Stopped },
         Status::Creating | Status::Starting | Status::Running | Status::Failed => match &observed.machine {
             None => Action::ObserveAgain,
-            Some(MachineState::Running) => Action::Attend,
+            Some(MachineState::Running) => Action::Monitor,
             Some(_) if observed.run_is_open => Action::EndRun,
             Some(MachineState::Stopped(exit)) if observed.was_up || desired.status == Status::Running => {
                 Action::Record(after_exit(exit))
             }
-            Some(_) if desired.status == Status::Failed => Action::Rest,
+            Some(_) if desired.status == Status::Failed => Action::Idle,
             Some(_) if !desired.disk_made => Action::MakeDisk,
             Some(MachineState::Absent) => Action::Record(Transition::failed(
                 "This sandbox's disk is missing from the data folder. Restore the folder, or delete the sandbox.",
@@ -136,7 +136,7 @@ mod tests {
         let crashed = MachineState::Stopped(Exit::Crashed);
         let recorded = action(Status::Starting, crashed.clone(), true);
         assert!(matches!(recorded, Action::Record(Transition { status: Status::Failed, .. })));
-        assert_eq!(action(Status::Failed, crashed, false), Action::Rest);
+        assert_eq!(action(Status::Failed, crashed, false), Action::Idle);
     }
 
     #[test]

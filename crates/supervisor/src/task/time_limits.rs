@@ -14,7 +14,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Task {
     /// Resolves once the sandbox is to stop, restart or go. A failure of the database changes nothing.
-    pub(super) async fn until_unwanted(&self, mut wakeups: watch::Receiver<()>) {
+    pub(super) async fn until_stop_is_due(&self, mut wakeups: watch::Receiver<()>) {
         loop {
             let must_poll = match self.check_row().await {
                 Ok(row) if matches!(row.status, Status::Stopping | Status::Deleting) => return,

@@ -76,7 +76,7 @@ impl WarmPool {
                 Ok(false) => POLL_INTERVAL,
                 Err(error) => {
                     tracing::warn!("cannot fill the warm pool: {error:#}");
-                    // The spare that failed should not wait out the pause. If this fails too, it does.
+                    // Remove the failed spare now. If that fails too, the next round does it.
                     let _ = self.remove_stale().await;
                     RETRY_PAUSE
                 }

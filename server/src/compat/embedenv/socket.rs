@@ -19,7 +19,7 @@ type Outbox = mpsc::Sender<Result<Message>>;
 pub async fn run(socket: WebSocket, control: Control, actor: Actor, sandbox: SandboxId, ended: Ended) {
     let ((input, mut messages), (outbox, output)) = (mpsc::channel(1), mpsc::channel(2));
     let output = ReceiverStream::new(output).boxed();
-    let pump = Pump { parse: Ok, input, output, ended, heartbeat: None, farewell: |_| None };
+    let pump = Pump { parse: Ok, input, output, ended, heartbeat: None, error_message: |_| None };
     let work = async {
         while let Some(message) = messages.recv().await {
             let last = run_code(&control, &actor, &sandbox, message, &outbox).await;

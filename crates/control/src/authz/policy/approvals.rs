@@ -47,7 +47,7 @@ impl Policies {
     }
 
     pub async fn answer_approval(&self, actor: &Actor, id: &ApprovalId, approve: bool) -> Result<()> {
-        self.authz.permit(actor, Operation::AnswerApproval).await?;
+        let permit = self.authz.permit(actor, Operation::AnswerApproval).await?;
         let mut tx = self.store.begin().await?;
         store::approvals::settle_due(&mut tx).await?;
         let row = find(&mut tx, actor, id).await?;
@@ -55,7 +55,7 @@ impl Policies {
             return Err(Error::conflict(format!("That call is no longer waiting: it is {}.", row.status)));
         }
         store::approvals::answer(&mut tx, &row, approve, &actor.name(), actor.into()).await?;
-        Ok(tx.commit().await?)
+        permit.commit_recorded(tx).await
     }
 }
 

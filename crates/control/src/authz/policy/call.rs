@@ -50,7 +50,7 @@ pub(super) struct JudgedCommand {
     pub operation: Operation,
     pub words: Arc<[String]>,
     pub variables: Variables,
-    pub objection: Option<super::Objection>,
+    pub restriction: Option<super::Restriction>,
 }
 
 /// Leaves out the body, which may hold a secret.
@@ -67,8 +67,8 @@ impl Actor {
     }
 
     /// This actor, making this request.
-    pub fn asking(&self, request: String, body: Option<Bytes>) -> Self {
-        self.making(Call { request, body, ..Call::default() })
+    pub fn with_request(&self, request: String, body: Option<Bytes>) -> Self {
+        self.with_call(Call { request, body, ..Call::default() })
     }
 
     /// A command's arguments may have come over a socket, after the request.
@@ -76,7 +76,7 @@ impl Actor {
         let body = self.can_be_asked().then(|| serde_json::to_vec(command).ok()).flatten().map(Bytes::from);
         let command =
             Some(self.judge(operation, command.command.as_slice().into(), command.env.clone()).await?);
-        Ok(self.making(Call { request: self.call.request.clone(), body, command, ..Call::default() }))
+        Ok(self.with_call(Call { request: self.call.request.clone(), body, command, ..Call::default() }))
     }
 
     /// This actor, making the call that `earlier` is making. A command is judged again only if the rules have changed.
@@ -92,7 +92,7 @@ impl Actor {
                 let command = Some(
                     self.judge(command.operation, command.words.clone(), command.variables.clone()).await?,
                 );
-                Ok(self.making(Call { command, ..earlier.same_request() }))
+                Ok(self.with_call(Call { command, ..earlier.same_request() }))
             }
             None => Ok(Self { call: earlier.call.clone(), ..self }),
         }
@@ -108,22 +108,23 @@ impl Actor {
         let policy = self.policy().cloned();
         let judge = move || {
             let subject = Subject { operation, tool: None, command: Some(&words) };
-            let objection = policy.and_then(|policy| policy.objection(&subject));
-            Arc::new(JudgedCommand { operation, words, variables, objection })
+            let restriction = policy.and_then(|policy| policy.restriction(&subject));
+            Arc::new(JudgedCommand { operation, words, variables, restriction })
         };
         if is_long { tokio::task::spawn_blocking(judge).await.map_err(Error::internal) } else { Ok(judge()) }
     }
 
-    pub(crate) fn acting(&self, action: &ComputerAction) -> Self {
-        self.making(Call { tool: Some(tool_names::of_action(action)), ..self.same_request() })
+    pub(crate) fn with_action(&self, action: &ComputerAction) -> Self {
+        self.with_call(Call { tool: Some(tool_names::of_action(action)), ..self.same_request() })
     }
 
     pub(crate) fn amounting_to(&self, effects: impl IntoIterator<Item = Operation>) -> Self {
-        self.making(Call { effects: effects.into_iter().collect(), ..self.same_request() })
+        self.with_call(Call { effects: effects.into_iter().collect(), ..self.same_request() })
     }
 
-    pub(crate) fn about(&self, object: impl Into<String>) -> Self {
-        self.making(Call { object: object.into(), ..self.same_request() })
+    /// Names what the call acts on, for whoever is asked to approve it. The approval then holds for that alone.
+    pub(crate) fn with_object(&self, object: impl Into<String>) -> Self {
+        self.with_call(Call { object: object.into(), ..self.same_request() })
     }
 
     fn same_request(&self) -> Call {
@@ -147,10 +148,14 @@ impl Actor {
 
     /// For the use of a ticket or the resumption of a command, whose start was approved if it had to be.
     pub(crate) fn approved(&self) -> Self {
-        self.making(Call { is_approved: true.into(), command: self.call.command.clone(), ..Call::default() })
+        self.with_call(Call {
+            is_approved: true.into(),
+            command: self.call.command.clone(),
+            ..Call::default()
+        })
     }
 
-    fn making(&self, call: Call) -> Self {
+    fn with_call(&self, call: Call) -> Self {
         Self { call: Arc::new(call), ..self.clone() }
     }
 }

@@ -43,7 +43,7 @@ pub(super) struct Target<'a> {
 
 /// What a policy says of a call that it does not simply allow.
 #[derive(Clone)]
-struct Objection {
+struct Restriction {
     effect: Effect,
     /// Such as "the org's rule `ask class destructive`".
     rule: String,
@@ -80,16 +80,16 @@ impl ParsedRules {
 
 impl Policy {
     /// The stricter list wins, so a key's rules cannot lift its org's.
-    fn objection(&self, subject: &Subject) -> Option<Objection> {
+    fn restriction(&self, subject: &Subject) -> Option<Restriction> {
         let lists = [("key", &self.key), ("org", &self.org)];
         let found = lists.into_iter().filter_map(|(whose, rules)| Some((whose, rules.judge(subject)?)));
         let (whose, rule) = found.max_by_key(|(_, rule)| rule.effect)?;
         (rule.effect != Effect::Allow)
-            .then(|| Objection { effect: rule.effect, rule: format!("the {whose}'s rule `{}`", rule.text) })
+            .then(|| Restriction { effect: rule.effect, rule: format!("the {whose}'s rule `{}`", rule.text) })
     }
 }
 
-impl Objection {
+impl Restriction {
     fn denial(&self, operation: Operation) -> Error {
         let (name, rule) = (operation.row().name, &self.rule);
         Error::new(
@@ -109,7 +109,7 @@ impl Actor {
         }
     }
 
-    fn objection(&self, operation: Operation) -> Option<Objection> {
+    fn restriction(&self, operation: Operation) -> Option<Restriction> {
         let (policy, rule) = (self.policy()?, operation.row());
         // A call that has changed something may read what came of it.
         let is_own_result = rule.class == Class::Read && self.call.has_acted.load(Ordering::Relaxed);
@@ -117,22 +117,22 @@ impl Actor {
             return None;
         }
         let own = match self.call.command.as_ref().filter(|command| command.operation == operation) {
-            Some(command) => command.objection.clone(),
-            None => policy.objection(&Subject { operation, tool: self.call.tool, command: None }),
+            Some(command) => command.restriction.clone(),
+            None => policy.restriction(&Subject { operation, tool: self.call.tool, command: None }),
         };
         let effects =
             self.call.effects.iter().map(|&operation| Subject { operation, tool: None, command: None });
-        effects.filter_map(|subject| policy.objection(&subject)).chain(own).max_by_key(|found| found.effect)
+        effects.filter_map(|subject| policy.restriction(&subject)).chain(own).max_by_key(|found| found.effect)
     }
 
     /// Whether a rule denies this, or has a person asked.
-    pub(crate) fn is_opposed(&self, operation: Operation) -> bool {
-        self.objection(operation).is_some()
+    pub(crate) fn is_restricted(&self, operation: Operation) -> bool {
+        self.restriction(operation).is_some()
     }
 
     pub(crate) fn check_not_denied(&self, operation: Operation) -> Result<()> {
-        let denial = self.objection(operation).filter(|objection| objection.effect == Effect::Deny);
-        denial.map_or(Ok(()), |objection| Err(objection.denial(operation)))
+        let denial = self.restriction(operation).filter(|restriction| restriction.effect == Effect::Deny);
+        denial.map_or(Ok(()), |restriction| Err(restriction.denial(operation)))
     }
 
     pub(crate) fn is_denied(&self, operation: Operation) -> bool {
@@ -147,10 +147,10 @@ impl Authz {
         operation: Operation,
         on: &Target<'_>,
     ) -> Result<()> {
-        match actor.objection(operation) {
-            Some(objection) if objection.effect == Effect::Deny => {
+        match actor.restriction(operation) {
+            Some(restriction) if restriction.effect == Effect::Deny => {
                 let detail =
-                    format!("{}, by {}", summary::for_timeline(actor, operation, on), objection.rule);
+                    format!("{}, by {}", summary::for_timeline(actor, operation, on), restriction.rule);
                 self.store.queue_event_unless_behind(
                     NewEvent::new(
                         &actor.org,
@@ -160,10 +160,10 @@ impl Authz {
                     )
                     .by(actor),
                 );
-                return Err(objection.denial(operation));
+                return Err(restriction.denial(operation));
             }
-            Some(objection) if !actor.call.is_approved.load(Ordering::Relaxed) => {
-                self.use_or_ask_approval(actor, operation, on, &objection.rule).await?;
+            Some(restriction) if !actor.call.is_approved.load(Ordering::Relaxed) => {
+                self.use_or_ask_approval(actor, operation, on, &restriction.rule).await?;
                 actor.call.is_approved.store(true, Ordering::Relaxed);
             }
             _ => {}
@@ -184,8 +184,8 @@ mod tests {
             ParsedRules::default()
                 .policy(org, key, 1)
                 .unwrap()?
-                .objection(&subject)
-                .map(|objection| objection.effect)
+                .restriction(&subject)
+                .map(|restriction| restriction.effect)
         };
         assert_eq!(effect("", ""), None);
         assert_eq!(effect("ask class destructive", "allow tool sandbox_delete"), Some(Effect::Ask));

@@ -69,8 +69,11 @@ pub(super) fn for_approval(actor: &Actor, operation: Operation, on: &Target) -> 
         RemoveViewer => format!("Remove {object} from the view of {sandbox}"),
         PublishPort => format!("Publish {object} of {sandbox}"),
         UnpublishPort => format!("Unpublish {object} of {sandbox}"),
-        _ if sandbox.is_empty() => format!("Allow {}", operation.row().name),
-        _ => format!("Allow {} on {sandbox}", operation.row().name),
+        _ => {
+            let of = if object.is_empty() { String::new() } else { format!(" for {object}") };
+            let within = if sandbox.is_empty() { String::new() } else { format!(" on {sandbox}") };
+            format!("Allow {}{of}{within}", operation.row().name)
+        }
     };
     shortened(&on.masks.apply(&words), SUMMARY_CHARS)
 }

@@ -3,16 +3,14 @@
 
 mod provider;
 
-use http::HeaderMap;
 use pols_api::{ErrorCode, SsoProvider, Timestamp, text::shortened};
 use pols_store as store;
-use provider::{Proofs, Provider};
+use provider::{Provider, RequestState};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, Error, Result,
+    Actor, BrowserToken, BrowserTokens, Error, Result,
     authz::operations::Operation,
-    cookies,
     identity::{
         logins,
         logins::{Accounts, Browser, LoginStep},
@@ -44,7 +42,7 @@ pub enum SsoOutcome {
 #[derive(Serialize, Deserialize)]
 struct Flow {
     intent: SsoIntent,
-    proofs: Proofs,
+    proofs: RequestState,
     /// The login that asked to link.
     login: Option<String>,
     expires_at: Timestamp,
@@ -103,13 +101,13 @@ impl Accounts {
         permit.commit(tx, "off").await
     }
 
-    /// Where to send the browser, and a Set-Cookie value.
-    pub async fn begin_sso(&self, intent: SsoIntent) -> Result<(String, String)> {
+    /// Where to send the browser, and what it must bring back.
+    pub async fn begin_sso(&self, intent: SsoIntent) -> Result<(String, BrowserToken)> {
         self.send_to_provider(intent, None).await
     }
 
     /// The same, to add single sign-on to the actor's account.
-    pub async fn begin_sso_link(&self, actor: &Actor, password: &str) -> Result<(String, String)> {
+    pub async fn begin_sso_link(&self, actor: &Actor, password: &str) -> Result<(String, BrowserToken)> {
         self.authz.permit(actor, Operation::LinkSso).await?;
         self.confirm_password(actor, password).await?;
         self.send_to_provider(SsoIntent::Link, Some(actor.grant.handle())).await
@@ -117,14 +115,16 @@ impl Accounts {
 
     pub async fn finish_sso(
         &self,
-        headers: &HeaderMap,
+        tokens: &BrowserTokens,
         state: &str,
         code: &str,
         browser: &Browser,
     ) -> Result<SsoOutcome> {
-        let flow = cookies::sso_flow(&self.site, headers)
+        let flow = tokens
+            .sso_flow
+            .as_ref()
             .and_then(|sealed| {
-                serde_json::from_slice::<Flow>(&self.store.keyring().try_unseal(FLOW_CONTEXT, &sealed)?).ok()
+                serde_json::from_slice::<Flow>(&self.store.keyring().try_unseal(FLOW_CONTEXT, sealed)?).ok()
             })
             .filter(|flow| flow.proofs.state == state && flow.expires_at > Timestamp::now())
             .ok_or_else(|| {
@@ -180,12 +180,16 @@ impl Accounts {
         permit.commit(tx, "").await
     }
 
-    async fn send_to_provider(&self, intent: SsoIntent, login: Option<String>) -> Result<(String, String)> {
+    async fn send_to_provider(
+        &self,
+        intent: SsoIntent,
+        login: Option<String>,
+    ) -> Result<(String, BrowserToken)> {
         let (url, proofs) = self.discovered().await?.1.authorization_url();
         let flow = Flow { intent, proofs, login, expires_at: Timestamp::now().plus_seconds(FLOW_SECONDS) };
         let sealed =
             self.store.keyring().seal(FLOW_CONTEXT, &serde_json::to_vec(&flow).map_err(Error::internal)?)?;
-        Ok((url, cookies::sso(&self.site, &sealed, FLOW_SECONDS)))
+        Ok((url, BrowserToken { secret: sealed, expires_at: flow.expires_at }))
     }
 
     /// The issuer, and its provider.

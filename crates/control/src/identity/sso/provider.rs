@@ -31,7 +31,7 @@ pub(super) struct Provider(
 
 /// What must be remembered between sending a person to the provider and their return.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Proofs {
+pub(super) struct RequestState {
     pub state: String,
     nonce: String,
     verifier: String,
@@ -61,7 +61,7 @@ impl Provider {
         Ok(Self(client.set_redirect_uri(RedirectUrl::new(redirect_url).map_err(failed)?)))
     }
 
-    pub fn authorization_url(&self) -> (String, Proofs) {
+    pub fn authorization_url(&self) -> (String, RequestState) {
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let (url, state, nonce) = self
             .0
@@ -75,7 +75,7 @@ impl Provider {
             .url();
         (
             url.into(),
-            Proofs {
+            RequestState {
                 state: state.into_secret(),
                 nonce: nonce.secret().clone(),
                 verifier: verifier.into_secret(),
@@ -83,7 +83,7 @@ impl Provider {
         )
     }
 
-    pub async fn claims(&self, code: &str, proofs: Proofs) -> Result<Claims> {
+    pub async fn claims(&self, code: &str, proofs: RequestState) -> Result<Claims> {
         let exchange = self.0.exchange_code(AuthorizationCode::new(code.to_owned())).map_err(failed)?;
         let tokens = exchange
             .set_pkce_verifier(PkceCodeVerifier::new(proofs.verifier))

@@ -96,7 +96,8 @@ impl Files {
     pub async fn move_file(&self, actor: &Actor, sandbox: &str, request: MoveFile) -> Result<FileInfo> {
         let (from, to) = (guest::absolute_path(&request.path), guest::absolute_path(&request.to));
         let object = format!("{from} {} {to}", if request.overwrite { "over" } else { "to" });
-        let actor = &actor.amounting_to(request.overwrite.then_some(Operation::RemoveFile)).about(object);
+        let actor =
+            &actor.amounting_to(request.overwrite.then_some(Operation::RemoveFile)).with_object(object);
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::MoveFile, sandbox, &request.path, request.root).await?;
         check_path("to", &request.to)?;
@@ -107,8 +108,11 @@ impl Files {
 
     pub async fn remove_file(&self, actor: &Actor, sandbox: &str, request: RemoveFile) -> Result<()> {
         let path = guest::absolute_path(&request.path);
-        let actor =
-            &actor.about(if request.recursive { format!("{path} and all in it") } else { path.clone() });
+        let actor = &actor.with_object(if request.recursive {
+            format!("{path} and all in it")
+        } else {
+            path.clone()
+        });
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::RemoveFile, sandbox, &request.path, request.root).await?;
         let sandbox = self.authz.find_for(actor, sandbox).await?;

@@ -79,7 +79,7 @@ impl Files {
         content: impl Stream<Item = Result<Bytes, E>> + Send + Unpin,
     ) -> Result<FileInfo> {
         let path = guest::absolute_path(&request.path);
-        let actor = &actor.about(&path);
+        let actor = &actor.with_object(&path);
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::WriteFile, sandbox, &request.path, request.root).await?;
         let start = proto::FileWrite {
@@ -105,7 +105,7 @@ impl Files {
         let path = guest::absolute_path(&request.path);
         let actor = &actor
             .amounting_to([Operation::MakeDirectory, Operation::MakeSymlink])
-            .about(format!("a tar archive into {path}"));
+            .with_object(format!("a tar archive into {path}"));
         let Access { permit, mut guest, file } =
             self.to_change(actor, Operation::WriteFile, sandbox, &request.path, request.root).await?;
 
@@ -145,10 +145,10 @@ async fn download(
         (replies, permit.watch_revocation()?, max_bytes.unwrap_or(u64::MAX)),
         async |(mut replies, mut ended, room)| {
             let output = tokio::select! {
-                            biased;
-            reason = &mut ended => return Err(reason),
-            output = next_output(&mut replies) => output?,
-                        };
+                biased;
+                reason = &mut ended => return Err(reason),
+                output = next_output(&mut replies) => output?,
+            };
             match output {
                 Some(Output::Data(data)) => {
                     let room = room.checked_sub(data.len() as u64).ok_or_else(guest::malformed)?;

@@ -1,7 +1,8 @@
 //! An agent's request for a person. A sandbox has at most one that is open.
 
 use pols_api::{
-    AskForHelp, ErrorCode, HelpId, HelpRequest, HelpStatus, SandboxId, Timestamp, limits, text::shortened,
+    AskForHelp, ErrorCode, HelpId, HelpRequest, HelpStatus, NextOperation, SandboxId, Timestamp, limits,
+    text::shortened,
 };
 use pols_store as store;
 use pols_store::{
@@ -158,7 +159,8 @@ impl Takeover {
     async fn find_help(&self, actor: &Actor, id: &HelpId) -> Result<HelpRequest> {
         let row = store::help::find(&mut self.store.read(), &actor.org, id).await?;
         let missing = || {
-            Error::not_found(format!("There is no request for help {id}. `pols inbox` lists the open ones."))
+            Error::not_found(format!("There is no request for help {id}. Check the id."))
+                .next(NextOperation::ListHelp)
         };
         Ok(self.help_of(row.ok_or_else(missing)?))
     }

@@ -48,8 +48,8 @@ impl ControlConnection {
     }
 
     /// Whether this person's input may be passed on at this moment.
-    pub fn may_drive(&self) -> bool {
-        self.handle.lease().may_drive(self.actor.identity())
+    pub fn may_send_input(&self) -> bool {
+        self.handle.lease().may_send_input(self.actor.identity())
     }
 
     /// They have pressed a key or a button, which takes a brief lease if nobody has one.

@@ -20,7 +20,7 @@ impl Takeover {
             abandoned: !self
                 .supervisor
                 .handle(&row.sandbox_id)
-                .is_some_and(|handle| handle.lease().is_attended()),
+                .is_some_and(|handle| handle.lease().has_connected_holder()),
             can_end: ending(row.holder_id == actor.identity()).check(actor, Some(&row.owner_id)).is_ok(),
             sandbox_id: row.sandbox_id,
             sandbox_name: row.sandbox_name,

@@ -7,9 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use oci_spec::runtime::{
+    Capabilities, LinuxBuilder, LinuxCapabilitiesBuilder, LinuxCpu, LinuxDeviceCgroupBuilder,
+    LinuxIdMappingBuilder, LinuxMemoryBuilder, LinuxNamespace, LinuxNamespaceType, LinuxPidsBuilder,
+    LinuxResources, LinuxResourcesBuilder, LinuxSeccomp, Mount, ProcessBuilder, RootBuilder, Spec,
+    SpecBuilder, UserBuilder,
+};
 use rustix::process::Pid;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use super::{
     Plan,
@@ -22,85 +27,138 @@ use crate::{
     sys,
 };
 
-const CPU_PERIOD_MICROS: u64 = 100_000;
+const CPU_PERIOD_MICROS: u32 = 100_000;
 
-#[derive(Serialize)]
-pub struct Mount {
-    source: PathBuf,
-    destination: String,
-    #[serde(rename = "type")]
-    kind: &'static str,
-    options: Vec<String>,
+/// What differs between a container and QEMU. The root is `rootfs` on the stage.
+pub struct Config {
+    pub arguments: Vec<String>,
+    pub variables: Vec<String>,
+    /// Also its group.
+    pub user: u32,
+    pub capabilities: Capabilities,
+    /// Every process inherits it and none can clear it, so setuid bits and file capabilities do nothing.
+    pub no_new_privileges: bool,
+    pub mounts: Vec<Mount>,
+    /// Without one, it gets an empty namespace.
+    pub network_namespace: Option<&'static str>,
+    pub seccomp: Option<LinuxSeccomp>,
+    pub limits: Limits,
+    pub cpuset: Option<String>,
 }
 
-impl Mount {
-    /// Keeps the source's flags.
-    pub fn bind(source: PathBuf, destination: &str) -> Self {
-        Self { source, ..Self::new("bind", destination, "bind") }
-    }
-
-    pub fn kernel(kind: &'static str, destination: &str) -> Self {
-        Self::new(kind, destination, "nosuid,nodev,noexec")
-    }
-
-    pub fn new(kind: &'static str, destination: &str, options: &str) -> Self {
-        let options = options.split(',').map(String::from).collect();
-        Self { source: kind.into(), destination: destination.into(), kind, options }
-    }
+#[derive(Deserialize)]
+struct LogEntry {
+    msg: String,
 }
 
-/// All of a configuration but its process. The root is `rootfs` on the stage.
-pub fn config(
-    plan: &Plan,
-    ids: &IdRange,
-    limits: &Limits,
-    network: Value,
-    mounts: &[Mount],
-) -> Result<Value> {
-    stage::show_user_namespace(ids)?;
-    let id_map = json!([{ "containerID": 0, "hostID": ids.first, "size": IDS_PER_SANDBOX }]);
-    let mut namespaces =
-        ["cgroup", "ipc", "mount", "pid", "uts"].map(|kind| json!({ "type": kind })).to_vec();
-    namespaces.extend([json!({ "type": "user", "path": USER_NAMESPACE }), network]);
-    Ok(json!({
-        "ociVersion": "1.0.2",
-        "root": { "path": staged("rootfs") },
-        "hostname": "sandbox",
-        "mounts": mounts,
-        "linux": {
-            "namespaces": namespaces,
-            "uidMappings": id_map,
-            "gidMappings": id_map,
-            "cgroupsPath": plan.cgroup.oci_path()?,
-            "resources": resources(limits, plan.can_limit_swap)?,
-        },
-    }))
+/// Keeps the source's flags.
+pub fn bind_mount(source: PathBuf, destination: &str) -> Mount {
+    let mut bind = mount("bind", destination, "bind");
+    bind.set_source(Some(source));
+    bind
 }
 
-fn resources(limits: &Limits, can_limit_swap: bool) -> Result<Value> {
-    let mut resources = json!({
-        // runc adds the harmless ones, such as /dev/null and terminals.
-        "devices": [{ "allow": false, "access": "rwm" }],
-        "memory": { "limit": limits.memory_bytes },
-        "pids": { "limit": limits.pids },
-        "cpu": {},
-    });
-    if can_limit_swap {
-        // Memory and swap together.
-        resources["memory"]["swap"] = limits.memory_bytes.into();
-    }
+pub fn kernel_mount(kind: &str, destination: &str) -> Mount {
+    mount(kind, destination, "nosuid,nodev,noexec")
+}
+
+pub fn mount(kind: &str, destination: &str, options: &str) -> Mount {
+    let mut mount = Mount::default();
+    mount.set_source(Some(kind.into())).set_destination(destination.into()).set_typ(Some(kind.into()));
+    mount.set_options(Some(options.split(',').map(String::from).collect()));
+    mount
+}
+
+/// The library fills in Docker's habits (ambient capabilities, 1,024 open files, masked paths, a read-only
+/// root) for whatever is not named, so each is named here.
+fn spec(config: Config, first_id: u32, cgroup: PathBuf, can_limit_swap: bool) -> Result<Spec> {
+    let capabilities = LinuxCapabilitiesBuilder::default()
+        .bounding(config.capabilities.clone())
+        .effective(config.capabilities.clone())
+        .permitted(config.capabilities)
+        .inheritable([])
+        .ambient([]);
+    let process = ProcessBuilder::default()
+        .args(config.arguments)
+        .env(config.variables)
+        .cwd("/")
+        .user(UserBuilder::default().uid(config.user).gid(config.user).build()?)
+        .capabilities(capabilities.build()?)
+        .no_new_privileges(config.no_new_privileges)
+        .rlimits([]);
+    let ids = LinuxIdMappingBuilder::default()
+        .container_id(0_u32)
+        .host_id(first_id)
+        .size(IDS_PER_SANDBOX)
+        .build()?;
+    let mut linux = LinuxBuilder::default()
+        .namespaces(namespaces(config.network_namespace))
+        .uid_mappings([ids])
+        .gid_mappings([ids])
+        .cgroups_path(cgroup)
+        .resources(resources(&config.limits, config.cpuset, can_limit_swap)?)
+        .masked_paths([])
+        .readonly_paths([])
+        .build()?;
+    linux.set_seccomp(config.seccomp);
+    Ok(SpecBuilder::default()
+        .version("1.0.2")
+        .root(RootBuilder::default().path(staged("rootfs")).readonly(false).build()?)
+        .hostname("sandbox")
+        .mounts(config.mounts)
+        .process(process.build()?)
+        .linux(linux)
+        .build()?)
+}
+
+fn namespaces(network: Option<&str>) -> [LinuxNamespace; 7] {
+    use LinuxNamespaceType::{Cgroup, Ipc, Mount, Network, Pid, User, Uts};
+    [
+        (Cgroup, None),
+        (Ipc, None),
+        (Mount, None),
+        (Pid, None),
+        (Uts, None),
+        (User, Some(USER_NAMESPACE)),
+        (Network, network),
+    ]
+    .map(|(kind, path)| {
+        let mut namespace = LinuxNamespace::default();
+        namespace.set_typ(kind).set_path(path.map(PathBuf::from));
+        namespace
+    })
+}
+
+fn resources(limits: &Limits, cpuset: Option<String>, can_limit_swap: bool) -> Result<LinuxResources> {
+    let memory_bytes = i64::try_from(limits.memory_bytes)?;
+    let mut memory = LinuxMemoryBuilder::default().limit(memory_bytes).build()?;
+    // Memory and swap together.
+    memory.set_swap(can_limit_swap.then_some(memory_bytes));
+    let mut cpu = LinuxCpu::default();
+    cpu.set_cpus(cpuset);
     // cgroup v1 refuses a quota above the server's own, which would not bind anyway.
     if limits.cpus as usize <= std::thread::available_parallelism()?.get() {
-        resources["cpu"]["period"] = CPU_PERIOD_MICROS.into();
-        resources["cpu"]["quota"] = (CPU_PERIOD_MICROS * u64::from(limits.cpus)).into();
+        cpu.set_period(Some(CPU_PERIOD_MICROS.into()));
+        cpu.set_quota(Some(i64::from(CPU_PERIOD_MICROS) * i64::from(limits.cpus)));
     }
-    Ok(resources)
+    // runc adds the harmless ones, such as /dev/null and terminals.
+    let no_devices = LinuxDeviceCgroupBuilder::default().allow(false).access("rwm").build()?;
+    let pids = LinuxPidsBuilder::default().limit(limits.pids).build()?;
+    Ok(LinuxResourcesBuilder::default().devices([no_devices]).memory(memory).pids(pids).cpu(cpu).build()?)
 }
 
 /// Starts the configuration's process, which finds `descriptors` at 3 and up, and has no standard stream
 /// but `errors`.
-pub fn run(plan: &Plan, config: &Value, descriptors: &[OwnedFd], errors: Stdio) -> Result<Pid> {
-    write_json(&staged("config.json"), config, Durability::ThisBoot)?;
+pub fn run(
+    plan: &Plan,
+    ids: &IdRange,
+    config: Config,
+    descriptors: &[OwnedFd],
+    errors: Stdio,
+) -> Result<Pid> {
+    stage::show_user_namespace(ids)?;
+    let spec = spec(config, ids.first, plan.cgroup.oci_path()?, plan.can_limit_swap)?;
+    write_json(&staged("config.json"), &spec, Durability::ThisBoot)?;
     let (log, pid_file) = (staged("runc.log"), staged("init.pid"));
     let mut runc = Command::new(&plan.runc);
     runc.arg("--root").arg(staged("runc")).args(["--log-format", "json", "--log"]).arg(&log);
@@ -110,9 +168,52 @@ pub fn run(plan: &Plan, config: &Value, descriptors: &[OwnedFd], errors: Stdio) 
     let status = runc.stdin(Stdio::null()).stderr(errors).status().context("cannot run runc")?;
     if !status.success() {
         let log = read_text(log).unwrap_or_default();
-        let last = log.lines().last().and_then(|line| serde_json::from_str::<Value>(line).ok());
-        let said = last.as_ref().and_then(|entry| entry["msg"].as_str());
-        return Err(said.map_or_else(|| anyhow!("runc failed ({status})"), |said| anyhow!("{said}")));
+        let last = log.lines().last().and_then(|line| serde_json::from_str::<LogEntry>(line).ok());
+        return Err(last.map_or_else(|| anyhow!("runc failed ({status})"), |entry| anyhow!(entry.msg)));
     }
     Pid::from_raw(read_text(pid_file)?.trim().parse()?).context("runc gave no pid")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_default_of_the_library_reaches_runc() {
+        let config = Config {
+            arguments: vec!["init".into()],
+            variables: Vec::new(),
+            user: 7,
+            capabilities: Capabilities::new(),
+            no_new_privileges: false,
+            mounts: Vec::new(),
+            network_namespace: None,
+            seccomp: None,
+            limits: Limits { cpus: 1, memory_bytes: 4096, pids: 9, no_root: false },
+            cpuset: None,
+        };
+        let mut spec = serde_json::to_value(spec(config, 100, "own".into(), true).unwrap()).unwrap();
+        spec["linux"]["namespaces"].take();
+        let ids = json!([{ "containerID": 0, "hostID": 100, "size": IDS_PER_SANDBOX }]);
+        let expected = json!({
+            "ociVersion": "1.0.2", "hostname": "sandbox", "mounts": [], "annotations": {},
+            "root": { "path": staged("rootfs"), "readonly": false },
+            "process": {
+                "args": ["init"], "env": [], "cwd": "/", "user": { "uid": 7, "gid": 7 },
+                "terminal": false, "noNewPrivileges": false, "rlimits": [],
+                "capabilities": { "bounding": [], "effective": [], "permitted": [], "inheritable": [], "ambient": [] },
+            },
+            "linux": {
+                "namespaces": null, "uidMappings": ids, "gidMappings": ids, "cgroupsPath": "own",
+                "maskedPaths": [], "readonlyPaths": [],
+                "resources": {
+                    "devices": [{ "allow": false, "access": "rwm" }], "pids": { "limit": 9 },
+                    "memory": { "limit": 4096, "swap": 4096 }, "cpu": { "period": 100_000, "quota": 100_000 },
+                },
+            },
+        });
+        assert_eq!(spec, expected);
+    }
 }

@@ -13,12 +13,11 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{
     Plan,
     ids::IdRange,
-    oci::{self, Mount},
+    oci::{self, kernel_mount, mount},
     stage::{self, READ_ONLY, staged},
 };
 use crate::{
@@ -77,16 +76,19 @@ pub fn boot(plan: &Plan, own: &VmPlan, disks: Vec<OwnedFd>) -> Result<(Running, 
         pids: plan.limits.cpus + THREADS,
         ..plan.limits
     };
-    let mounts = [Mount::kernel("proc", "/proc"), Mount::new("tmpfs", "/dev", "nosuid,mode=755,size=64k")];
-    let mut config = oci::config(plan, &ids, &limits, json!({ "type": "network" }), &mounts)?;
-    config["process"] = json!({
-        "args": qemu.arguments,
-        "cwd": "/",
-        "user": { "uid": QEMU_USER, "gid": QEMU_USER },
-        "capabilities": {},
-        "noNewPrivileges": true,
-    });
-    let pid = oci::run(plan, &config, &qemu.descriptors, File::create(staged(ERRORS))?.into())?;
+    let config = oci::Config {
+        arguments: qemu.arguments.clone(),
+        variables: Vec::new(),
+        user: QEMU_USER,
+        capabilities: Default::default(),
+        no_new_privileges: true,
+        mounts: vec![kernel_mount("proc", "/proc"), mount("tmpfs", "/dev", "nosuid,mode=755,size=64k")],
+        network_namespace: None,
+        seccomp: None,
+        limits,
+        cpuset: None,
+    };
+    let pid = oci::run(plan, &ids, config, &qemu.descriptors, File::create(staged(ERRORS))?.into())?;
     drop(qemu);
     let monitor =
         Monitor::start_machine(monitor).map_err(|error| last_words().map_or(error, |said| anyhow!(said)))?;

@@ -8,9 +8,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use oci_spec::runtime::Mount;
 
 use crate::{
-    local::reaper::{oci::Mount, stage::staged},
+    local::reaper::{
+        oci::{bind_mount, kernel_mount},
+        stage::staged,
+    },
     support::{make_dir, retry},
 };
 
@@ -46,10 +50,10 @@ impl Lxcfs {
         mounted.context("lxcfs did not start in time")?;
         let present = FILES.into_iter().filter(|file| root.join(file).exists());
         let mut mounts: Vec<Mount> =
-            present.map(|file| Mount::bind(root.join(file), &format!("/{file}"))).collect();
+            present.map(|file| bind_mount(root.join(file), &format!("/{file}"))).collect();
         // A nested user namespace may mount proc or sysfs only while one with nothing on top is in view.
-        mounts.push(Mount::kernel("proc", "/run/pols/.plain/proc"));
-        mounts.push(Mount::kernel("sysfs", "/run/pols/.plain/sys"));
+        mounts.push(kernel_mount("proc", "/run/pols/.plain/proc"));
+        mounts.push(kernel_mount("sysfs", "/run/pols/.plain/sys"));
         Ok(mounts)
     }
 }

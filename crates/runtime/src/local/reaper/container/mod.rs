@@ -36,7 +36,7 @@ pub fn boot(plan: &Plan, own: &ContainerPlan, warnings: &mut Vec<String>) -> Res
     }
     wiring.finish(mounts::NETWORK_NAMESPACE)?;
     let config = spec::config(plan, own, &ids, guest_mounts)?;
-    Ok((oci::run(plan, &config, &[], Stdio::null())?, ids))
+    Ok((oci::run(plan, &ids, config, &[], Stdio::null())?, ids))
 }
 
 /// reboot(2) in a PID namespace kills its init with SIGHUP to restart and SIGINT to halt.

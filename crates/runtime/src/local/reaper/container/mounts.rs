@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use oci_spec::runtime::Mount;
 use rustix::mount::{self, MountAttrFlags, MountFlags};
 
 use super::ContainerPlan;
@@ -18,7 +19,7 @@ use crate::{
         reaper::{
             Plan,
             ids::{self, IdRange},
-            oci::Mount,
+            oci::bind_mount,
             stage::{READ_ONLY, STAGE, attach, bind, staged},
         },
     },
@@ -43,24 +44,24 @@ pub fn assemble(plan: &Plan, own: &ContainerPlan, ids: &IdRange) -> Result<Vec<M
     )?;
     mount_overlay(ids)?;
     mounts.extend(
-        BESIDE_OVERLAY.map(|(folder, guest_path)| Mount::bind(staged("disk").join(folder), guest_path)),
+        BESIDE_OVERLAY.map(|(folder, guest_path)| bind_mount(staged("disk").join(folder), guest_path)),
     );
 
     // Flags that are set out here are locked: guest root cannot remount these two writable.
     let channel = Path::new(&plan.folder).join(CHANNEL_FOLDER);
     chown(&channel, Some(ids.first), Some(ids.first)).context("cannot hand the channel to the guest")?;
-    mounts.push(Mount::bind(bind(&channel, "channel", READ_ONLY, None)?, "/run/pols/channel"));
-    mounts.push(Mount::bind(bind(Path::new(&plan.bin), "bin", READ_ONLY, None)?, "/run/pols/bin"));
+    mounts.push(bind_mount(bind(&channel, "channel", READ_ONLY, None)?, "/run/pols/channel"));
+    mounts.push(bind_mount(bind(Path::new(&plan.bin), "bin", READ_ONLY, None)?, "/run/pols/bin"));
 
     if plan.limits.no_root {
         let empty = staged("empty");
         fs::write(&empty, "").context("cannot mask Docker's units")?;
-        mounts.extend(unit_masks().map(|path| Mount::bind(empty.clone(), &path)));
+        mounts.extend(unit_masks().map(|path| bind_mount(empty.clone(), &path)));
     }
 
     for (index, (address, guest_path)) in own.volumes.iter().zip(&plan.volume_paths).enumerate() {
         let volume = attach_disk(address, &format!("volume{index}"), &[("data", 0o755)], GUEST_USER, ids)?;
-        mounts.push(Mount::bind(volume.join("data"), guest_path));
+        mounts.push(bind_mount(volume.join("data"), guest_path));
     }
     Ok(mounts)
 }

@@ -2,7 +2,10 @@
 //! arrive over the channel.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use oci_spec::runtime::{
+    LinuxSeccomp, LinuxSeccompAction, LinuxSeccompArgBuilder, LinuxSeccompBuilder, LinuxSeccompOperator,
+    LinuxSyscallBuilder, Mount,
+};
 
 use super::{ContainerPlan, mounts::NETWORK_NAMESPACE};
 use crate::{
@@ -10,7 +13,7 @@ use crate::{
     local::reaper::{
         Plan,
         ids::{IDS_PER_SANDBOX, IdRange},
-        oci::{self, Mount},
+        oci::{Config, kernel_mount, mount},
         stage::staged,
     },
     support::SYSTEM_PATH,
@@ -31,47 +34,40 @@ const ABSENT_CALLS: &str = "add_key keyctl request_key io_uring_enter io_uring_r
 /// vsock leads to the host's hypervisor from any network namespace; AF_ALG opens up the kernel's ciphers.
 const ABSENT_SOCKET_FAMILIES: [i32; 2] = [libc::AF_VSOCK, libc::AF_ALG];
 
-pub fn config(plan: &Plan, own: &ContainerPlan, ids: &IdRange, further_mounts: Vec<Mount>) -> Result<Value> {
-    let capabilities: Vec<String> =
-        CAPABILITIES.split_whitespace().map(|name| format!("CAP_{name}")).collect();
+pub fn config(plan: &Plan, own: &ContainerPlan, ids: &IdRange, further_mounts: Vec<Mount>) -> Result<Config> {
     let mut mounts = system_mounts(plan.limits.memory_bytes);
     mounts.extend(further_mounts);
-    let network = json!({ "type": "network", "path": NETWORK_NAMESPACE });
-    let mut config = oci::config(plan, ids, &plan.limits, network, &mounts)?;
-    config["process"] = json!({
-        "args": init_command(&staged("image"))?,
-        "cwd": "/",
-        "env": ["container=pols", format!("PATH={SYSTEM_PATH}")],
-        "user": { "uid": 0, "gid": 0 },
-        "capabilities": { "bounding": capabilities, "effective": capabilities, "permitted": capabilities },
-        // Every process inherits it and none can clear it, so setuid bits and file capabilities do nothing.
-        "noNewPrivileges": plan.limits.no_root,
-    });
-    config["linux"]["seccomp"] = seccomp();
-
     let allowed = rustix::thread::sched_getaffinity(None)?;
     let allowed: Vec<usize> =
         (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).collect();
     let spread = (ids.first / IDS_PER_SANDBOX) as usize;
-    if let Some(cpus) = cpuset(&allowed, plan.limits.cpus as usize, spread).filter(|_| own.can_pin_cpus) {
-        config["linux"]["resources"]["cpu"]["cpus"] = cpus.into();
-    }
-    Ok(config)
+    Ok(Config {
+        arguments: init_command(&staged("image"))?.iter().copied().map(String::from).collect(),
+        variables: vec!["container=pols".into(), format!("PATH={SYSTEM_PATH}")],
+        user: 0,
+        capabilities: CAPABILITIES.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        no_new_privileges: plan.limits.no_root,
+        mounts,
+        network_namespace: Some(NETWORK_NAMESPACE),
+        seccomp: Some(seccomp()?),
+        limits: plan.limits.clone(),
+        cpuset: cpuset(&allowed, plan.limits.cpus as usize, spread).filter(|_| own.can_pin_cpus),
+    })
 }
 
 fn system_mounts(memory_bytes: u64) -> Vec<Mount> {
     // What is kept in a tmpfs counts against the memory limit and cannot be dropped.
     let tmpfs =
-        |path, mode, bytes: u64| Mount::new("tmpfs", path, &format!("nosuid,nodev,mode={mode},size={bytes}"));
+        |path, mode, bytes: u64| mount("tmpfs", path, &format!("nosuid,nodev,mode={mode},size={bytes}"));
     vec![
-        Mount::kernel("proc", "/proc"),
-        Mount::new("tmpfs", "/dev", "nosuid,mode=755,size=4m"),
-        Mount::new("devpts", "/dev/pts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620,gid=5,max=1024"),
+        kernel_mount("proc", "/proc"),
+        mount("tmpfs", "/dev", "nosuid,mode=755,size=4m"),
+        mount("devpts", "/dev/pts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620,gid=5,max=1024"),
         tmpfs("/dev/shm", "1777", memory_bytes / 2),
-        Mount::kernel("mqueue", "/dev/mqueue"),
+        kernel_mount("mqueue", "/dev/mqueue"),
         // Read-only, which tells systemd not to start udev.
-        Mount::new("sysfs", "/sys", "nosuid,nodev,noexec,ro"),
-        Mount::kernel("cgroup2", "/sys/fs/cgroup"),
+        mount("sysfs", "/sys", "nosuid,nodev,noexec,ro"),
+        kernel_mount("cgroup2", "/sys/fs/cgroup"),
         tmpfs("/run", "755", memory_bytes / 4),
     ]
 }
@@ -86,17 +82,28 @@ fn cpuset(allowed: &[usize], count: usize, spread: usize) -> Option<String> {
 }
 
 /// No architecture is listed, so only the host's native system calls pass.
-fn seccomp() -> Value {
-    let refuse = |names: &str, errno: i32| json!({ "names": names.split_whitespace().collect::<Vec<_>>(), "action": "SCMP_ACT_ERRNO", "errnoRet": errno });
-    let mut rules = vec![refuse(FORBIDDEN_CALLS, libc::EPERM), refuse(ABSENT_CALLS, libc::ENOSYS)];
-    rules.extend(ABSENT_SOCKET_FAMILIES.map(|family| {
-        let mut rule = refuse("socket", libc::EAFNOSUPPORT);
+fn seccomp() -> Result<LinuxSeccomp> {
+    let refuse = |names: &str, errno: i32| {
+        LinuxSyscallBuilder::default()
+            .names(Vec::from_iter(names.split_whitespace().map(String::from)))
+            .action(LinuxSeccompAction::ScmpActErrno)
+            .errno_ret(errno.unsigned_abs())
+    };
+    let mut rules =
+        vec![refuse(FORBIDDEN_CALLS, libc::EPERM).build()?, refuse(ABSENT_CALLS, libc::ENOSYS).build()?];
+    for family in ABSENT_SOCKET_FAMILIES {
         // The kernel ignores the argument's upper half, so the filter must too.
-        rule["args"] =
-            json!([{ "index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": u32::MAX, "valueTwo": family }]);
-        rule
-    }));
-    json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules })
+        let is_family = LinuxSeccompArgBuilder::default()
+            .index(0_usize)
+            .op(LinuxSeccompOperator::ScmpCmpMaskedEq)
+            .value(u32::MAX)
+            .value_two(family.unsigned_abs());
+        rules.push(refuse("socket", libc::EAFNOSUPPORT).args([is_family.build()?]).build()?);
+    }
+    Ok(LinuxSeccompBuilder::default()
+        .default_action(LinuxSeccompAction::ScmpActAllow)
+        .syscalls(rules)
+        .build()?)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use cookie::{Cookie, SameSite, time::Duration};
 use http::{HeaderMap, header::COOKIE};
 use pols_api::{LinkId, Timestamp, limits};
 
-use crate::Site;
+use pols_control::{BrowserToken, BrowserTokens, Site};
 
 const HOST_PREFIX: &str = "__Host-";
 const OUR_PREFIX: &str = "pols_";
@@ -15,47 +15,45 @@ const SSO: &str = "sso";
 /// A link's cookie outlives the link by this much, so that its page can say that it expired.
 const LINK_GRACE_SECONDS: u64 = 24 * 3600;
 
-pub struct LoginToken {
-    pub secret: String,
-    pub expires_at: Timestamp,
+/// Where a name comes twice, the first counts.
+pub fn read(site: &Site, headers: &HeaderMap) -> BrowserTokens {
+    let (prefix, mut tokens) = (full_name(site, ""), BrowserTokens::default());
+    // Another program on the same host name may have set a cookie that is not ASCII.
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    for cookie in lines.flat_map(Cookie::split_parse).flatten() {
+        let secret = || cookie.value().to_owned();
+        match cookie.name().strip_prefix(&prefix) {
+            Some(LOGIN) => tokens.login.get_or_insert_with(secret),
+            Some(SSO) => tokens.sso_flow.get_or_insert_with(secret),
+            Some(PORT) => tokens.port_pass.get_or_insert_with(secret),
+            name => match name.and_then(|name| name.parse().ok()) {
+                Some(link) => tokens.link_passes.entry(link).or_insert_with(secret),
+                None => continue,
+            },
+        };
+    }
+    tokens
 }
 
 /// The value of a Set-Cookie header, as for the rest of these.
-pub fn login(site: &Site, token: &LoginToken) -> String {
+pub fn login(site: &Site, token: &BrowserToken) -> String {
     set(site, LOGIN, &token.secret, seconds_until(token.expires_at))
-}
-
-pub(crate) fn login_secret(site: &Site, headers: &HeaderMap) -> Option<String> {
-    get(site, headers, LOGIN)
 }
 
 pub fn forget_login(site: &Site) -> String {
     set(site, LOGIN, "", 0)
 }
 
-pub(crate) fn link(site: &Site, id: &LinkId, pass: &str, expires_at: Timestamp) -> String {
-    set(site, id.as_str(), pass, seconds_until(expires_at) + LINK_GRACE_SECONDS)
+pub fn link(site: &Site, id: &LinkId, pass: &BrowserToken) -> String {
+    set(site, id.as_str(), &pass.secret, seconds_until(pass.expires_at) + LINK_GRACE_SECONDS)
 }
 
-pub(crate) fn link_pass(site: &Site, headers: &HeaderMap, id: &LinkId) -> Option<String> {
-    get(site, headers, id.as_str())
+pub fn sso(site: &Site, flow: &BrowserToken) -> String {
+    set(site, SSO, &flow.secret, seconds_until(flow.expires_at))
 }
 
-/// Ties a single sign-on that is under way to the browser that began it.
-pub(crate) fn sso(site: &Site, sealed_flow: &str, seconds: u64) -> String {
-    set(site, SSO, sealed_flow, seconds)
-}
-
-pub(crate) fn sso_flow(site: &Site, headers: &HeaderMap) -> Option<String> {
-    get(site, headers, SSO)
-}
-
-pub(crate) fn port(site: &Site, pass: &str) -> String {
+pub fn port(site: &Site, pass: &str) -> String {
     set(site, PORT, pass, limits::LINK_MAX_SECONDS)
-}
-
-pub fn port_pass(site: &Site, headers: &HeaderMap) -> Option<String> {
-    get(site, headers, PORT)
 }
 
 /// Whether `pair`, which starts `name=value`, is one of pols's cookies.
@@ -83,15 +81,4 @@ fn set(site: &Site, name: &str, value: &str, seconds: u64) -> String {
         .same_site(SameSite::Lax)
         .max_age(Duration::seconds(i64::try_from(seconds).unwrap_or(i64::MAX)))
         .to_string()
-}
-
-fn get(site: &Site, headers: &HeaderMap, name: &str) -> Option<String> {
-    let name = full_name(site, name);
-    headers
-        .get_all(COOKIE)
-        .iter()
-        // Another program on the same host name may have set a cookie that is not ASCII.
-        .flat_map(|header| Cookie::split_parse(String::from_utf8_lossy(header.as_bytes())).flatten())
-        .find(|cookie| cookie.name() == name)
-        .map(|cookie| cookie.value().to_owned())
 }

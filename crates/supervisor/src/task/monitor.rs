@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::{
-    FutureExt,
+    FutureExt, StreamExt,
     future::{BoxFuture, OptionFuture},
 };
 use pols_api::{Listener, Status, Terminal, limits, text::shortened};
@@ -24,6 +24,8 @@ const RECONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds how often a guest can make every open page read again.
 const REPORT_PAUSE: Duration = Duration::from_millis(100);
+/// More than commands can cause in that time, and few enough that a hostile guest costs little.
+const REPORTS_PER_PAUSE: usize = 256;
 const MAX_REPORTED_ITEMS: usize = 200;
 
 enum ConnectError {
@@ -58,7 +60,7 @@ impl Drop for Reports {
 
 impl Task {
     /// Returns once the machine has ended, or is to stop or go.
-    pub(super) async fn attend(
+    pub(super) async fn monitor(
         &self,
         driver: &dyn Runtime,
         row: &mut SandboxRow,
@@ -79,7 +81,7 @@ impl Task {
             never = recorder.run() => match never {},
             never = handle.announce_output() => match never {},
             outcome = self.stay_connected(driver, row, &configurator) => outcome,
-            () = self.until_unwanted(wakeups).then(|()| futures::future::join(recorder.record_last_action(), handle.poll_commands_once())).map(drop) => Ok(()),
+            () = self.until_stop_is_due(wakeups).then(|()| futures::future::join(recorder.record_last_action(), handle.poll_commands_once())).map(drop) => Ok(()),
         };
         handle.forget_boot();
         supervisor.gateway.detach(&handle.id);
@@ -174,7 +176,9 @@ impl Task {
 
     /// Returns when the channel ends.
     async fn follow(&self, mut reports: Reports) {
-        while let Ok(Some(state)) = reports.stream.message().await {
+        // Each report replaces those before it. One that waited its turn would be stale, and hold a buffer.
+        let mut batches = reports.stream.by_ref().ready_chunks(REPORTS_PER_PAUSE);
+        while let Some(Ok(state)) = batches.next().await.and_then(|mut batch| batch.pop()) {
             self.handle.set_report(bounded(state));
             tokio::time::sleep(REPORT_PAUSE).await;
         }
@@ -209,8 +213,9 @@ impl Task {
 fn bounded(state: proto::GuestState) -> GuestReport {
     let text = |text: &str| shortened(text, limits::LABEL_CHARS);
     let listener = |listener: &proto::Listener| {
-        let port =
-            u16::try_from(listener.port).ok().filter(|port| *port != 0 && *port != guest::DEVTOOLS_PORT)?;
+        let port = u16::try_from(listener.port)
+            .ok()
+            .filter(|port| *port != 0 && *port != pols_channel::DEVTOOLS_PORT)?;
         Some(Listener { port, process: text(&listener.process) })
     };
     let terminal = |terminal: &proto::Terminal| {

@@ -1,0 +1,41 @@
+//! The command for what the server suggests after a failure.
+
+use pols_api::{NextOperation, NextStep};
+
+pub fn command_for(step: &NextStep) -> Option<String> {
+    let sandbox = step.sandbox.as_deref().unwrap_or("SANDBOX");
+    let words = match step.operation {
+        NextOperation::CreateSandbox => "new".to_owned(),
+        NextOperation::GetControl => format!("control {sandbox} --wait"),
+        NextOperation::GetSandbox => format!("get {sandbox}"),
+        NextOperation::ListEvents => "events".to_owned(),
+        NextOperation::ListHelp => "inbox".to_owned(),
+        NextOperation::ListLinks => format!("share ls {sandbox}"),
+        NextOperation::ListPorts => format!("host ls {sandbox}"),
+        NextOperation::ListRecordings => format!("replay ls {sandbox}"),
+        NextOperation::ListSandboxes => "ls".to_owned(),
+        NextOperation::ListSecrets => "vault ls".to_owned(),
+        NextOperation::ListTemplates => "template ls".to_owned(),
+        NextOperation::ListVolumes => "volume ls".to_owned(),
+        NextOperation::PublishPort => format!("host {sandbox} 3000"),
+        NextOperation::ResumeSandbox => format!("resume {sandbox}"),
+        NextOperation::StartDeviceLogin => "login".to_owned(),
+        NextOperation::Other => return None,
+    };
+    Some(format!("pols {words}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[test]
+    fn every_suggested_command_is_valid() {
+        for &operation in NextOperation::ALL.iter().filter(|operation| **operation != NextOperation::Other) {
+            let command = command_for(&NextStep { operation, sandbox: Some("demo".into()) }).unwrap();
+            assert!(crate::Cli::try_parse_from(command.split(' ')).is_ok(), "{command}");
+        }
+    }
+}
