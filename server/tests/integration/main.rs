@@ -48,6 +48,7 @@ mod terminals;
 mod timeline;
 mod timers;
 mod tunnels;
+mod upgrade;
 mod vault;
 mod warm_pool;
 mod workspaces;

@@ -1,7 +1,7 @@
 use std::{
     fs::{self, File, Permissions},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Child, Stdio},
     time::{Duration, Instant},
 };
@@ -27,6 +27,8 @@ pub struct Server {
     in_process: Option<InProcess>,
     folder: TempDir,
     pub flags: Vec<String>,
+    /// The `pols-server` of its next start, beside which is the CLI.
+    pub binary: PathBuf,
     process: Option<Child>,
     /// The shared store, unless a test sets another.
     pub image_dir: PathBuf,
@@ -74,7 +76,17 @@ impl Server {
             .unwrap();
         let flags = flags.iter().map(ToString::to_string).collect();
 
-        Self { in_process: None, folder, flags, image_dir, process: None, port: 0, key: String::new() }
+        let binary = SERVER_BINARY.into();
+        Self {
+            in_process: None,
+            folder,
+            flags,
+            binary,
+            image_dir,
+            process: None,
+            port: 0,
+            key: String::new(),
+        }
     }
 
     pub async fn bootstrap(&mut self) {
@@ -152,7 +164,7 @@ impl Server {
 
     /// `pols-server SUBCOMMAND` on this data folder.
     pub fn command(&self, subcommand: &str) -> Program {
-        let program = Program::new(SERVER_BINARY).env("POLS_IMAGE_DIR", &self.image_dir);
+        let program = Program::new(&self.binary).env("POLS_IMAGE_DIR", &self.image_dir);
         let program = match runtime() {
             RuntimeKind::Container => program,
             RuntimeKind::Vm => program.env("POLS_RUNTIME", "vm").env("POLS_ALLOW_EMULATION", "true"),
@@ -168,7 +180,7 @@ impl Server {
 
     /// The CLI, as the owner.
     pub fn pols(&self, args: &[&str]) -> Program {
-        let binary = Path::new(SERVER_BINARY).with_file_name("pols");
+        let binary = self.binary.with_file_name("pols");
         assert!(binary.exists(), "{} is missing. Run `cargo build -p pols`.", binary.display());
         self.program(binary).args(args)
     }
