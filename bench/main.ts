@@ -7,6 +7,7 @@ import { commands } from "./groups/commands.ts";
 import { crowd } from "./groups/crowd.ts";
 import { copy, create, exec, fork } from "./groups/docker.ts";
 import { idle, soak } from "./groups/footprint.ts";
+import { limits } from "./groups/limits.ts";
 import { link } from "./groups/link.ts";
 import { list, page } from "./groups/list.ts";
 import { masking } from "./groups/masking.ts";
@@ -35,6 +36,7 @@ const USUAL = {
   idle,
   crowd,
   neighbours,
+  limits,
   restarts,
   capacity,
 };

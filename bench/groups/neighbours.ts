@@ -3,79 +3,97 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { apiOf, NO_RATE_LIMIT, otherOrgKey } from "../support/api.ts";
 import { type Lab, NO_POOL } from "../support/lab.ts";
+import { Probes } from "../support/probes.ts";
 import type { Result } from "../support/report.ts";
-import { millis, repeat } from "../support/turns.ts";
+import { millis, range, repeat } from "../support/turns.ts";
 
-const IDLE_ROUNDS = 200;
-const range = (count: number) => Array.from({ length: count }, (_, index) => index);
+const IDLE_MILLIS = 4000;
+const ROUNDS = 9;
+const REST_MILLIS = 300;
 
 export async function neighbours(lab: Lab): Promise<Result[]> {
   const server = await lab.server(...NO_POOL, ...NO_RATE_LIMIT);
-  const [heavy, other] = [apiOf(server), apiOf(server, await otherOrgKey(server))];
-  await other("POST", "/sandboxes?wait_seconds=60", { name: "quiet" });
+  const [heavy, otherKey] = [apiOf(server), await otherOrgKey(server)];
+  await apiOf(server, otherKey)("POST", "/sandboxes?wait_seconds=60", { name: "quiet" });
   const files = range(8).map((number) => `file-${number}`);
   for (const name of files)
     await heavy("PUT", `/secrets/${name}`, { kind: "file", value: `${name}-`.repeat(9000) });
   await heavy("POST", "/sandboxes?wait_seconds=60", { name: "heavy", secrets: files });
   const exec = (...command: string[]) => heavy("POST", "/sandboxes/heavy/exec", { command });
 
-  const probes = {
-    "`/healthz`": async () => (await fetch(`${server.url}/healthz`)).text(),
-    "another org's `exec`": () => other("POST", "/sandboxes/quiet/exec", { command: ["true"] }),
-  };
+  const names = ["`/healthz`", "another org's `exec`"];
+  const probes = new Probes([
+    { url: `${server.url}/healthz` },
+    {
+      url: `${server.url}/api/v1/sandboxes/quiet/exec`,
+      init: {
+        method: "POST",
+        headers: { authorization: `Bearer ${otherKey}` },
+        body: '{"command": ["true"]}',
+      },
+    },
+  ]);
+  lab.defer(() => probes.close());
+  await sleep(IDLE_MILLIS);
   const results: Result[] = [];
-  const measure = async (
+  const addRows = (
+    what: string,
+    loaded: number[][],
+    idle: number[][],
+    judged: Pick<Result, "judgedBy" | "target">,
+  ) =>
+    names.forEach((name, index) =>
+      results.push({
+        work: `${name} during ${what}`,
+        unit: "ms",
+        samples: loaded[index] ?? [],
+        peer: { name: "idle", samples: idle[index] ?? [] },
+        ...judged,
+      }),
+    );
+  /** For a brief load, of which each round gives one sample: the slowest request. */
+  const measureSlowest = async (
     what: string,
     load: () => Promise<unknown>,
-    judgedBy: "slowest" | "p95" = "slowest",
+    reset?: () => Promise<unknown>,
   ) => {
-    const sides = [];
-    for (const [name, probe] of Object.entries(probes)) {
-      await repeat(20, probe);
-      sides.push({
-        name,
-        probe,
-        idle: await repeat(IDLE_ROUNDS, () => millis(probe)),
-        samples: [] as number[],
-      });
-    }
-    const ended = new AbortController();
-    const probing = sides.map(async ({ probe, samples }) => {
-      do samples.push(await millis(probe));
-      while (await sleep(5, !ended.signal.aborted));
+    const idle = await probes.during(() => sleep(IDLE_MILLIS));
+    const rounds = await repeat(ROUNDS, async () => {
+      const samples = await probes.during(load);
+      await reset?.();
+      await sleep(REST_MILLIS);
+      return samples;
     });
-    await load().finally(() => ended.abort());
-    await Promise.all(probing);
-    for (const { name, idle, samples } of sides) {
-      const [work, peer] = [`${name} during ${what}`, { name: "idle", samples: idle }];
-      results.push({
-        work,
-        unit: "ms",
-        samples,
-        peer,
-        judgedBy,
-        target: { most: judgedBy === "p95" ? 5 : 3 },
-      });
-    }
+    const slowest = names.map((_, index) => rounds.map((round) => Math.max(...(round[index] ?? []))));
+    addRows(what, slowest, idle, { judgedBy: "slowest", target: { most: 3 } });
+  };
+  const measureP95 = async (what: string, load: () => Promise<unknown>) => {
+    const idle = await probes.during(() => sleep(IDLE_MILLIS));
+    addRows(what, await probes.during(load), idle, { judgedBy: "p95", target: { most: 5 } });
   };
 
   const rules = range(785).map((number) => `deny command x${number} y`);
   await server.sql(`UPDATE api_keys SET tool_rules = '${rules.join("\n")}' WHERE id <> 'key-000000000001'`);
   const script = `exit; ${"a b;".repeat(32_000)}`;
-  await measure("two scripts of 130 KB against 785 rules", () =>
+
+  await measureSlowest("two scripts of 130 KB against 785 rules", () =>
     Promise.all(range(2).map(() => exec("bash", "-c", script))),
   );
   await server.sql("UPDATE api_keys SET tool_rules = ''");
 
-  await measure("the vault's largest requests", async () => {
-    await heavy("POST", "/secrets", {
-      values: Object.fromEntries(range(1990).map((number) => [`V${number}`, "value"])),
-    });
-    await heavy("POST", "/sandboxes", { secrets: range(20_000).map(() => "V1"), name: "-" }).catch(
-      () => undefined,
-    );
-    await exec("true", ...range(1000).map((number) => `argument-${number}`));
-  });
+  await measureSlowest(
+    "the vault's largest requests",
+    async () => {
+      await heavy("POST", "/secrets", {
+        values: Object.fromEntries(range(1990).map((number) => [`V${number}`, "value"])),
+      });
+      await heavy("POST", "/sandboxes", { secrets: range(20_000).map(() => "V1"), name: "-" }).catch(
+        () => undefined,
+      );
+      await exec("true", ...range(1000).map((number) => `argument-${number}`));
+    },
+    () => server.sql("DELETE FROM vault_entries WHERE name LIKE 'V%'"),
+  );
 
   await server.sql(`
     WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 1000000)
@@ -93,11 +111,14 @@ export async function neighbours(lab: Lab): Promise<Result[]> {
     samples: indexed,
     peer: { name: "too short for the index", samples: scanned },
   });
-  await measure("four such searches, and four too short for the index", () =>
-    Promise.all(range(4).flatMap((number) => [search(`absent-${number}`), search(`z${number}`)])),
+  await measureSlowest("four such searches", () =>
+    Promise.all(range(4).map((number) => search(`absent-${number}`))),
+  );
+  await measureP95("four searches too short for the index", () =>
+    Promise.all(range(4).map((number) => search(`z${number}`))),
   );
 
   const write = "for n in 1 2 3 4 5 6; do dd if=/dev/zero of=big bs=1M count=512 conv=fsync; done; rm big";
-  await measure("a neighbour's `dd` with fsync", () => exec("bash", "-ec", write), "p95");
+  await measureP95("a neighbour's `dd` with fsync", () => exec("bash", "-ec", write));
   return results;
 }

@@ -1,6 +1,6 @@
 // What the kernel says of the host and its processes.
 
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { cpus, release, totalmem } from "node:os";
 
 export function describeHost(): string {
@@ -19,7 +19,7 @@ function processFile(pid: number | string, name: string): string {
 }
 
 const megabytesIn = (table: string, field: string) =>
-  (Number(new RegExp(`^${field}: +(\\d+)`, "m").exec(table)?.[1] ?? 0) * 1024) / 1e6;
+  (Number(new RegExp(`^${field}:\\s+(\\d+)`, "m").exec(table)?.[1] ?? 0) * 1024) / 1e6;
 
 export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 
@@ -28,6 +28,16 @@ export const availableMegabytes = () => megabytesIn(readFileSync("/proc/meminfo"
 /** With PSS, a page that several processes share is divided among them. */
 export const megabytesOf = (pids: number[], field: "Pss" | "Anonymous" = "Pss") =>
   sum(pids.map((pid) => megabytesIn(processFile(pid, "smaps_rollup"), field)));
+
+/** How far the processes' resident memory rose above what it was before. */
+export async function peakMegabytesDuring(pids: number[], work: () => Promise<unknown>): Promise<number> {
+  const RESET_PEAK = "5";
+  const read = (field: string) => sum(pids.map((pid) => megabytesIn(processFile(pid, "status"), field)));
+  for (const pid of pids) writeFileSync(`/proc/${pid}/clear_refs`, RESET_PEAK);
+  const before = read("VmRSS");
+  await work();
+  return read("VmHWM") - before;
+}
 
 export function cpuMillisOf(pids: number[]): number {
   const MILLIS_PER_TICK = 10;

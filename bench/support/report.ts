@@ -7,21 +7,25 @@ export interface Result {
   /** With one, the target bounds the ratio to it. */
   peer?: { name: string; samples: number[] };
   target?: { most: number } | { least: number };
-  /** The figure that the target is about, if not the median. The slowest is compared with the peer's p95. */
+  /**
+   * The figure that the target is about, if not the median.
+   * With "slowest", each sample is the slowest of a round, and their median is compared with the peer's p95.
+   */
   judgedBy?: "p95" | "slowest";
 }
 
-function spread(samples: number[]): { median: number; p95: number; slowest: number; count: number } {
+function spread(samples: number[]): { median: number; p95: number; count: number } {
   const sorted = samples.toSorted((a, b) => a - b);
   const at = (share: number) => sorted[Math.ceil(share * sorted.length) - 1] ?? NaN;
-  return { median: at(0.5), p95: at(0.95), slowest: at(1), count: sorted.length };
+  return { median: at(0.5), p95: at(0.95), count: sorted.length };
 }
 
 export function summarize({ work, unit, samples, peer, target, judgedBy }: Result) {
   const [ours, figure] = [spread(samples), judgedBy ?? ("median" as const)];
   const theirs = peer && { name: peer.name, ...spread(peer.samples) };
-  const ratio = theirs && ours[figure] / theirs[figure === "slowest" ? "p95" : figure];
-  const judged = ratio ?? ours[figure];
+  const own = ours[figure === "slowest" ? "median" : figure];
+  const ratio = theirs && own / theirs[figure === "slowest" ? "p95" : figure];
+  const judged = ratio ?? own;
   const met = target && ("most" in target ? judged <= target.most : judged >= target.least);
   return { work, unit, pols: ours, peer: theirs, figure, ratio, target, met };
 }

@@ -19,6 +19,8 @@ export async function byTurns<Name extends string>(
   return samples;
 }
 
+export const range = (count: number) => Array.from({ length: count }, (_, index) => index);
+
 export async function repeat<T>(count: number, work: (index: number) => Promise<T>): Promise<T[]> {
   const results = [];
   for (let index = 0; index < count; index++) results.push(await work(index));

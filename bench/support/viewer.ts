@@ -6,7 +6,7 @@ import { feeder, openUnix, openWebSocket, type Parser, type Wire } from "./wire.
 const [FRAMEBUFFER_UPDATE, BELL] = [0, 2];
 const ONLY_RAW_ENCODING = [2, 0, 0, 1, 0, 0, 0, 0];
 const PIXEL_BYTES = 4;
-const PATIENCE_MILLIS = 30_000;
+const TIMEOUT_MILLIS = 30_000;
 
 export class Viewer {
   pixelBytes = 0;
@@ -50,7 +50,7 @@ export class Viewer {
   }
 
   #next(event: "ready" | "update"): Promise<unknown> {
-    return once(this.#events, event, { signal: AbortSignal.timeout(PATIENCE_MILLIS) });
+    return once(this.#events, event, { signal: AbortSignal.timeout(TIMEOUT_MILLIS) });
   }
 
   #send(bytes: Iterable<number>): void {
