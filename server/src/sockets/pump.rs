@@ -18,7 +18,7 @@ use crate::problem::{Refusal, Result};
 const HEARTBEAT: Duration = Duration::from_secs(limits::HEARTBEAT_SECONDS);
 pub const SILENCE: Duration = Duration::from_secs(limits::SOCKET_SILENCE_SECONDS);
 /// How long a refused peer has to read the reason.
-const FAREWELL_WAIT: Duration = Duration::from_secs(1);
+const REFUSAL_WAIT: Duration = Duration::from_secs(1);
 /// A close frame has room for this much of a reason.
 const REASON_BYTES: usize = 123;
 
@@ -59,7 +59,7 @@ impl<I> Pump<I> {
         let Ok(mut socket) = sink.reunite(stream) else { return Disconnect::Closed };
         match finished {
             Ok(Finished::Peer(disconnect)) => {
-                let _ = timeout(FAREWELL_WAIT, socket.close()).await;
+                let _ = timeout(REFUSAL_WAIT, socket.close()).await;
                 disconnect
             }
             Ok(Finished::Output) => finish(socket).await,
@@ -88,7 +88,7 @@ pub async fn refuse(
         }
         Some(drain(&mut socket).await)
     };
-    let _ = timeout(FAREWELL_WAIT, said).await;
+    let _ = timeout(REFUSAL_WAIT, said).await;
 }
 
 async fn finish(mut socket: WebSocket) -> Disconnect {

@@ -35,14 +35,18 @@ pub(super) fn paced(
 
 impl<P: Fn() -> usize> Pacer<P> {
     async fn next_batch(&mut self) -> Option<Vec<Change>> {
-        sleep_until(self.round_ends).await;
+        let next_round = async {
+            sleep_until(self.round_ends).await;
+            self.changes.next().await
+        };
+        // Samples do not wait for a round's end, which is the same moment for all pages of an org.
         let first = tokio::select! {
             biased;
             Some(()) = OptionFuture::from(self.samples_due.map(sleep_until)) => {
                 self.samples_due = None;
                 return Some(vec![Change::Samples]);
             }
-            change = self.changes.next() => change?,
+            change = next_round => change?,
         };
         let pages = u32::try_from((self.open_pages)()).unwrap_or(u32::MAX);
         let round = LONGEST_ROUND.min(ROUND_PER_PAGE.saturating_mul(pages));
@@ -80,6 +84,18 @@ mod tests {
     async fn a_burst_is_told_once_at_the_pages_turn_and_samples_later() {
         let expected = [(Change::Events, 400), (Change::Vault, 400), (Change::Samples, 2000)];
         assert_eq!(heard(500, 128, 3).await, expected);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn samples_keep_their_own_time_among_constant_changes() {
+        let work = futures::stream::repeat(Change::Events).then(async |change| {
+            sleep(Duration::from_millis(50)).await;
+            change
+        });
+        let changes = futures::stream::iter([Change::Samples]).chain(work).boxed();
+        let began = Instant::now();
+        paced(changes, || 500, 96).boxed().any(async |change| change == Change::Samples).await;
+        assert_eq!(began.elapsed().as_millis(), 1500);
     }
 
     #[tokio::test(start_paused = true)]
