@@ -27,6 +27,8 @@ pub const DEVTOOLS_PORT: u16 = 9222;
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// The exception is what the VNC server sends, where each piece costs a wake-up in three processes.
 pub const PICTURE_CHUNK_BYTES: usize = 240 << 10;
+/// A resumable command blocks while more than this of its output is in chunks that are not wholly acknowledged.
+pub const EXEC_OUTPUT_WINDOW_BYTES: u64 = 4 << 20;
 
 /// How much unread data one call can hold, in each direction.
 const STREAM_WINDOW_BYTES: u32 = 512 << 10;

@@ -1,13 +1,15 @@
 //! People and an agent on one desktop. The agent is the test's API key; the people hold links.
 
 use http::Method;
-use pols_api::{ControlState, ErrorCode, HelpRequest, HelpStatus, Link};
+use pols_api::{ControlState, ErrorCode, ExecControl, HelpRequest, HelpStatus, Link};
 use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{Request, Sandbox, Server, Viewer, assert_contains, eventually, until};
 
 const SHIFT_DOWN: &[u8] = &[4, 1, 0, 0, 0, 0, 0xFF, 0xE1];
+const SEQ_IS_BLOCKED: &str =
+    r#"io() { cat /proc/$(pgrep -x seq)/io; }; was=$(io) && sleep 1 && test "$was" = "$(io)""#;
 
 struct Person<'a> {
     server: &'a Server,
@@ -22,7 +24,7 @@ impl<'a> Person<'a> {
         let link: Link = share.json().await;
         let cookie = server.get(link.url.as_ref().unwrap()).send().await.cookie();
         let socket = server.get(&format!("/ws/links/{}/desktop", link.id)).cookie(&cookie).socket().await;
-        Self { server, link, cookie, viewer: Viewer::over(socket, true).await }
+        Self { server, link, cookie, viewer: Viewer::over(socket.reading_ahead(), true).await }
     }
 
     fn form(&self, intent: &str, more: &[(&str, &str)]) -> Request {
@@ -132,7 +134,7 @@ async fn a_private_entry_shuts_everyone_else_out_and_leaves_a_gap() {
     let sandbox = desktop_sandbox(&server).await;
     let (mut holder, watcher) = (Person::join(&server).await, Person::join(&server).await);
     let address = server.pols(&["computer", "cdp", "desk"]).ok().await;
-    let mut devtools = server.get(&address).socket().await;
+    let mut devtools = server.get(&address).socket().await.reading_ahead();
     let exec = || server.api(Method::POST, "/sandboxes/desk/exec").json(json!({ "command": ["true"] }));
     let owner = server.log_in().await;
     let thumbnail = async || server.get("/thumbnails/desk").cookie(&owner).send().await.status;
@@ -208,9 +210,7 @@ async fn output_that_is_read_late_is_left_out_after_a_private_entry() {
     prompt.line_with("ready").await;
     let stalled = sandbox.bash(&format!("seq 8000000; {}", then("stalled"))).spawn();
     sandbox.exec(&["--background", "--", "bash", "-c", &then("polled")]).ok().await;
-    sandbox
-        .until("io() { cat /proc/$(pgrep -x seq)/io; }; was=$(io) && sleep 1 && test \"$was\" = \"$(io)\"")
-        .await;
+    sandbox.until(SEQ_IS_BLOCKED).await;
 
     let holder = Person::join(&server).await;
     for intent in ["take", "private", "hand_back"] {
@@ -223,6 +223,28 @@ async fn output_that_is_read_late_is_left_out_after_a_private_entry() {
         let output = sandbox.event("command.exit", &format!("echo {word}")).await.output.unwrap();
         assert_eq!((output.contains(word), output.contains("left out")), (is_kept, !is_kept), "{word}");
     }
+}
+
+#[tokio::test]
+async fn output_that_waits_for_an_acknowledgement_is_left_out_after_a_private_entry() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("desk").await;
+    let route = "/sandboxes/desk/exec/stream?resume_key=k";
+    let mut socket = server.api(Method::GET, route).socket().await.reading_ahead();
+    socket.send_json(json!({ "command": ["bash", "-c", "seq 1000000; echo withheld"] })).await;
+    let mut received = 0;
+    while received <= pols_channel::EXEC_OUTPUT_WINDOW_BYTES {
+        received += socket.next_bytes().await.len() as u64 - 1;
+    }
+    sandbox.until(SEQ_IS_BLOCKED).await;
+
+    let holder = Person::join(&server).await;
+    for intent in ["take", "private", "hand_back"] {
+        holder.does(intent).await;
+    }
+    socket.send_json(ExecControl::Ack { output_offset: received - 1 }).await;
+    let output = sandbox.event("command.exit", "echo withheld").await.output.unwrap();
+    assert_eq!((output.contains("withheld"), output.contains("left out")), (false, true));
 }
 
 #[tokio::test]

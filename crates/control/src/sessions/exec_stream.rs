@@ -124,10 +124,10 @@ impl Commands {
         let handle = self.supervisor.running(&sandbox)?;
         let guest = handle.connection().await?.client();
         let ended = permit.watch_revocation()?;
+        start.resumable = wants_resuming && handle.has_current_guest();
         let follower = self.follow_command(&permit, &sandbox, &id, &start, &stdin).await?;
         start.id = id.to_string();
         start.detach_millis = limits::EXEC_DETACH_SECONDS * 1000;
-        start.resumable = wants_resuming && handle.has_current_guest();
         start.forget = handle.take_finished_commands();
         let is_resumable = start.resumable;
         let first = [Input::Start(start)].into_iter().chain(guest::pieces(stdin).map(Input::Stdin)).collect();
@@ -189,15 +189,18 @@ async fn open_streams(
     is_resumable: bool,
 ) -> Result<ExecSession> {
     let observer = follower.as_ref().map(Follower::observer);
-    let stdin_observer = observer.clone();
+    let input_observer = observer.clone();
     let (input, requests) = guest::requests(first, move |input| match input {
         ExecInput::Stdin(data) => {
-            stdin_observer.iter().for_each(|observer| observer.was_given(&data));
+            input_observer.iter().for_each(|observer| observer.was_given(&data));
             guest::pieces(data).map(Input::Stdin).collect()
         }
         ExecInput::CloseStdin => vec![Input::CloseStdin(proto::Empty {})],
         ExecInput::Resize(size) => vec![Input::Resize(validate::window(size))],
-        ExecInput::Ack(offset) => vec![Input::OutputOffset(offset)],
+        ExecInput::Ack(offset) => {
+            input_observer.iter().for_each(|observer| observer.acknowledged(offset));
+            vec![Input::OutputOffset(offset)]
+        }
     });
     let mut replies =
         guest::reply(guest.exec(requests.map(|input| proto::ExecInput { input: Some(input) }))).await?;

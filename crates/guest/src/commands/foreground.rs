@@ -6,10 +6,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pols_channel::CHUNK_BYTES;
 use pols_channel::proto::ExecExit;
 use pols_channel::proto::exec_input::Input;
 use pols_channel::proto::exec_output::Output as Event;
+use pols_channel::{CHUNK_BYTES, EXEC_OUTPUT_WINDOW_BYTES};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
@@ -18,8 +18,6 @@ use tonic::Status;
 
 use crate::error::Result;
 
-/// The command blocks while this much of its output is unacknowledged.
-const OUTPUT_WINDOW_BYTES: u64 = 4 << 20;
 /// Small writes are joined past this many, so that their number is bounded too.
 const SEPARATE_PIECES: usize = 64;
 /// More than a caller may leave unacknowledged, so that its acknowledgements never wait behind its stdin.
@@ -94,7 +92,7 @@ impl Buffers {
     pub async fn push_output(&self, event: Event) {
         self.0.send_modify(|state| state.push_output(event));
         self.until(|state| {
-            let window = if state.is_resumable { OUTPUT_WINDOW_BYTES } else { CHUNK_BYTES as u64 };
+            let window = if state.is_resumable { EXEC_OUTPUT_WINDOW_BYTES } else { CHUNK_BYTES as u64 };
             state.output_end - state.output_start() <= window
         })
         .await;

@@ -12,14 +12,14 @@ use std::{
     convert::Infallible,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use pols_api::{Change, CommandId, EventType, RunningCommand, text::spelled_out};
-use pols_channel::proto;
+use pols_channel::{CHUNK_BYTES, EXEC_OUTPUT_WINDOW_BYTES, proto};
 use pols_masking::Masks;
 use pols_store::{commands::CommandEnd, events::NewEvent};
 pub use text::command_line;
@@ -55,6 +55,8 @@ struct Running {
     has_ended: AtomicBool,
     /// A stream is waiting for its next output, so what it prints is seen at once.
     is_awaited: AtomicBool,
+    /// How much of its output the client has confirmed.
+    acknowledged_bytes: AtomicU64,
     /// Its client has had the exit or has hung up, so it will not attach again.
     client_is_done: AtomicBool,
     finished: Arc<Mutex<Vec<String>>>,
@@ -66,6 +68,7 @@ pub struct CommandLog {
     pub start: NewEvent,
     id: CommandId,
     texts: Texts,
+    is_resumable: bool,
 }
 
 /// Is shown a command's streams. If it is dropped before the exit, the guest is polled for the rest.
@@ -74,6 +77,9 @@ pub struct Follower {
     running: Arc<Running>,
     /// Of stdout and stderr.
     offsets: [u64; 2],
+    needs_acknowledgements: bool,
+    /// The guest may be keeping output back until the client has acknowledged more.
+    is_behind: bool,
     saw_exit: bool,
 }
 
@@ -97,7 +103,8 @@ impl CommandLog {
         let mut texts = Texts::new(Some(&line), command.tty.is_some(), is_background);
         texts.add_stdin(stdin);
         let cwd = Some(spelled_out(&masks.apply(&guest::absolute_path(&command.cwd))));
-        Self { start: texts.fill(NewEvent { detail: line, cwd, ..event }, masks, false), id, texts }
+        let start = texts.fill(NewEvent { detail: line, cwd, ..event }, masks, false);
+        Self { start, id, texts, is_resumable: command.resumable }
     }
 }
 
@@ -108,6 +115,8 @@ impl Handle {
             handle: self.clone(),
             running: self.track(log.id, start_id, log.texts),
             offsets: [0; 2],
+            needs_acknowledgements: log.is_resumable,
+            is_behind: false,
             saw_exit: false,
         }
     }
@@ -164,6 +173,7 @@ impl Handle {
             texts: texts.into(),
             has_ended: false.into(),
             is_awaited: false.into(),
+            acknowledged_bytes: 0.into(),
             client_is_done: false.into(),
             finished: self.commands.finished.clone(),
         });
@@ -206,7 +216,7 @@ impl Follower {
 
     /// The stream has nothing more for now.
     pub fn awaits_output(&self) {
-        self.running.is_awaited.store(true, Ordering::Relaxed);
+        self.running.is_awaited.store(!self.is_behind, Ordering::Relaxed);
     }
 
     pub fn printed(&mut self, stream: Stream, data: &[u8]) {
@@ -214,6 +224,10 @@ impl Follower {
         let offset = &mut self.offsets[stream as usize];
         self.handle.add_output(&self.running, stream, *offset, data);
         *offset += data.len() as u64;
+        let acknowledged = self.running.acknowledged_bytes.load(Ordering::Relaxed);
+        let unacknowledged = self.offsets.iter().sum::<u64>().saturating_sub(acknowledged);
+        self.is_behind =
+            self.needs_acknowledgements && unacknowledged + CHUNK_BYTES as u64 > EXEC_OUTPUT_WINDOW_BYTES;
     }
 
     pub fn exited(&mut self, exit: proto::ExecExit) {
@@ -234,6 +248,10 @@ impl Drop for Follower {
 impl Observer {
     pub fn was_given(&self, stdin: &[u8]) {
         self.0.texts.lock().add_stdin(stdin);
+    }
+
+    pub fn acknowledged(&self, output_bytes: u64) {
+        self.0.acknowledged_bytes.fetch_max(output_bytes, Ordering::Relaxed);
     }
 
     pub fn client_is_done(&self) {

@@ -1,19 +1,23 @@
 use bytes::Bytes;
-use futures::{SinkExt, StreamExt};
+use futures::{
+    FutureExt, SinkExt, StreamExt,
+    stream::{BoxStream, SplitSink},
+};
 use http::HeaderMap;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{Message, protocol::Role},
+    tungstenite::{self, Message, protocol::Role},
 };
 
 use super::within;
 
-/// A WebSocket. It answers pings only while a test reads from it.
+/// A WebSocket. It answers pings only while a test reads from it, unless it is `reading_ahead`.
 pub struct Socket {
-    stream: WebSocketStream<TokioIo<Upgraded>>,
+    sink: SplitSink<WebSocketStream<TokioIo<Upgraded>>, Message>,
+    stream: BoxStream<'static, tungstenite::Result<Message>>,
     peeked: Option<Message>,
     /// Those of the reply that opened it.
     pub headers: HeaderMap,
@@ -21,11 +25,23 @@ pub struct Socket {
 
 impl Socket {
     pub(super) async fn new(io: TokioIo<Upgraded>, headers: HeaderMap) -> Self {
-        Self { stream: WebSocketStream::from_raw_socket(io, Role::Client, None).await, peeked: None, headers }
+        let (sink, stream) = WebSocketStream::from_raw_socket(io, Role::Client, None).await.split();
+        Self { sink, stream: stream.boxed(), peeked: None, headers }
+    }
+
+    /// Reads all the time, as a browser does, so that it stays open however long the test's other steps take.
+    pub fn reading_ahead(self) -> Self {
+        let (sender, receiver) = futures::channel::mpsc::unbounded();
+        let (reading, stops_when_dropped) = self.stream.map(Ok).forward(sender).remote_handle();
+        tokio::spawn(reading);
+        let stream = receiver.inspect(move |_| {
+            let _owned = &stops_when_dropped;
+        });
+        Self { stream: stream.boxed(), ..self }
     }
 
     pub async fn send(&mut self, message: Message) {
-        within("room to send", self.stream.send(message)).await.unwrap();
+        within("room to send", self.sink.send(message)).await.unwrap();
     }
 
     pub async fn send_bytes(&mut self, bytes: &[u8]) {
