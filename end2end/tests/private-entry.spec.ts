@@ -48,6 +48,7 @@ test("a password stays private through a lost connection, a visit elsewhere and 
   await logIn(page, server);
   const desktop = await DesktopPane.open(page, shop.page("desktop"));
   await expect.poll(() => colourOf(desktop.screen)).toEqual(BLUE);
+  const filmedSince = Date.now();
   await shop.sh("pols-record start --output film.mp4");
   await button(page, "Take control").click();
   const privacy = button(page, "Private entry");
@@ -114,6 +115,10 @@ test("a password stays private through a lost connection, a visit elsewhere and 
   expect(await shop.read("screen")).not.toContain("ff00ff");
   await expect.poll(() => filmedColours(shop)).toContain(String(YELLOW));
   await shop.sh("pols-record stop");
+  const filmSeconds = await shop.sh("ffprobe -v error -show_entries format=duration -of csv=p=0 film.mp4");
+  expect(Number(filmSeconds) * 1000, "the entry is skipped").toBeLessThan(
+    Date.now() - filmedSince - 2 * PAST_THE_LAPSE_MILLIS,
+  );
   expect(await filmedColours(shop)).not.toContain(String(MAGENTA));
   expect(
     await shop.sh("for each in clipboard primary; do xclip -o -selection $each; done 2>/dev/null; cat clips"),
