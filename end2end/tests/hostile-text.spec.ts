@@ -69,7 +69,8 @@ test("every name, title, file name and command stays text, and the layout stays 
           instance: name,
           name,
           version: name,
-          transport: "stdio",
+          // Any other kind leaves the list after 75 seconds, which a tour can outlast.
+          transport: "http",
           toolset: "pols",
           tool: name,
           gone: false,
