@@ -183,20 +183,25 @@ async fn opening_the_desktop_or_a_terminal_is_watching_until_a_key_is_pressed() 
     sandbox.event("terminal.attach", "").await;
 }
 
-#[tokio::test]
-async fn old_events_are_deleted_only_if_the_operator_says_so() {
-    let mut server = Server::start().await;
-    let old = "INSERT INTO events (org_id, at, kind, operation, actor, detail)
-        SELECT id, 1000, 'command', 'command.run', 'Owner', 'from long ago' FROM orgs";
-    crate::harness::Database::of(&server).await.run(old).await;
-    server.pols(&["volume", "create", "recent"]).ok().await;
-    server.restart(rustix::process::Signal::TERM).await;
-    let listed = async |server: &Server| server.api(Method::GET, "/events").send().await.expect(200).text();
-    assert!(listed(&server).await.contains("from long ago"));
+mod on_fake_driver {
+    use super::*;
+    use crate::harness::{Database, until};
 
-    server.flags.extend(["--timeline-days", "30"].map(String::from));
-    server.restart(rustix::process::Signal::TERM).await;
-    crate::harness::until("the old event to go", async || !listed(&server).await.contains("from long ago"))
-        .await;
-    assert!(listed(&server).await.contains("recent"));
+    #[tokio::test]
+    async fn old_events_are_deleted_only_if_the_operator_says_so() {
+        let mut server = Server::fake(&[]).await;
+        let old = "INSERT INTO events (org_id, at, kind, operation, actor, detail)
+            SELECT id, 1000, 'command', 'command.run', 'Owner', 'from long ago' FROM orgs";
+        Database::of(&server).await.run(old).await;
+        server.pols(&["volume", "create", "recent"]).ok().await;
+        server.restart_fake().await;
+        let listed =
+            async |server: &Server| server.api(Method::GET, "/events").send().await.expect(200).text();
+        assert!(listed(&server).await.contains("from long ago"));
+
+        server.flags.extend(["--timeline-days", "30"].map(String::from));
+        server.restart_fake().await;
+        until("the old event to go", async || !listed(&server).await.contains("from long ago")).await;
+        assert!(listed(&server).await.contains("recent"));
+    }
 }

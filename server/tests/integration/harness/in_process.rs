@@ -18,10 +18,22 @@ pub struct InProcess {
     runtime: Option<Runtime>,
     thread_name: String,
     pub port: u16,
-    pub key: String,
 }
 
 impl InProcess {
+    /// Returns the owner's API key.
+    pub async fn bootstrap(data_dir: &Path) -> String {
+        let state_dir = data_dir.join("state");
+        std::fs::create_dir_all(&state_dir).unwrap();
+        let account = NewAccount {
+            name: "owner".into(),
+            email: EMAIL.into(),
+            password: PASSWORD.into(),
+            org: "Example".into(),
+        };
+        pols_control::bootstrap(&state_dir, account).await.unwrap()
+    }
+
     pub async fn start(data_dir: &Path, flags: &[String]) -> Self {
         static WATCH_PANICS: Once = Once::new();
         WATCH_PANICS.call_once(|| {
@@ -41,23 +53,11 @@ impl InProcess {
         let arguments =
             [env!("CARGO_BIN_EXE_pols-server"), "serve", "--warm-pool", "0", "--data-dir", &thread_name]
                 .map(String::from);
-        let (arguments, state_dir) = ([&arguments, flags].concat(), data_dir.join("state"));
-        let starting = runtime.spawn(async move {
-            std::fs::create_dir_all(&state_dir).unwrap();
-            let account = NewAccount {
-                name: "owner".into(),
-                email: EMAIL.into(),
-                password: PASSWORD.into(),
-                org: "Example".into(),
-            };
-            let key = pols_control::bootstrap(&state_dir, account).await.unwrap();
-            pols_server::serve_with(arguments, Arc::<FakeDriver>::default().drivers(), listener)
-                .await
-                .unwrap();
-            key
-        });
-        let mut server = Self { runtime: Some(runtime), thread_name, port, key: String::new() };
-        server.key = starting.await.unwrap();
+        let drivers = Arc::<FakeDriver>::default().drivers();
+        let starting =
+            runtime.spawn(pols_server::serve_with([&arguments, flags].concat(), drivers, listener));
+        let server = Self { runtime: Some(runtime), thread_name, port };
+        starting.await.unwrap().unwrap();
         server
     }
 }

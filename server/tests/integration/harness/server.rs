@@ -52,13 +52,20 @@ impl Server {
     }
 
     /// Needs neither root nor an image. Its sandboxes only print their commands, and it has no process to
-    /// restart. A test that uses it stands in a module `on_fake_driver`.
+    /// signal. A test that uses it stands in a module `on_fake_driver`.
     pub async fn fake(flags: &[&str]) -> Self {
         let mut server = Self::new(flags, PathBuf::new());
-        let in_process = InProcess::start(&server.data_dir(), &server.flags).await;
-        (server.port, server.key) = (in_process.port, in_process.key.clone());
-        server.in_process = Some(in_process);
+        server.key = InProcess::bootstrap(&server.data_dir()).await;
+        server.restart_fake().await;
         server
+    }
+
+    /// As after a restart of the host: its data stays, and its machines and its port do not.
+    pub async fn restart_fake(&mut self) {
+        self.in_process = None;
+        let in_process = InProcess::start(&self.data_dir(), &self.flags).await;
+        self.port = in_process.port;
+        self.in_process = Some(in_process);
     }
 
     /// Has no account and no process yet.
