@@ -22,7 +22,7 @@ use crate::{
 
 /// A denied connection to one of these is accepted, only to be told why.
 const HTTP_PORTS: [u16; 2] = [80, 8080];
-const FAREWELL_LIMIT: Duration = Duration::from_secs(5);
+const REFUSAL_WAIT: Duration = Duration::from_secs(5);
 /// A fatal `access_denied`.
 const TLS_ALERT: &[u8] = &[21, 3, 3, 0, 2, 2, 49];
 
@@ -39,7 +39,7 @@ pub async fn serve(syn: &Syn) {
         Ok(route) => route,
         Err(refusal) => {
             link.records.refused(&target, &refusal);
-            return turn_away(syn, &refusal).await;
+            return refuse(syn, &refusal).await;
         }
     };
     let record = Arc::new(link.records.open(&target));
@@ -69,26 +69,26 @@ async fn route(link: &Link, target: &Target) -> Result<Route, Refusal> {
     }
 }
 
-async fn turn_away(syn: &Syn, refusal: &Refusal) {
+async fn refuse(syn: &Syn, refusal: &Refusal) {
     if refusal.denial.is_none() {
         syn.report_unreachable();
     } else if !HTTP_PORTS.contains(&syn.flow.remote.port()) {
         syn.reset();
     } else if let Some(mut sandbox) = syn.accept().await {
         // Some clients take an answer that comes before their request for a fault.
-        let _ = tokio::time::timeout(FAREWELL_LIMIT, sandbox.readable()).await;
-        say_farewell(&mut sandbox, &http::refusal_bytes(refusal)).await;
+        let _ = tokio::time::timeout(REFUSAL_WAIT, sandbox.readable()).await;
+        send_refusal(&mut sandbox, &http::refusal_bytes(refusal)).await;
     }
 }
 
 /// Reads on afterwards, as closing with input unread would reset the connection and lose the message.
-async fn say_farewell(sandbox: &mut TcpStream, message: &[u8]) {
-    let say = async {
+async fn send_refusal(sandbox: &mut TcpStream, message: &[u8]) {
+    let send = async {
         sandbox.write_all(message).await?;
         sandbox.shutdown().await?;
         tokio::io::copy(sandbox, &mut tokio::io::sink()).await
     };
-    let _ = tokio::time::timeout(FAREWELL_LIMIT, say).await;
+    let _ = tokio::time::timeout(REFUSAL_WAIT, send).await;
 }
 
 /// Returns once new rules no longer allow the target.
@@ -136,7 +136,7 @@ async fn carry(
         });
         record.refuse(&refusal);
         let is_tls = first_bytes.starts_with(opening::TLS_HANDSHAKE);
-        say_farewell(&mut sandbox, &if is_tls { TLS_ALERT.into() } else { http::refusal_bytes(&refusal) })
+        send_refusal(&mut sandbox, &if is_tls { TLS_ALERT.into() } else { http::refusal_bytes(&refusal) })
             .await;
         return Ok(());
     }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use crate::server::Connect;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
-const FAREWELL_WAIT: Duration = Duration::from_secs(1);
+const LAST_REPORT_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Presence {
     connect: Arc<Connect>,
@@ -57,7 +57,7 @@ impl Presence {
             outcome = connection => outcome,
             never = heartbeat => never,
         };
-        let _ = tokio::time::timeout(FAREWELL_WAIT, report(true)).await;
+        let _ = tokio::time::timeout(LAST_REPORT_WAIT, report(true)).await;
         outcome
     }
 }

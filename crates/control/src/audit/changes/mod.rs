@@ -38,8 +38,8 @@ impl Changes {
                 (Some(_), _) => false,
             })
         });
-        let (database, [turn]) = (self.store.clone(), tokens::random());
-        let paced = pacing::paced(visible.boxed(), move || database.outbox().listeners(), turn);
+        let (database, [offset]) = (self.store.clone(), tokens::random());
+        let paced = pacing::paced(visible.boxed(), move || database.outbox().listeners(), offset);
         Ok((futures::stream::iter([Change::Everything]).chain(paced).boxed(), permit.watch_revocation()?))
     }
 }

@@ -16,19 +16,19 @@ const ROUNDS_FOR_SAMPLES: u32 = 5;
 struct Pacer<P> {
     changes: BoxStream<'static, Change>,
     open_pages: P,
-    /// Where in each round this page's turn comes, in 256ths.
-    turn: u8,
+    /// How far into each round this page is told, in 256ths.
+    offset: u8,
     round_ends: Instant,
     samples_due: Option<Instant>,
 }
 
-/// Gives each of the changes that came during a round once. `turn` should differ from page to page.
+/// Gives each of the changes that came during a round once. `offset` should differ from page to page.
 pub(super) fn paced(
     changes: BoxStream<'static, Change>,
     open_pages: impl Fn() -> usize,
-    turn: u8,
+    offset: u8,
 ) -> impl Stream<Item = Change> {
-    let pacer = Pacer { changes, open_pages, turn, round_ends: Instant::now(), samples_due: None };
+    let pacer = Pacer { changes, open_pages, offset, round_ends: Instant::now(), samples_due: None };
     futures::stream::unfold(pacer, |mut pacer| async move { Some((pacer.next_batch().await?, pacer)) })
         .flat_map(futures::stream::iter)
 }
@@ -50,7 +50,7 @@ impl<P: Fn() -> usize> Pacer<P> {
         };
         let pages = u32::try_from((self.open_pages)()).unwrap_or(u32::MAX);
         let round = LONGEST_ROUND.min(ROUND_PER_PAGE.saturating_mul(pages));
-        let (began, wait) = (Instant::now(), round * self.turn.into() / 256);
+        let (began, wait) = (Instant::now(), round * self.offset.into() / 256);
         self.round_ends = began + round;
         sleep(wait).await;
 
@@ -72,16 +72,16 @@ mod tests {
     use super::*;
 
     /// Each change, with the milliseconds after which a page hears of it.
-    async fn heard(open_pages: usize, turn: u8, count: usize) -> Vec<(Change, u128)> {
+    async fn heard(open_pages: usize, offset: u8, count: usize) -> Vec<(Change, u128)> {
         let burst = [Change::Samples, Change::Events, Change::Vault, Change::Events];
         let changes = futures::stream::iter(burst).chain(futures::stream::pending()).boxed();
         let began = Instant::now();
-        let timed = paced(changes, || open_pages, turn).map(|change| (change, began.elapsed().as_millis()));
+        let timed = paced(changes, || open_pages, offset).map(|change| (change, began.elapsed().as_millis()));
         timed.take(count).collect().await
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_burst_is_told_once_at_the_pages_turn_and_samples_later() {
+    async fn a_burst_is_told_once_at_the_pages_offset_and_samples_later() {
         let expected = [(Change::Events, 400), (Change::Vault, 400), (Change::Samples, 2000)];
         assert_eq!(heard(500, 128, 3).await, expected);
     }
