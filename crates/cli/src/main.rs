@@ -15,8 +15,6 @@ mod stdio;
 mod table;
 mod tty;
 
-use clap::Parser;
-
 use crate::{commands::Cli, output::ClosedPipe};
 
 fn main() {
@@ -28,7 +26,7 @@ fn main() {
         Some("ssh") => Some(255),
         _ => None,
     };
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
+    let cli = Cli::from_arguments().unwrap_or_else(|error| {
         error.print().ok();
         std::process::exit(own_failure.filter(|_| error.use_stderr()).unwrap_or(error.exit_code()))
     });

@@ -73,6 +73,7 @@ pub fn run(settings: &Settings) -> Result<()> {
         for listener in [listener].into_iter().chain(redirecting) {
             tokio::spawn(http.clone().serve(TcpListener::from_std(listener)?));
         }
+        return_free_memory();
         tokio::select! {
         () = runtime.closed() => bail!("the runtime process has ended"),
         () = stop_signal => {}
@@ -82,6 +83,16 @@ pub fn run(settings: &Settings) -> Result<()> {
         // Unwinding would drop the commands' streams, which counts as their clients' hanging up.
         std::process::exit(0)
     })
+}
+
+/// Starting takes megabytes for a moment, which glibc would keep.
+#[allow(unsafe_code)]
+fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes a plain number, and any thread may call it.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 fn greeting(site: &Site, address: SocketAddr, certificates: Option<&tls::Source>) -> String {

@@ -148,10 +148,12 @@ impl Cgroup {
     }
 
     /// How far this cgroup is from the tightest memory limit on it or above it.
-    pub fn memory_headroom_bytes(&self) -> Option<u64> {
+    pub fn memory_headroom_bytes(&self, host_bytes: u64) -> Option<u64> {
         let limit = if self.is_pure_v2() { "memory.max" } else { "memory.limit_in_bytes" };
         let headroom = |folder: &Path| {
-            Some(read_number(folder.join(limit))?.saturating_sub(self.memory_bytes_in(folder)?))
+            // Usage is slow to read, and a limit beyond the host's memory never binds.
+            let limit = read_number(folder.join(limit)).filter(|bytes| *bytes < host_bytes)?;
+            Some(limit.saturating_sub(self.memory_bytes_in(folder)?))
         };
         self.folder("memory")?.ancestors().filter_map(headroom).min()
     }

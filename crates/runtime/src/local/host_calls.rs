@@ -59,7 +59,7 @@ impl LocalRuntime {
         let measure = |driver: &Driver| {
             let (memory, disk) = (read_text("/proc/meminfo")?, driver.pool.space()?);
             let bytes = |key| table_value(&memory, key).unwrap_or(0) * 1024;
-            let headroom = driver.cgroup.memory_headroom_bytes().unwrap_or(u64::MAX);
+            let headroom = driver.cgroup.memory_headroom_bytes(bytes("MemTotal:")).unwrap_or(u64::MAX);
             Ok(HostCapacity {
                 cpus: std::thread::available_parallelism()?.get().try_into()?,
                 memory_bytes: bytes("MemTotal:"),
