@@ -61,7 +61,12 @@ impl Supervisor {
             tracing::warn!(sandbox = %sandbox.id, "cannot store what to mask: {error:#}");
         }
         credentials.extend(earlier);
-        let masks = tokio::task::spawn_blocking(|| Masks::new(credentials)).await.map_err(Error::internal)?;
+        let masks = match credentials.is_empty() {
+            true => Masks::new(credentials),
+            false => {
+                tokio::task::spawn_blocking(|| Masks::new(credentials)).await.map_err(Error::internal)?
+            }
+        };
         handle.iter().for_each(|handle| *handle.masks.lock() = Some(masks.clone()));
         Ok(masks)
     }

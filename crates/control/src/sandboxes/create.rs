@@ -74,13 +74,26 @@ impl Sandboxes {
         }
         request.volumes.iter().try_for_each(|at| volumes::check_hides_no_system(&at.path))?;
         let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
+        let (images, host) = (&self.supervisor.images, &self.supervisor.drivers.host);
+        let find_image = async {
+            let name = images.obtainable(request.image.as_deref()).await?;
+            let status = host.image_status(&name).await;
+            Ok::<_, Error>((name, status))
+        };
+        let (capacity, runtime, image, egress) = tokio::join!(
+            host.capacity(),
+            images.default_runtime(),
+            find_image,
+            self.egress.policy_for_new_sandbox(&actor.org, request.egress)
+        );
+        let (image, image_status) = image?;
         let mut spec = SandboxSpec {
             name: request.name,
             size: request.size.unwrap_or_default(),
-            runtime: self.supervisor.images.default_runtime().await?,
+            runtime: runtime?,
             variables: request.env,
-            image: self.supervisor.images.obtainable(request.image.as_deref()).await?,
-            egress: self.egress.policy_for_new_sandbox(&actor.org, request.egress).await?,
+            image,
+            egress: egress?,
             origin: None,
             volumes: request.volumes,
             inherited_secrets: Vec::new(),
@@ -94,15 +107,11 @@ impl Sandboxes {
         if spec.ephemeral && spec.max_life_seconds.is_none() {
             spec.idle_stop_seconds.get_or_insert(EPHEMERAL_IDLE_SECONDS);
         }
-        let (capacity, image) = tokio::join!(
-            self.supervisor.drivers.host.capacity(),
-            self.supervisor.drivers.host.image_status(&spec.image)
-        );
 
         let mut tx = self.store.begin().await?;
         // These three are fixed when a machine boots.
         let fits_a_spare = request.template.is_none() && spec.volumes.is_empty() && !spec.no_root;
-        if fits_a_spare && let Ok(ImageStatus::Ready { digest }) = image {
+        if fits_a_spare && let Ok(ImageStatus::Ready { digest }) = image_status {
             spec.spare = store::spares::claim(&mut tx, spec.runtime, spec.size, &digest).await?;
         }
         let id = match &spec.spare {

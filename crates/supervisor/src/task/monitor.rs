@@ -99,10 +99,6 @@ impl Task {
         loop {
             match self.connect(driver, configurator, &mut gateway_lost).await {
                 Ok(reports) => {
-                    // So that a sandbox is never running without a sample.
-                    if let Some(usage) = driver.usage_of(&row.id).await? {
-                        self.handle.add_sample(sampler::sample(usage, 0));
-                    }
                     self.handle.mark_started();
                     self.advance(row, Status::Running, None).await?;
                     tokio::select! {
@@ -159,18 +155,33 @@ impl Task {
         }
         let stream =
             driver.connect(id).await.map_err(|error| ConnectError::of(error, ConnectError::Silent))?;
-        self.open_channel(stream, configurator).await.map_err(ConnectError::Silent)
+        self.open_channel(driver, stream, configurator).await.map_err(ConnectError::Silent)
     }
 
     /// Once this returns, the sandbox is usable.
-    async fn open_channel(&self, stream: ByteStream, configurator: &Configurator<'_>) -> Result<Reports> {
+    async fn open_channel(
+        &self,
+        driver: &dyn Runtime,
+        stream: ByteStream,
+        configurator: &Configurator<'_>,
+    ) -> Result<Reports> {
         let connection = guest::connect(stream).await?;
         let _until_published = configurator.configure_new(&connection).await?;
+        let (reports, usage) = tokio::join!(self.first_report(connection), driver.usage_of(&self.handle.id));
+        let reports = reports?;
+        // So that a sandbox is never running without a sample.
+        if let Some(usage) = usage? {
+            self.handle.add_sample(sampler::sample(usage, 0));
+        }
+        self.handle.channel.send_replace(Some(reports.connection.clone()));
+        Ok(reports)
+    }
+
+    async fn first_report(&self, connection: Connection) -> Result<Reports> {
         let stream = guest::reply(connection.client().watch(proto::Empty {})).await?;
         let mut reports = Reports { connection, stream };
         let first = tokio::time::timeout(FIRST_REPORT_TIMEOUT, reports.stream.message()).await;
         self.handle.set_report(bounded(first.map_err(|_| guest::lost())??.ok_or_else(guest::lost)?));
-        self.handle.channel.send_replace(Some(reports.connection.clone()));
         Ok(reports)
     }
 
