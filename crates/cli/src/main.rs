@@ -15,6 +15,8 @@ mod stdio;
 mod table;
 mod tty;
 
+use tokio::runtime::Builder;
+
 use crate::{commands::Cli, output::ClosedPipe};
 
 fn main() {
@@ -42,8 +44,12 @@ fn main() {
 }
 
 fn run(cli: Cli) -> anyhow::Result<i32> {
-    // While a prompt blocks this thread, the worker notices that the server has closed an idle connection.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = if cli.never_prompts() {
+        Builder::new_current_thread().enable_all().build()?
+    } else {
+        // While a prompt blocks this thread, the worker notices that the server has closed an idle connection.
+        Builder::new_multi_thread().worker_threads(1).enable_all().build()?
+    };
     let result = runtime.block_on(cli.run());
     // A write to a pipe that nobody reads may never return.
     runtime.shutdown_background();

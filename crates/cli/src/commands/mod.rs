@@ -146,6 +146,11 @@ impl Cli {
         command
     }
 
+    /// These start sooner without a second thread.
+    pub fn never_prompts(&self) -> bool {
+        matches!(self.command, Command::Exec(_) | Command::Run(_))
+    }
+
     /// Returns the exit code.
     pub async fn run(self) -> Result<i32> {
         let out = Output { json: self.json };
