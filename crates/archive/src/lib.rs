@@ -75,6 +75,29 @@ mod tests {
         assert_eq!(listed(pieces).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
     }
 
+    /// One entry without content, after these pax records.
+    fn one_entry(mut header: tar::Header, name: &str, records: &[(&str, &[u8])]) -> Vec<Bytes> {
+        let mut builder = tar::Builder::new(Vec::new());
+        builder.append_pax_extensions(records.iter().copied()).unwrap();
+        header.set_size(0);
+        builder.append_data(&mut header, name, io::empty()).unwrap();
+        vec![builder.into_inner().unwrap().into()]
+    }
+
+    #[test]
+    fn a_sparse_file_of_any_pax_version_is_refused_and_other_records_are_ignored() {
+        let with = |key| listed(one_entry(tar::Header::new_ustar(), "a", &[(key, b"1")]));
+        for key in ["GNU.sparse.numblocks", "GNU.sparse.map", "GNU.sparse.major"] {
+            assert!(with(key).unwrap_err().to_string().contains("--no-read-sparse"), "{key}");
+        }
+        assert_eq!(with("SCHILY.xattr.user.sparse").unwrap(), ["a 0 bytes"]);
+    }
+
+    #[test]
+    fn in_the_v7_format_a_final_slash_marks_a_folder() {
+        assert_eq!(listed(one_entry(tar::Header::new_old(), "a/", &[])).unwrap(), ["a folder"]);
+    }
+
     #[test]
     fn a_path_that_leads_out_and_a_hole_or_name_without_end_are_refused() {
         let header = |name: &str, kind, size| {

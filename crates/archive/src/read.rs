@@ -111,7 +111,12 @@ pub fn read(source: impl Read, mut visit: impl FnMut(Entry<'_>) -> io::Result<()
             {
                 visit(Entry { path: PathBuf::new(), mode: 0, kind: Kind::LeftOut(reason) })?;
             }
+        } else if is_sparse(&mut entry)? {
+            // Its holes cost the sender nothing, and could take for ever to read.
+            let advice = "make it without --sparse or, with macOS's and BSD's tar, with --no-read-sparse";
+            return Err(invalid(format!("it has a sparse file; {advice}")));
         } else {
+            let ends_in_slash = entry.path_bytes().ends_with(b"/");
             let (path, mode) = (beneath_top(&entry.path()?)?, entry.header().mode().unwrap_or(0o644) & 0o777);
             let target = entry.link_name()?.unwrap_or_default().into_owned();
             room.set(u64::MAX);
@@ -119,11 +124,9 @@ pub fn read(source: impl Read, mut visit: impl FnMut(Entry<'_>) -> io::Result<()
             let mut content = Exact(entry.take(size));
             let kind = match kind {
                 EntryType::Directory => Kind::Folder,
+                // The V7 format has no type for folders.
+                EntryType::Regular if ends_in_slash => Kind::Folder,
                 EntryType::Regular | EntryType::Continuous => Kind::File(&mut content),
-                // Its holes cost the sender nothing, and could take for ever to read.
-                EntryType::GNUSparse => {
-                    return Err(invalid("it has a sparse file; make it without --sparse".into()));
-                }
                 EntryType::Symlink => Kind::Link(target),
                 EntryType::Link => Kind::HardLink(beneath_top(&target)?),
                 _ => Kind::Special,
@@ -134,6 +137,13 @@ pub fn read(source: impl Read, mut visit: impl FnMut(Entry<'_>) -> io::Result<()
         room.set(HEADER_BYTES);
     }
     io::copy(&mut archive.into_inner().source, &mut io::sink()).map(drop)
+}
+
+/// In the pax format such an entry has the type of a plain file, but its content lacks the holes.
+fn is_sparse(entry: &mut tar::Entry<'_, impl Read>) -> io::Result<bool> {
+    let has_sparse_type = entry.header().entry_type().is_gnu_sparse();
+    let mut records = entry.pax_extensions()?.into_iter().flatten().flatten();
+    Ok(has_sparse_type || records.any(|record| record.key_bytes().starts_with(b"GNU.sparse.")))
 }
 
 fn beneath_top(path: &Path) -> io::Result<PathBuf> {
