@@ -168,24 +168,6 @@ async fn what_cannot_be_copied_gets_a_prompt_error_that_names_the_cause() {
 }
 
 #[tokio::test]
-async fn a_client_that_sends_a_whole_upload_before_it_reads_still_gets_the_refusal() {
-    let server = Server::start().await;
-    // More than the buffers of both sockets hold.
-    let body = vec![0; 32 << 20];
-    let head = format!(
-        "PUT /api/v1/sandboxes/absent/files/content?path=file HTTP/1.1\r\nHost: localhost\r\n\
-         Authorization: Bearer {}\r\nContent-Length: {}\r\n\r\n",
-        server.key,
-        body.len()
-    );
-    let mut upload = TcpStream::connect(("127.0.0.1", server.port)).await.unwrap();
-    upload.write_all(&[head.into_bytes(), body].concat()).await.unwrap();
-    let mut answer = String::new();
-    within("the answer", upload.read_to_string(&mut answer)).await.unwrap();
-    assert_contains(&answer, "no sandbox");
-}
-
-#[tokio::test]
 async fn files_are_made_listed_moved_and_removed_over_rest_and_never_served_as_pages() {
     let server = Server::start().await;
     let sandbox = server.sandbox("web").await;
@@ -322,4 +304,26 @@ async fn a_removal_is_refused_whole_or_says_and_records_that_it_was_partial() {
     assert!(!sandbox.events().await.iter().any(|event| event.operation == "file.remove"));
     assert_contains(remove("sticky").await, "part of it was done");
     sandbox.event("file.remove", "/home/user/sticky (").await;
+}
+
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_client_that_sends_a_whole_upload_before_it_reads_still_gets_the_refusal() {
+        let server = Server::fake(&[]).await;
+        // More than the buffers of both sockets hold.
+        let body = vec![0; 32 << 20];
+        let head = format!(
+            "PUT /api/v1/sandboxes/absent/files/content?path=file HTTP/1.1\r\nHost: localhost\r\n\
+             Authorization: Bearer {}\r\nContent-Length: {}\r\n\r\n",
+            server.key,
+            body.len()
+        );
+        let mut upload = TcpStream::connect(("127.0.0.1", server.port)).await.unwrap();
+        upload.write_all(&[head.into_bytes(), body].concat()).await.unwrap();
+        let mut answer = String::new();
+        within("the answer", upload.read_to_string(&mut answer)).await.unwrap();
+        assert_contains(&answer, "no sandbox");
+    }
 }

@@ -122,23 +122,6 @@ async fn a_denial_holds_on_every_route_and_ends_only_what_it_denies() {
 }
 
 #[tokio::test]
-async fn a_call_to_a_stopped_sandbox_is_shown_without_its_secrets() {
-    let mut server = Server::start().await;
-    server.pols(&["vault", "set", "TOKEN"]).stdin("hush\"hush").ok().await;
-    server.sandbox_with(&["box", "--secret", "TOKEN"]).await.pols("stop").ok().await;
-    server.restart(rustix::process::Signal::TERM).await;
-    set_rules(&server, &server.log_in().await, "ask class execute", "600").await;
-    parked(
-        server.api(Method::POST, "/sandboxes/box/exec").json(json!({ "command": ["echo", "hush\"hush"] })),
-    )
-    .await;
-    assert_contains(waiting(&server).await.arguments, "[secret:TOKEN]");
-    let told =
-        async || Some(server.pols(&["events", "box"]).ok().await).filter(|all| all.contains("approval.ask"));
-    assert_contains(eventually("the event", told).await, "echo '[secret:TOKEN]'");
-}
-
-#[tokio::test]
 async fn a_rule_about_links_also_binds_a_tree_that_is_copied() {
     let server = Server::start().await;
     let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
@@ -231,5 +214,25 @@ mod on_fake_driver {
             );
         }
         sandbox.exec(&["--", "rm", "-rf", "anything"]).fails(125, "deny command rm -rf *").await;
+    }
+
+    #[tokio::test]
+    async fn a_call_to_a_stopped_sandbox_is_shown_without_its_secrets() {
+        let mut server = Server::fake(&[]).await;
+        server.pols(&["vault", "set", "TOKEN"]).stdin("hush\"hush").ok().await;
+        server.sandbox_with(&["box", "--secret", "TOKEN"]).await.pols("stop").ok().await;
+        server.restart_fake().await;
+        set_rules(&server, &server.log_in().await, "ask class execute", "600").await;
+        parked(
+            server
+                .api(Method::POST, "/sandboxes/box/exec")
+                .json(json!({ "command": ["echo", "hush\"hush"] })),
+        )
+        .await;
+        assert_contains(waiting(&server).await.arguments, "[secret:TOKEN]");
+        let told = async || {
+            Some(server.pols(&["events", "box"]).ok().await).filter(|all| all.contains("approval.ask"))
+        };
+        assert_contains(eventually("the event", told).await, "echo '[secret:TOKEN]'");
     }
 }

@@ -17,32 +17,6 @@ async fn refusal_in_a_flood(request: Request) -> Option<Reply> {
 }
 
 #[tokio::test]
-async fn a_client_that_never_finishes_its_request_is_let_go() {
-    let server = Server::start().await;
-    let answer_to = async |start: String| {
-        let mut stream = host::connect_from(VISITOR, server.port).await.unwrap();
-        // The server may hang up before it has read a huge head.
-        let _ = stream.write_all(start.as_bytes()).await;
-        let mut answer = Vec::new();
-        let _ = within("the server to hang up", stream.read_to_end(&mut answer)).await;
-        String::from_utf8_lossy(&answer).into_owned()
-    };
-    let post = format!(
-        "POST /api/v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n",
-        server.key
-    );
-    let (silent, half_a_head, half_a_body, endless_head) = tokio::join!(
-        answer_to(String::new()),
-        answer_to(post.clone()),
-        answer_to(format!("{post}Content-Length: 100\r\n\r\n{{")),
-        answer_to(format!("{post}Padding: {}\r\n\r\n", "x".repeat(1 << 20))),
-    );
-    assert_eq!((silent.as_str(), half_a_head.as_str()), ("", ""));
-    assert_contains(half_a_body, "the body took more than 30 seconds to arrive");
-    assert!(endless_head.is_empty() || endless_head.starts_with("HTTP/1.1 431"), "{endless_head}");
-}
-
-#[tokio::test]
 async fn the_cli_waits_out_a_flood_of_its_own_key() {
     let server = Server::start_with(&["--rate-limit", "2"]).await;
     let sandbox = server.sandbox("web").await;
@@ -107,5 +81,31 @@ mod on_fake_driver {
         guess(VISITOR, "192.0.2.1").await.expect(429);
         guess(VISITOR, "192.0.2.2").await.expect(401);
         guess(ANOTHER, "192.0.2.1").await.expect(401);
+    }
+
+    #[tokio::test]
+    async fn a_client_that_never_finishes_its_request_is_let_go() {
+        let server = Server::fake(&[]).await;
+        let answer_to = async |start: String| {
+            let mut stream = host::connect_from(VISITOR, server.port).await.unwrap();
+            // The server may hang up before it has read a huge head.
+            let _ = stream.write_all(start.as_bytes()).await;
+            let mut answer = Vec::new();
+            let _ = within("the server to hang up", stream.read_to_end(&mut answer)).await;
+            String::from_utf8_lossy(&answer).into_owned()
+        };
+        let post = format!(
+            "POST /api/v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n",
+            server.key
+        );
+        let (silent, half_a_head, half_a_body, endless_head) = tokio::join!(
+            answer_to(String::new()),
+            answer_to(post.clone()),
+            answer_to(format!("{post}Content-Length: 100\r\n\r\n{{")),
+            answer_to(format!("{post}Padding: {}\r\n\r\n", "x".repeat(1 << 20))),
+        );
+        assert_eq!((silent.as_str(), half_a_head.as_str()), ("", ""));
+        assert_contains(half_a_body, "the body took more than 30 seconds to arrive");
+        assert!(endless_head.is_empty() || endless_head.starts_with("HTTP/1.1 431"), "{endless_head}");
     }
 }

@@ -68,18 +68,6 @@ async fn behind_a_proxy_every_link_uses_the_public_url_and_works() {
 }
 
 #[tokio::test]
-async fn a_setting_that_is_missing_behind_a_proxy_is_named() {
-    let (server, port) = (Server::start().await, host::free_port());
-    let _nginx = start_nginx(&server, port).await;
-    let proxied = server.pols(&["ls"]).env("POLS_URL", format!("https://pols.localhost:{port}"));
-    proxied.env("SSL_CERT_FILE", server.path("cert.pem")).fails(1, "--public-url").await;
-
-    let server = Server::start_with(&["--public-url", "https://pols.test"]).await;
-    server.pols(&["new", "web", "--size", "small", "--no-wait"]).ok().await;
-    server.pols(&["host", "web", "3000"]).fails(1, "--ports-domain").await;
-}
-
-#[tokio::test]
 async fn the_doctor_names_each_fault_of_a_proxy_with_its_fix() {
     let port = host::free_port();
     let flags =
@@ -115,4 +103,20 @@ async fn the_doctor_names_each_fault_of_a_proxy_with_its_fix() {
         assert_contains(report, fix);
     }
     assert_contains(doctor().await.text(), "correct --public-url");
+}
+
+mod on_fake_driver {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_setting_that_is_missing_behind_a_proxy_is_named() {
+        let (server, port) = (Server::fake(&[]).await, host::free_port());
+        let _nginx = start_nginx(&server, port).await;
+        let proxied = server.pols(&["ls"]).env("POLS_URL", format!("https://pols.localhost:{port}"));
+        proxied.env("SSL_CERT_FILE", server.path("cert.pem")).fails(1, "--public-url").await;
+
+        let server = Server::fake(&["--public-url", "https://pols.test"]).await;
+        server.pols(&["new", "web", "--size", "small", "--no-wait"]).ok().await;
+        server.pols(&["host", "web", "3000"]).fails(1, "--ports-domain").await;
+    }
 }
