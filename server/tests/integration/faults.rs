@@ -88,3 +88,15 @@ async fn a_sandbox_shows_its_true_state_after_its_guest_is_killed_a_reboot_and_a
     sandbox.pols("resume").ok().await;
     assert_eq!(sandbox.sh("cat note").await, "kept");
 }
+
+#[tokio::test]
+async fn a_command_has_a_cgroup_of_its_own_also_after_that_of_the_guest_was_killed() {
+    const OWN_CGROUP: &str = "grep -x '0::.*/command-[0-9]*' /proc/self/cgroup";
+    let server = Server::start().await;
+    let sandbox = server.sandbox("box").await;
+    let guest = sandbox.sh(&format!("{OWN_CGROUP} >/dev/null && echo $PPID")).await;
+    // The mount keeps systemd from replacing the cgroup with a new one.
+    let kill = "cd /sys/fs/cgroup/system.slice/pols-guest.service; mkdir kept; mount --bind /mnt kept; echo 1 >cgroup.kill";
+    sandbox.exec(&["--root", "--", "sh", "-ec", kill]).run().await;
+    sandbox.until(&format!("test $PPID != {guest} && {OWN_CGROUP}")).await;
+}

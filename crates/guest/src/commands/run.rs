@@ -10,7 +10,6 @@ use pols_channel::CHUNK_BYTES;
 use pols_channel::proto::exec_input::Input;
 use pols_channel::proto::exec_output::Output as Event;
 use pols_channel::proto::{ExecExit, ExecStart};
-use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tokio_stream::{Stream, StreamExt};
@@ -73,8 +72,7 @@ pub fn start(
 }
 
 fn launch(machine: &Machine, start: ExecStart) -> Result<(Process, Streams)> {
-    let Some((program, arguments)) = start.command.split_first().filter(|(program, _)| !program.is_empty())
-    else {
+    let Some(program) = start.command.first().filter(|program| !program.is_empty()).cloned() else {
         return Err(Status::invalid_argument("the command is empty"));
     };
     if start.command.iter().any(|word| word.contains('\0')) {
@@ -88,10 +86,13 @@ fn launch(machine: &Machine, start: ExecStart) -> Result<(Process, Streams)> {
         "" if !home.is_dir() => "/".into(),
         path => account::resolve(&home, path),
     };
-    let mut command = Command::new(program);
-    command.args(arguments).env_clear().envs(start.tty.map(|_| ("TERM", "xterm-256color")));
-    command.envs(environment::for_account(machine, &account)).envs(environment::checked(start.env)?);
-    let launch = Launch { command, account, cwd, cgroup: machine.new_cgroup() };
+    let mut variables = environment::for_account(machine, &account);
+    if start.tty.is_some() {
+        variables.entry("TERM".into()).or_insert("xterm-256color".into());
+    }
+    variables.extend(environment::checked(start.env)?);
+    let launch =
+        Launch { program, arguments: start.command, variables, account, cwd, cgroup: machine.new_cgroup() };
     match start.tty {
         Some(size) => launch.on_pty(size.into()),
         None => launch.on_pipes(),

@@ -8,7 +8,6 @@ use pols_channel::DEVTOOLS_PORT;
 use pols_channel::proto::Browser;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
@@ -61,16 +60,25 @@ pub async fn open(machine: &Machine, urls: &[&str]) -> Result<Browser> {
 
 fn launch(machine: &Machine, urls: &[&str]) -> Result<Process> {
     let account = Account::user(machine)?;
-    let mut command = Command::new("x-www-browser");
-    command.arg(format!("--remote-debugging-port={DEVTOOLS_PORT}"));
-    command.arg(format!("--user-data-dir={}", account.home.join(PROFILE).display())).arg("--").args(urls);
-    command.envs(environment::for_account(machine, &account));
+    let program = "x-www-browser".to_owned();
+    let mut arguments = vec![
+        program.clone(),
+        format!("--remote-debugging-port={DEVTOOLS_PORT}"),
+        format!("--user-data-dir={}", account.home.join(PROFILE).display()),
+        "--".into(),
+    ];
+    arguments.extend(urls.iter().map(ToString::to_string));
+    let inherited =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let variables = inherited.chain(environment::for_account(machine, &account)).collect();
     let cwd = account.home.clone();
-    Launch { command, account, cwd, cgroup: None }.detached().map_err(|status| match status.code() {
-        Code::NotFound => {
-            Status::failed_precondition(format!("this sandbox has no browser: {}", status.message()))
+    Launch { program, arguments, variables, account, cwd, cgroup: None }.detached().map_err(|status| {
+        match status.code() {
+            Code::NotFound => {
+                Status::failed_precondition(format!("this sandbox has no browser: {}", status.message()))
+            }
+            _ => status,
         }
-        _ => status,
     })
 }
 

@@ -74,6 +74,10 @@ impl Cgroup {
         fs::write(self.path.join("cgroup.procs"), process.to_string())
     }
 
+    pub fn folder(&self) -> io::Result<File> {
+        File::open(&self.path)
+    }
+
     /// A process joins by writing "0" to this.
     pub fn entrance(&self) -> io::Result<File> {
         OpenOptions::new().write(true).open(self.path.join("cgroup.procs"))

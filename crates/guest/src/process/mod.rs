@@ -1,6 +1,7 @@
 //! Starting, reading and ending the processes of commands and terminals.
 
 mod cgroup;
+mod fork;
 mod output;
 mod pipe;
 mod pty;

@@ -1,20 +1,21 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal, chdir, geteuid, ioctl_tiocsctty, kill_process_group, setsid};
+use rustix::process::{Signal, chdir, geteuid, ioctl_tiocsctty, setsid};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
-use tokio::process::{Child, Command};
 use tonic::Status;
 
+use super::fork::{Child, Program};
 use super::{Cgroup, Pipe, Size, pty};
 use crate::account::Account;
+use crate::environment::Variables;
 use crate::error::{Context, Result, quoted};
 
 /// pols-guest may not lower its own score, so it raises its children's and they are killed first.
@@ -23,7 +24,11 @@ const OOM_SCORE_ADJUSTMENT: &[u8] = b"200";
 const CHDIR_FAILED: i32 = 1 << 16;
 
 pub struct Launch {
-    pub command: Command,
+    /// A path, or a name to find on the PATH of `variables`.
+    pub program: String,
+    /// The first is the name that the program sees as its own.
+    pub arguments: Vec<String>,
+    pub variables: Variables,
     pub account: Account,
     pub cwd: PathBuf,
     pub cgroup: Option<Cgroup>,
@@ -83,36 +88,39 @@ impl Launch {
     }
 
     #[expect(unsafe_code)]
-    fn spawn(self, [stdin, stdout, stderr]: [OwnedFd; 3], on_pty: bool) -> Result<Process> {
-        let Self { mut command, account, cwd, cgroup } = self;
+    fn spawn(self, streams: [OwnedFd; 3], on_pty: bool) -> Result<Process> {
+        let Self { program: name, arguments, variables, account, cwd, cgroup } = self;
         let setup = ChildSetup {
-            cgroup_entrance: cgroup.as_ref().and_then(|cgroup| cgroup.entrance().ok()),
+            streams,
             on_pty,
             account: Some(account).filter(|account| account.uid != geteuid()),
             cwd: CString::new(cwd.as_os_str().as_bytes()).cannot_on("enter", &cwd)?,
         };
-        command.stdin(stdin).stdout(stdout).stderr(stderr);
+        let c_string = |text: String| CString::new(text).cannot_on("run", &name);
+        let variables = variables.iter().map(|(name, value)| format!("{name}={value}"));
+        let program = Program {
+            file: c_string(name.clone())?,
+            arguments: arguments.into_iter().map(c_string).collect::<Result<_>>()?,
+            variables: variables.map(c_string).collect::<Result<_>>()?,
+        };
         // SAFETY: `apply` makes only system calls; it neither allocates nor takes a lock.
-        unsafe { command.pre_exec(move || setup.apply()) };
-        let error = match command.spawn() {
+        let error = match unsafe { program.spawn(cgroup.as_ref(), || setup.apply()) } {
             Ok(child) => return Ok(Process { child, cgroup }),
             Err(error) => error,
         };
-        let program = command.as_std().get_program();
         match error.raw_os_error() {
             Some(number @ CHDIR_FAILED..) => Err(io::Error::from_raw_os_error(number - CHDIR_FAILED))
                 .cannot_on("enter the directory", &cwd),
-            Some(libc::ENOENT) if !program.as_bytes().contains(&b'/') => Err(Status::not_found(format!(
-                "cannot run {}: not found on the PATH",
-                quoted(program.display())
-            ))),
-            _ => Err(error).cannot_on("run", program),
+            Some(libc::ENOENT) if !name.contains('/') => {
+                Err(Status::not_found(format!("cannot run {}: not found on the PATH", quoted(&name))))
+            }
+            _ => Err(error).cannot_on("run", &name),
         }
     }
 }
 
 struct ChildSetup {
-    cgroup_entrance: Option<File>,
+    streams: [OwnedFd; 3],
     on_pty: bool,
     account: Option<Account>,
     cwd: CString,
@@ -122,10 +130,10 @@ impl ChildSetup {
     /// Runs between fork and exec, where the one thread is the whole process.
     #[expect(unsafe_code)]
     fn apply(&self) -> io::Result<()> {
-        if let Some(entrance) = &self.cgroup_entrance {
-            // On failure the process group remains to kill it by.
-            let _ = rustix::io::write(entrance, b"0");
-        }
+        let [stdin, stdout, stderr] = &self.streams;
+        dup2_stdin(stdin)?;
+        dup2_stdout(stdout)?;
+        dup2_stderr(stderr)?;
         if let Ok(score) = rustix::fs::open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty()) {
             let _ = rustix::io::write(score, OOM_SCORE_ADJUSTMENT);
         }
@@ -136,8 +144,7 @@ impl ChildSetup {
         }
         setsid()?;
         if self.on_pty {
-            // SAFETY: the PTY has just been made this process's standard input.
-            ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(0) })?;
+            ioctl_tiocsctty(stdin)?;
         }
         if let Some(account) = &self.account {
             set_thread_groups(&account.groups)?;
@@ -152,15 +159,11 @@ impl ChildSetup {
 impl Process {
     /// The exit code as a shell would give it. Cancelling loses nothing.
     pub async fn wait(&mut self) -> i32 {
-        let status = self.child.wait().await.ok();
-        status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))).unwrap_or(255)
+        self.child.wait().await
     }
 
     pub fn signal_group(&self, signal: Signal) {
-        // There is no id once the leader is reaped, after which another process could have it.
-        if let Some(leader) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            let _ = kill_process_group(leader, signal);
-        }
+        self.child.signal_group(signal);
     }
 
     /// Kills it and all that it started.

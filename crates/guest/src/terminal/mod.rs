@@ -20,14 +20,12 @@ mod viewer;
 mod window;
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::sync::{Arc, Mutex};
 
 use pols_channel::proto::terminal_input::Input;
 use pols_channel::proto::{NewTerminal, Terminal, TerminalActivity, TerminalInput, TerminalOutput};
 use session::Session;
 use tap::Tap;
-use tokio::process::Command;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
@@ -98,13 +96,13 @@ impl Terminals {
 
     fn login_shell(&self) -> Result<Launch> {
         let account = Account::user(&self.machine)?;
-        let mut name = OsString::from("-");
-        name.push(account.shell.file_name().unwrap_or_default());
-        let mut command = Command::new(&account.shell);
-        command.arg0(name).env_clear().envs(environment::for_account(&self.machine, &account));
-        command.env("TERM", "xterm-256color").env("COLORTERM", "truecolor");
+        let program = account.shell.display().to_string();
+        let arguments = vec![format!("-{}", account.shell.file_name().unwrap_or_default().display())];
+        let mut variables = environment::for_account(&self.machine, &account);
+        variables.insert("TERM".into(), "xterm-256color".into());
+        variables.insert("COLORTERM".into(), "truecolor".into());
         let cwd = if account.home.is_dir() { account.home.clone() } else { "/".into() };
-        Ok(Launch { command, account, cwd, cgroup: None })
+        Ok(Launch { program, arguments, variables, account, cwd, cgroup: None })
     }
 
     pub fn rename(&self, terminal: Terminal) -> Result<Terminal> {

@@ -192,3 +192,22 @@ async fn a_command_waits_a_stated_time_for_a_caller_that_has_gone() {
     let finished = guest.exec(attach).await.unwrap().finish().await;
     assert_eq!((finished.text().as_str(), finished.exit.code), ("rst\nsecond", 4));
 }
+
+#[tokio::test]
+async fn a_debugger_that_holds_an_ended_command_holds_up_no_other() {
+    const SEIZE_AND_KILL: &str = "
+import ctypes, os, sys, time
+assert ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0) == 0
+os.kill(int(sys.argv[1]), 9)
+time.sleep(60)";
+    let guest = Guest::new().await;
+    let mut running = guest.start(shell("echo $$; exec sleep 300")).await.unwrap();
+    let pid = running.first_line().await;
+    let mut debugger =
+        std::process::Command::new("python3").args(["-c", SEIZE_AND_KILL, &pid]).spawn().unwrap();
+    eventually(|| !is_alive(&pid)).await;
+    assert_eq!(guest.sh("echo another").await, "another");
+    assert_eq!(debugger.try_wait().unwrap(), None);
+    debugger.kill().and_then(|()| debugger.wait()).unwrap();
+    assert_eq!(running.finish().await.exit.code, 137);
+}
