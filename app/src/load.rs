@@ -52,7 +52,8 @@ where
         encode: |value| {
             if cfg!(feature = "ssr") { serde_json::to_string(value.downcast_ref::<T>()?).ok() } else { None }
         },
-        decode: |json| Some(Box::new(serde_json::from_str::<T>(json).ok()?)),
+        // From bytes, as server functions do, so that the WASM holds one parser for `T`.
+        decode: |json| Some(Box::new(serde_json::from_slice::<T>(json.as_bytes()).ok()?)),
         store: Box::new(move |value| match (value.downcast::<T>(), slot.try_get_value()) {
             (Ok(value), Some(Some(signal))) => signal.set(*value),
             (Ok(value), Some(None)) => slot.set_value(Some(ArcRwSignal::new(*value))),
