@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::{
+    body::Bytes,
     extract::{
         State,
         ws::{Message, WebSocket},
@@ -54,7 +55,9 @@ async fn run(socket: WebSocket, browser: WebSocketStream<Tunnel>, gate: DevTools
     let (mut to_browser, from_browser) = browser.split();
     let ((input, mut commands), (answer, answers)) = (mpsc::channel::<String>(1), mpsc::channel(1));
     let from_browser = from_browser.filter_map(async |message| match message {
-        Ok(tungstenite::Message::Text(text)) => Some(Some(Ok(Message::text(text.as_str())))),
+        Ok(tungstenite::Message::Text(text)) => {
+            Some(Bytes::from(text).try_into().ok().map(Message::Text).map(Ok))
+        }
         Ok(_) => None,
         Err(_) => Some(None),
     });
