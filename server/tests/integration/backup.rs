@@ -7,12 +7,12 @@ use pols_api::{Link, Port, PortAccess, Status, Template};
 use serde_json::json;
 
 use crate::harness::{
-    Database, Program, Sandbox, Server, assert_contains, save_empty_image, save_tiny_image,
+    Database, Program, Sandbox, Server, assert_contains, save_empty_image, save_tiny_image, test_file,
 };
 
 const RELEASED_FORMATS: [u32; 1] = [2];
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/integration/fixtures/formats");
+const FIXTURES: &str = "fixtures/formats";
 const SECRET: &str = "the value in the vault";
 
 /// With an empty image store, so that only a backup can bring the image.
@@ -204,7 +204,7 @@ async fn what_each_released_format_and_the_present_one_stored_opens_whole() {
         .parse()
         .unwrap();
     for format in RELEASED_FORMATS.into_iter().chain([newest]) {
-        let fixture = format!("{FIXTURES}/{format}.tar.xz");
+        let fixture = test_file(&format!("{FIXTURES}/{format}.tar.xz"));
         if !Path::new(&fixture).exists() {
             make_fixture(&fixture).await;
             panic!("format {format} had no fixture. Commit {fixture}, and never change it.");
@@ -231,7 +231,7 @@ async fn restored_from(fixture: &str) -> Server {
 #[tokio::test]
 async fn what_format_2_left_open_is_closed_and_can_be_opened_again() {
     const KEY: &str = "stored-in-the-plain";
-    let mut server = restored_from(&format!("{FIXTURES}/2.tar.xz")).await;
+    let mut server = restored_from(&test_file(&format!("{FIXTURES}/2.tar.xz"))).await;
     let rows = format!(
         r#"UPDATE sandboxes SET env_json = '{{"API_KEY":"{KEY}","NODE_ENV":"production"}}';
         UPDATE orgs SET tool_rules = 'deny command #*';
@@ -277,7 +277,7 @@ async fn make_fixture(fixture: &str) {
     let server = furnished_server(&archive).await;
     server.command("backup").args(&[work.path().join("backup")]).ok().await;
     fs::write(work.path().join("api-key"), &server.key).unwrap();
-    fs::create_dir_all(FIXTURES).unwrap();
+    fs::create_dir_all(test_file(FIXTURES)).unwrap();
     Program::new("tar").in_folder(&work).args(&["-cJf", fixture, "backup", "api-key"]).ok().await;
     retire(server).await;
 }

@@ -7,7 +7,7 @@ fn sources(folder: &Path) -> String {
 
 #[test]
 fn an_area_uses_only_those_that_stand_before_it_in_the_crate() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let source = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("src");
     let root = fs::read_to_string(source.join("lib.rs")).unwrap();
     let modules = root.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
     let areas: Vec<&str> = modules.filter(|name| source.join(name).is_dir()).collect();
@@ -33,7 +33,7 @@ fn an_area_uses_only_those_that_stand_before_it_in_the_crate() {
 
 #[test]
 fn the_domain_names_no_command_of_the_cli_and_reads_no_headers() {
-    let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let crates = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("..");
     let text = sources(&crates.join("control/src")) + &sources(&crates.join("supervisor/src"));
     let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
     let found = Vec::from_iter(code.filter(|line| line.contains("`pols ") || line.contains("&HeaderMap")));

@@ -17,7 +17,7 @@ const PROBE: &str =
     "lqk\tT\x1b[?25$p\x1b[?1006$p\x1bP$q q\x1b\\\x1bP$qr\x1b\\\x1b8saved\x1b[Hhome\x1b[?1049lback";
 
 fn emulate(streams: &[String]) -> Vec<Value> {
-    let manifest = env!("CARGO_MANIFEST_DIR");
+    let manifest = std::env::var("CARGO_MANIFEST_DIR").unwrap();
     let mut node = Command::new(format!("{manifest}/../../node_modules/.bin/jiti"));
     node.arg(format!("{manifest}/tests/agent/xterm.ts")).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut node = node.spawn().expect("run `npm ci` first");

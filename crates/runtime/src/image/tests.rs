@@ -38,7 +38,7 @@ fn files_beneath(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn the_whole_recipe_is_embedded() {
-    let image = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../image");
+    let image = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../../image");
     let on_disk = ["configure", "packages"].iter().flat_map(|stage| files_beneath(&image.join(stage)));
     let mut embedded: Vec<_> = recipe::FILES.iter().map(|(path, _)| image.join(path)).collect();
     embedded.sort();

@@ -6,10 +6,10 @@ use std::fs;
 
 use serde_json::{Map, Value, json};
 
-use crate::harness::{Server, interfaces};
+use crate::harness::{Server, interfaces, test_file};
 
 fn assert_keeps_its_promises(name: &str, described: &Value) {
-    let path = format!("{}/tests/integration/compatibility/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    let path = test_file(&format!("compatibility/{name}.json"));
     let (now, snapshot) =
         (promises::without_prose(described), serde_json::from_slice(&fs::read(&path).unwrap()).unwrap());
     let breaks = promises::breaks(&snapshot, &now);

@@ -14,7 +14,7 @@ use rustix::thread::UnshareFlags;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{Program, Request, Running, Sandbox, Server, eventually, runtime};
+use crate::harness::{Program, Request, Running, Sandbox, Server, eventually, runtime, test_file};
 
 /// The servers of internet.py.
 struct Internet {
@@ -35,7 +35,7 @@ impl Internet {
         Program::new("ip").args(&["link", "delete", "uplink"]).run().await;
         let folder = TempDir::new().unwrap();
         std::env::set_current_dir(&folder).unwrap();
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/integration/egress/internet.sh");
+        let script = test_file("egress/internet.sh");
         let mut servers = Program::new(script).spawn();
         servers.line_with("ready").await;
         Self { _servers: servers, folder }

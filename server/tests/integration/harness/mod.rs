@@ -17,7 +17,7 @@ mod server;
 mod socket;
 mod viewer;
 
-use std::{fmt::Debug, time::Duration};
+use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 pub use certificate::make_certificate;
 pub use database::Database;
@@ -32,6 +32,16 @@ pub use sandbox::Sandbox;
 pub use server::{EMAIL, PASSWORD, Server};
 pub use socket::Socket;
 pub use viewer::{PICTURE_REQUEST, Viewer};
+
+/// Read at run time, since a target folder can be shared by checkouts at different paths.
+pub fn checkout() -> PathBuf {
+    PathBuf::from(std::env::var("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().to_owned()
+}
+
+/// The path of a file beneath the folder of these tests.
+pub fn test_file(name: &str) -> String {
+    format!("{}/server/tests/integration/{name}", checkout().display())
+}
 
 /// How long anything may take. It only bounds a failure, so it is generous.
 pub fn time_limit() -> Duration {

@@ -2,19 +2,11 @@
 
 mod references;
 
-use std::{
-    collections::HashMap,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashMap, fs, path::PathBuf};
 
 use regex_lite::Regex;
 
-use crate::harness::interfaces;
-
-fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
+use crate::harness::{checkout, interfaces};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let files = ["docs", "docs/reference"]
