@@ -1,21 +1,43 @@
 // Whether work that is close to a stated limit costs more than the same work in ten parts.
 
-import { apiOf, NO_RATE_LIMIT } from "../support/api.ts";
+import { NO_RATE_LIMIT } from "../support/api.ts";
 import { peakMegabytesDuring, sum } from "../support/host.ts";
 import { type Lab, NO_POOL, processesOf } from "../support/lab.ts";
-import { prepareLimits } from "../support/limit-cases.ts";
+import { fixtureOf } from "../support/limit-cases/case.ts";
+import { clientCases } from "../support/limit-cases/clients.ts";
+import { commandCases } from "../support/limit-cases/commands.ts";
+import { clipboardCase, desktopCases } from "../support/limit-cases/desktop.ts";
+import { networkCases, startProxy } from "../support/limit-cases/network.ts";
+import { storageCases } from "../support/limit-cases/storage.ts";
+import { vaultCases } from "../support/limit-cases/vault.ts";
 import type { Result } from "../support/report.ts";
 import { byTurns, millis, repeat } from "../support/turns.ts";
 
 const ROUNDS = 5;
-const PARTS = 10;
+const MOST_PARTS = 10;
 /** The allocator takes and gives back memory in steps of up to this size, so less cannot be told apart. */
 const LEAST_MEGABYTES = 2;
 
 export async function limits(lab: Lab): Promise<Result[]> {
-  const server = await lab.server(...NO_POOL, ...NO_RATE_LIMIT);
+  const flags = [...NO_POOL, ...NO_RATE_LIMIT, await startProxy(lab)];
+  const server = await lab.server(...flags);
+  const fixture = await fixtureOf(server);
+  const cases = [
+    await clipboardCase(fixture),
+    ...commandCases(fixture),
+    ...storageCases(fixture, lab.folder),
+    ...vaultCases(fixture),
+    ...networkCases(fixture),
+    ...(await clientCases(fixture)),
+    ...desktopCases(fixture),
+  ];
   const results: Result[] = [];
-  for (const { name, size, before, work, after } of await prepareLimits(server, apiOf(server))) {
+  for (const { name, size, before, work, after } of cases) {
+    // A new process holds no free memory from the case before, which would hide what a part takes.
+    await server.stop();
+    await server.start(...flags);
+    await server.pols(["exec", "bench", "--", "true"]);
+    const count = Math.min(MOST_PARTS, size);
     const { own } = processesOf(server);
     const growth = { whole: [] as number[], part: [] as number[] };
     const once = async (side: keyof typeof growth, amount: number) => {
@@ -27,9 +49,10 @@ export async function limits(lab: Lab): Promise<Result[]> {
       await after?.();
       return time;
     };
+    // The parts go first, or they would only reuse the memory that the whole took.
     const { whole, parts } = await byTurns(ROUNDS, {
+      parts: async () => sum(await repeat(count, () => once("part", Math.floor(size / count)))),
       whole: () => once("whole", size),
-      parts: async () => sum(await repeat(PARTS, () => once("part", Math.floor(size / PARTS)))),
     });
     // The first round counts here, since later ones may reuse what it took.
     const [ofWhole, ofPart] = [growth.whole, growth.part].map((peaks) => Math.max(LEAST_MEGABYTES, ...peaks));
@@ -38,7 +61,7 @@ export async function limits(lab: Lab): Promise<Result[]> {
         work: name,
         unit: "ms",
         samples: whole,
-        peer: { name: "in ten parts", samples: parts },
+        peer: { name: `in ${count} parts`, samples: parts },
         target: { most: 1.5 },
       },
       {
@@ -46,7 +69,7 @@ export async function limits(lab: Lab): Promise<Result[]> {
         unit: "MB",
         samples: [ofWhole ?? NaN],
         peer: { name: "for one part", samples: [ofPart ?? NaN] },
-        target: { most: PARTS },
+        target: { most: count },
       },
     );
   }

@@ -45,6 +45,12 @@ export class Viewer {
     await this.#next("update");
   }
 
+  paste(text: string): void {
+    const head = Buffer.from([6, 0, 0, 0, 0, 0, 0, 0]);
+    head.writeUInt32BE(text.length, 4);
+    this.#wire?.send(Buffer.concat([head, Buffer.from(text, "latin1")]));
+  }
+
   close(): void {
     this.#wire?.close();
   }

@@ -47,11 +47,18 @@ export async function openUnix(path: string, receive: (data: Buffer) => void): P
 
 const [BINARY, PING, PONG] = [2, 9, 10];
 
-/** `receive` gets the payloads, in pieces of any size. Only messages under 126 bytes can be sent. */
+/** A client's frame. A mask of zeros leaves the payload as it is. */
+function frameOf(opcode: number, payload: Buffer): Buffer {
+  const isShort = payload.length < 126;
+  const head = Buffer.alloc(isShort ? 6 : 14);
+  head.set([0x80 | opcode, 0x80 | (isShort ? payload.length : 127)]);
+  if (!isShort) head.writeBigUInt64BE(BigInt(payload.length), 2);
+  return Buffer.concat([head, payload]);
+}
+
+/** `receive` gets the payloads, in pieces of any size. */
 export async function openWebSocket(url: URL, receive: (data: Buffer) => void, cookie = ""): Promise<Wire> {
-  // A mask of zeros leaves the payload as it is.
-  const send = (opcode: number, bytes: Buffer) =>
-    socket.write(Buffer.concat([Buffer.from([0x80 | opcode, 0x80 | bytes.length, 0, 0, 0, 0]), bytes]));
+  const send = (opcode: number, bytes: Buffer) => socket.write(frameOf(opcode, bytes));
   function* frames(): Parser {
     let head = "";
     while (!head.endsWith("\r\n\r\n")) head += (yield { take: 1 }).toString();
