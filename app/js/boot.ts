@@ -25,9 +25,19 @@ async function prepareDesktop(): Promise<void> {
 function ignoreSecondClick(event: MouseEvent): void {
   const button = event.target instanceof Element ? event.target.closest("button") : null;
   if (event.detail > 1 && button?.form && button.type === "submit") event.preventDefault();
+  if (event.detail > 1 && button?.closest("[data-single-click]")) event.stopImmediatePropagation();
+}
+
+/** A phone's keyboard covers the page without resizing it. A screen that fills the window stays above it. */
+function followVisibleArea(): void {
+  if (visualViewport?.scale !== 1) return;
+  const { style } = document.documentElement;
+  style.setProperty("--visible-top", `${visualViewport.offsetTop}px`);
+  style.setProperty("--visible-height", `${visualViewport.height}px`);
 }
 
 addEventListener("click", ignoreSecondClick, { capture: true });
+for (const type of ["resize", "scroll"]) visualViewport?.addEventListener(type, followVisibleArea);
 prefetchPart();
 prepareDesktop().catch(() => undefined);
 supportSplitters();

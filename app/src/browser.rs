@@ -14,8 +14,8 @@ use crate::paths;
 
 #[wasm_bindgen(raw_module = "./glue.js")]
 extern "C" {
-    fn recall(name: &str) -> String;
-    fn remember(name: &str, value: &str);
+    pub fn recall(name: &str) -> String;
+    pub fn remember(name: &str, value: &str);
 
     #[wasm_bindgen(catch, js_name = isUpgraded)]
     pub async fn is_upgraded() -> Result<JsValue, JsValue>;
@@ -33,16 +33,22 @@ pub async fn sleep(duration: Duration) {
     _ = wait.await;
 }
 
-/// On, unless this browser last had it off. Components may call this.
+/// Off, unless this browser last had it on. Components may call this.
 pub fn remembered_switch(name: &'static str) -> RwSignal<bool> {
-    let on = RwSignal::new(true);
+    let on = RwSignal::new(false);
     Effect::new(move |earlier: Option<()>| {
-        if earlier.is_none() && recall(name) == "off" {
-            on.set(false);
+        if earlier.is_none() && recall(name) == "on" {
+            on.set(true);
         }
         remember(name, if on.get() { "on" } else { "off" });
     });
     on
+}
+
+/// Whether the window is as small as a phone's, either way up.
+pub fn is_small() -> bool {
+    let found = window().match_media("(max-width: 40rem), (max-height: 30rem)");
+    found.ok().flatten().is_some_and(|query| query.matches())
 }
 
 /// What this browser's clock read when the page arrived, which may be long before the WASM did.

@@ -1,11 +1,7 @@
-import { once } from "node:events";
-import { readFile } from "node:fs/promises";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
-import { extname, join } from "node:path";
 import { expect } from "@playwright/test";
 import { colourOf, DesktopPane, heading, visit } from "../support/console.ts";
 import { refusal, SERVER_AWAY, test } from "../support/fixtures.ts";
+import { openStockNoVnc } from "../support/stock-novnc.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
 test("a link's token is in no address, Referer, page, log or timeline", async ({
@@ -73,41 +69,12 @@ test("a link's page follows its sandbox through a stop and a resume", async ({
   await expect(holder.getByRole("heading", { name: /deleted|revoked/ })).toBeVisible();
 });
 
-test("Debian's stock noVNC shows and drives the desktop through /websockify", async ({
-  newBrowser,
-  sandbox,
-  allowedComplaints,
-}) => {
-  allowedComplaints.push(/favicon\.ico/);
-  const files = createServer((request, response) => {
-    const path = join("/usr/share/novnc", new URL(request.url ?? "", "http://localhost").pathname);
-    readFile(path).then(
-      (bytes) =>
-        response
-          .setHeader("content-type", extname(path) === ".js" ? "text/javascript" : "text/html")
-          .end(bytes),
-      () => response.writeHead(404).end(),
-    );
-  });
-  await once(files.listen(0, "127.0.0.1").unref(), "listening");
+test("Debian's stock noVNC shows and drives the desktop through /websockify", async ({ newBrowser, sandbox }) => {
   await sandbox.xterm(String.raw`printf '\e]11;#0000ff\a'; cat >/tmp/typed`);
-
-  const { hostname, port, pathname, search } = new URL((await sandbox.share()).websockify_url);
-  const settings = new URLSearchParams({
-    host: hostname,
-    port,
-    path: pathname.slice(1) + search,
-    scale: "true",
-  });
   const page = await newBrowser();
-  await page.goto(
-    `http://127.0.0.1:${(files.address() as AddressInfo).port}/vnc_lite.html?${settings.toString()}`,
-  );
-  await expect(page.getByText(/^Connected/)).toBeVisible();
-  const screen = page.locator("#screen canvas");
+  const screen = await openStockNoVnc(page, await sandbox.share());
   await expect.poll(() => colourOf(screen)).toEqual([0, 0, 255]);
   await screen.click();
   await page.keyboard.type("from stock noVNC\n");
   await expect.poll(() => sandbox.read("/tmp/typed")).toBe("from stock noVNC\n");
-  files.close();
 });

@@ -5,14 +5,23 @@ import type { Listener } from "../events.ts";
 import { openSocket } from "./head-start.ts";
 import { Keyboard } from "./keyboard.ts";
 import { pauseWhileUnseen } from "./pause.ts";
+import { Touches } from "./touch.ts";
+import { acceptVideo } from "./video.ts";
+import { type Point, View } from "./view.ts";
 import { watch } from "./watchdog.ts";
 
-type ViewerEvent = { type: "live" | "stale" | "leave" | "too_large" } | { type: "clipboard"; text: string };
+type ViewerEvent =
+  | { type: "live" | "stale" | "leave" | "too_large" | "input" | "ctrl_used" }
+  | { type: "clipboard"; text: string }
+  | { type: "zoom"; percent: number; fits: boolean };
 
 /** As in app/src/desktop/panels.rs. */
 const CLIPBOARD_BYTES = 500 << 10;
 /** As in style/screens.css. */
 const MARKER_MILLIS = 4000;
+const POINTER_EVENT = 5;
+/** How far the wheel turns, with Ctrl, to double the size. */
+const ZOOM_WHEEL_PIXELS = 200;
 
 export { connectEarly } from "./head-start.ts";
 export const open = (...args: ConstructorParameters<typeof Viewer>) => new Viewer(...args);
@@ -24,10 +33,13 @@ class Viewer {
   readonly #screen = document.createElement("div");
   /** The last picture, shown while there is no connection. */
   readonly #still = document.createElement("canvas");
+  readonly #view: View;
+  readonly #touches: Touches;
   readonly #keyboard: Keyboard;
   #rfb: RFB | undefined;
+  /** Once its handshake is over. */
+  #socket: WebSocket | undefined;
   #hangUp: (() => void) | undefined;
-  #fit = true;
   /** Whether something was copied on the desktop since the user could last copy elsewhere. */
   #desktopClipboardIsNewer = false;
   #disposed = false;
@@ -37,7 +49,10 @@ class Viewer {
     this.#control = control;
     this.#listener = listener;
     this.#keyboard = new Keyboard({
-      key: (event) => this.#screen.querySelector("canvas")?.dispatchEvent(event),
+      key: (event) => {
+        if (event.type === "keydown" && !["Shift", "Control", "Alt"].includes(event.key)) this.#emit({ type: "input" });
+        this.#screen.querySelector("canvas")?.dispatchEvent(event);
+      },
       press: (keysyms) => this.press(keysyms),
       paste: (text) => {
         if (text === "" || this.#desktopClipboardIsNewer) return;
@@ -45,17 +60,29 @@ class Viewer {
         else this.setClipboard(text);
       },
       leave: () => this.#emit({ type: "leave" }),
+      ctrlUsed: () => this.#emit({ type: "ctrl_used" }),
     });
     this.#keyboard.field.addEventListener("blur", () => (this.#desktopClipboardIsNewer = false));
 
+    const view = (this.#view = new View(host, () => {
+      // Setting it again has noVNC fit its canvas at once.
+      if (this.#rfb) this.#rfb.scaleViewport = true;
+      this.#emit({ type: "zoom", percent: Math.round(view.scale * 100), fits: view.fits });
+    }));
+    this.#touches = new Touches(view, control ? (at, buttons) => this.#point(at, buttons) : undefined);
     this.#still.width = 0;
-    this.#screen.style.cssText = "position:absolute;inset:0";
-    this.#still.style.cssText = "position:absolute;width:100%;height:100%;object-fit:scale-down";
+    view.surface.append(this.#still, this.#screen);
+    view.scroller.addEventListener("wheel", (event) => this.#wheel(event), { capture: true, passive: false });
     this.#screen.addEventListener("pointerdown", (event) => {
       // A touch would raise the on-screen keyboard, which has its own button.
-      if (event.pointerType !== "touch") this.focus();
+      if (event.pointerType === "touch") return;
+      this.focus();
+      this.#emit({ type: "input" });
     });
-    host.append(this.#still, this.#screen, ...(control ? [this.#keyboard.field] : []));
+    this.#screen.addEventListener("pointermove", (event) => {
+      if (!control && event.pointerType === "mouse" && event.buttons) view.pan(event.movementX, event.movementY);
+    });
+    if (control) host.append(this.#keyboard.field);
   }
 
   /** Shows the desktop until the connection ends, and says how it ended. */
@@ -68,10 +95,16 @@ class Viewer {
     rfb.background = "transparent";
     rfb.focusOnClick = false;
     rfb.viewOnly = !this.#control;
-    this.setFit(this.#fit);
+    rfb.scaleViewport = true;
+    acceptVideo(rfb, socket, () => hangUp());
+    const resizes = new MutationObserver(() => {
+      if (canvas?.width) this.#view.desktop = { width: canvas.width, height: canvas.height };
+    });
+    if (canvas) resizes.observe(canvas, { attributeFilter: ["width", "height"] });
 
     rfb.addEventListener("connect", () => {
       established = true;
+      this.#socket = socket;
       this.#still.hidden = true;
       canvas?.setAttribute("role", "img");
       canvas?.setAttribute("aria-label", "The desktop's screen");
@@ -99,7 +132,8 @@ class Viewer {
     return new Promise((resolve) => {
       const ended = (event: CloseEvent) => {
         if (established && canvas && !this.#disposed) this.#showStill(canvas);
-        this.#rfb = this.#hangUp = undefined;
+        resizes.disconnect();
+        this.#rfb = this.#socket = this.#hangUp = undefined;
         resolve(event);
       };
       socket.addEventListener("close", ended, { once: true });
@@ -107,18 +141,31 @@ class Viewer {
     });
   }
 
-  setFit(fit: boolean): void {
-    this.#fit = fit;
-    if (!this.#rfb) return;
-    this.#rfb.scaleViewport = fit;
-    // A finger on the canvas cannot scroll it, so let it drag the view.
-    this.#rfb.clipViewport = this.#rfb.dragViewport = !fit && matchMedia("(pointer: coarse)").matches;
+  zoom(size: "fit" | "fill" | "actual"): void {
+    this.#view.zoom(size === "actual" ? 1 : size);
+  }
+
+  zoomBy(factor: number): void {
+    this.#view.zoomBy(factor);
+  }
+
+  setTrackpad(on: boolean): void {
+    this.#touches.trackpad = on;
   }
 
   press(keysyms: Iterable<number>): void {
     const keys = [...keysyms];
+    this.#emit({ type: "input" });
     for (const key of keys) this.#rfb?.sendKey(key, null, true);
     for (const key of keys.reverse()) this.#rfb?.sendKey(key, null, false);
+  }
+
+  pressKey(name: string): void {
+    this.#keyboard.press(name);
+  }
+
+  setCtrl(on: boolean): void {
+    this.#keyboard.ctrl = on;
   }
 
   setClipboard(text: string): void {
@@ -126,13 +173,9 @@ class Viewer {
   }
 
   mark(x: number, y: number): void {
-    const canvas = this.#screen.querySelector("canvas");
-    if (!canvas?.width) return;
-    const [picture, host] = [canvas.getBoundingClientRect(), this.#host.getBoundingClientRect()];
+    if (!this.#view.holds({ x, y })) return;
     const marker = Object.assign(document.createElement("span"), { className: "click-marker fading" });
-    marker.style.left = `${picture.left - host.left + (x * picture.width) / canvas.width}px`;
-    marker.style.top = `${picture.top - host.top + (y * picture.height) / canvas.height}px`;
-    this.#host.append(marker);
+    this.#view.place(marker, { x, y });
     setTimeout(() => marker.remove(), MARKER_MILLIS);
   }
 
@@ -156,7 +199,23 @@ class Viewer {
   dispose(): void {
     this.#disposed = true;
     this.#hangUp?.();
+    this.#view.dispose();
     this.#host.replaceChildren();
+  }
+
+  #point({ x, y }: Point, buttons: number): void {
+    if (buttons !== 0) this.#emit({ type: "input" });
+    if (this.#socket?.readyState === WebSocket.OPEN)
+      this.#socket.send(Uint8Array.of(POINTER_EVENT, buttons, x >> 8, x & 255, y >> 8, y & 255));
+  }
+
+  /** A laptop reports a pinch as the wheel with Ctrl. */
+  #wheel(event: WheelEvent): void {
+    if (!event.ctrlKey && this.#control) return this.#emit({ type: "input" });
+    event.stopPropagation();
+    if (!event.ctrlKey) return;
+    event.preventDefault();
+    this.#view.zoomBy(2 ** (-event.deltaY / ZOOM_WHEEL_PIXELS), { x: event.clientX, y: event.clientY });
   }
 
   #showStill(picture: HTMLCanvasElement): void {

@@ -12,10 +12,12 @@ type EmulatorEvent =
   | { type: "drawn"; bytes: number }
   | { type: "wants_size"; cols: number; rows: number }
   | { type: "found"; position: number; count: number }
-  | { type: "find" | "leave" };
+  | { type: "find" | "leave" | "ctrl_used" };
 
 const MAX_COLS = 1000;
 const MAX_ROWS = 500;
+const ARROWS: Record<string, string> = { ArrowUp: "A", ArrowDown: "B", ArrowRight: "C", ArrowLeft: "D" };
+const KEYS: Record<string, string> = { Escape: "\x1b", Tab: "\t", PageUp: "\x1b[5~", PageDown: "\x1b[6~" };
 
 export const open = (...args: ConstructorParameters<typeof Emulator>) => new Emulator(...args);
 
@@ -37,6 +39,8 @@ class Emulator {
   /** Whether this connection has told its size yet. */
   #sized = false;
   #settingModes = false;
+  /** The key bar's, which applies to the next key. */
+  #ctrl = false;
   #disposed = false;
 
   constructor(host: HTMLElement, control: boolean, onInput: (bytes: Uint8Array) => void, listener: Listener) {
@@ -59,7 +63,7 @@ class Emulator {
     });
     const encoder = new TextEncoder();
     terminal.onData((text) => {
-      if (!this.#settingModes) onInput(encoder.encode(text));
+      if (!this.#settingModes) onInput(encoder.encode(this.#withCtrl(text)));
     });
     terminal.onBinary((text) => onInput(Uint8Array.from(text, (byte) => byte.charCodeAt(0))));
     // Measuring again would make the browser lay the page out before the echo.
@@ -113,6 +117,16 @@ class Emulator {
     this.#terminal.focus();
   }
 
+  pressKey(name: string): void {
+    const [arrow, ctrl] = [ARROWS[name], this.#takeCtrl()];
+    const prefix = ctrl ? "[1;5" : this.#terminal.modes.applicationCursorKeysMode ? "O" : "[";
+    this.#terminal.input(arrow ? `\x1b${prefix}${arrow}` : (KEYS[name] ?? ""));
+  }
+
+  setCtrl(on: boolean): void {
+    this.#ctrl = on;
+  }
+
   announceOutput(): void {
     this.#terminal.options.screenReaderMode = true;
   }
@@ -121,6 +135,19 @@ class Emulator {
     this.#disposed = true;
     this.#resizes.disconnect();
     this.#terminal.dispose();
+  }
+
+  #takeCtrl(): boolean {
+    const ctrl = this.#ctrl;
+    this.#ctrl = false;
+    if (ctrl) this.#emit({ type: "ctrl_used" });
+    return ctrl;
+  }
+
+  /** Leaves alone what the terminal reports by itself, such as its focus. */
+  #withCtrl(text: string): string {
+    if (text.startsWith("\x1b") || !this.#takeCtrl()) return text;
+    return text.replace(/^[ @-~]/, (first) => String.fromCharCode(first.charCodeAt(0) & 0x1f));
   }
 
   #measure(): ITerminalDimensions | undefined {

@@ -4,7 +4,14 @@ use leptos::{prelude::*, server_fn::ServerFn};
 use pols_api::{Contender, ControlHolder, HelpRequest};
 
 use super::Controls;
-use crate::{error::Error, pages::AnswerHelp, screen::ScreenState, target::Target, ui::*};
+use crate::{
+    browser,
+    error::Error,
+    pages::AnswerHelp,
+    screen::{ScreenState, tool},
+    target::Target,
+    ui::*,
+};
 
 #[server(prefix = "/fn", endpoint = "move_control")]
 async fn move_control(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
@@ -67,16 +74,19 @@ impl Lease {
         })
     }
 
-    pub fn explain_dropped_input(self, toasts: Toasts) {
-        match self.holder.get_untracked() {
-            _ if !self.can_control => {}
-            Some(holder) if !holder.person.is_you => {
-                toasts.info(&format!("{} has control, so your input is not sent.", holder.person.name))
+    pub fn why_input_is_dropped(self) -> Option<&'static str> {
+        match self.holder.get() {
+            _ if !self.can_control => None,
+            _ if !self.controls.is_live() => Some("The desktop is not connected, so your input is not sent."),
+            Some(holder) => {
+                (!holder.person.is_you).then_some("Someone else has control, so your input is not sent.")
             }
-            None if self.screen_state.read_untracked().control.agent_active => {
-                toasts.info("The agent is driving. Take control to step in.")
-            }
-            _ => {}
+            None => self
+                .screen_state
+                .read()
+                .control
+                .agent_active
+                .then_some("The agent is driving. Take control to step in."),
         }
     }
 
@@ -115,7 +125,7 @@ impl Lease {
             .into_any()
     }
 
-    fn is_mine(self) -> bool {
+    pub fn is_mine(self) -> bool {
         self.holder.read().as_ref().is_some_and(|holder| holder.person.is_you && !holder.brief)
     }
 
@@ -142,10 +152,21 @@ impl Lease {
                 </Form>
             }
         });
+        // Whoever has taken it on has read it, and on a phone needs the room.
+        let is_whole = RwSignal::new(true);
+        let is_mine = Memo::new(move |_| self.is_mine());
+        Effect::new(move || is_whole.set(!(is_mine.get() && !is_untaken && browser::is_small())));
+        let fold =
+            tool("icon-[chevrons-up-down]", "Show the whole request", Some(is_whole.into()), move || {
+                is_whole.update(|is| *is = !*is)
+            });
         view! {
-            <div class="flex min-h-11 shrink-0 flex-wrap items-center justify-end gap-x-2.5 gap-y-1 border-b bg-warn/8 py-1.5 pr-1.5 pl-3.5 short:min-h-0 short:py-0.5 short:text-xs" role="group" aria-label="Request for help">
+            <div class="flex shrink-0 flex-wrap items-center justify-end gap-x-2.5 gap-y-1 border-b bg-warn/8 py-1 pr-1.5 pl-3.5 short:py-0 short:text-xs" role="group" aria-label="Request for help">
                 {icon("icon-[life-buoy] text-warn")}
-                <p class="line-clamp-3 grow basis-52 wrap-anywhere" role="status"><b class="font-medium">"The agent asks for help: "</b> {reason}</p>
+                <p class="max-h-[30dvh] min-w-0 grow basis-52 overflow-y-auto whitespace-pre-line wrap-anywhere data-folded:truncate" role="status" tabindex="0" data-folded=move || !is_whole.get()>
+                    <b class="font-medium">"The agent asks for help: "</b> {reason}
+                </p>
+                {fold}
                 {when(move || is_untaken && self.is_mine(), accept)}
                 {decline}
             </div>
@@ -161,8 +182,8 @@ impl Lease {
             (chosen(|holder| holder.private), chosen(|holder| holder.holds_commands));
         let switch = |on: Memo<bool>, [turn_on, turn_off]: [&'static str; 2], symbol, text: &'static str| {
             view! {
-                <button class="btn" name="intent" value=move || if on.get() { turn_off } else { turn_on } aria-pressed=move || on.get().to_string()>
-                    {icon(symbol)} {text}
+                <button class="btn" title=text name="intent" value=move || if on.get() { turn_off } else { turn_on } aria-pressed=move || on.get().to_string()>
+                    {icon(symbol)} <span class="@max-lg:sr-only">{text}</span>
                 </button>
             }
         };
@@ -188,10 +209,10 @@ impl Lease {
             self.form("flex w-full items-center gap-3", content.into_any())
         };
         view! {
-            <div class="flex shrink-0 flex-wrap gap-x-2 gap-y-1.5 border-b bg-accent/6 px-3 py-2 short:gap-y-0 short:py-1" role="group" aria-label="You have control">
+            <div class="flex shrink-0 flex-wrap items-center gap-x-2 border-b bg-accent/6 px-1.5 py-1 **:[.btn,.input]:h-7" role="group" aria-label="You have control">
                 {self.form("flex gap-2", switches.into_any())}
-                {self.form("flex flex-1 basis-72 gap-2", hand_back.into_any())}
-                <p class="w-full text-xs text-muted" role="status">{warning}</p>
+                {self.form("flex flex-1 basis-52 gap-2", hand_back.into_any())}
+                <p class="choice-note" role="status" data-private=move || private.get()>{warning}</p>
                 {each(self.screen_state, |screen_state| &screen_state.control.waiting, |person| person.id.clone(), pass)}
             </div>
         }

@@ -4,16 +4,21 @@ mod feed;
 mod lease;
 mod panels;
 mod viewer;
+mod zoom;
 
 use leptos::{html, prelude::*};
 
-use self::viewer::{Event, Mounted, Viewer};
+use self::viewer::{Event, Mounted, Viewer, Zoom};
 use crate::{
     browser,
+    files::{DropZone, Uploads, upload_status},
     screen::{self, State, tool},
     target::Target,
-    ui::{icon, use_toasts, when},
+    ui::{use_toasts, when},
 };
+
+/// Where dropped files go.
+const DESKTOP_FOLDER: &str = "/home/user/Desktop";
 
 #[derive(Clone, Copy)]
 struct Controls {
@@ -26,6 +31,14 @@ impl Controls {
         if let Some(viewer) = self.viewer.try_get_value().flatten() {
             action(viewer);
         }
+    }
+
+    /// Tells the viewer of each change of `switch`.
+    fn follow(self, switch: RwSignal<bool>, tell: fn(&Viewer, bool)) {
+        Effect::new(move || {
+            let on = switch.get();
+            self.with(|viewer| tell(&viewer, on));
+        });
     }
 
     fn is_live(self) -> bool {
@@ -41,13 +54,17 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
         None => format!("/ws/sandboxes/{}/desktop", target.sandbox),
     };
     let (screen_state, feed_open) =
-        (screen::follow_screen_state(target.clone(), true), browser::remembered_switch("feed"));
-    let (frame, host, exit) = (NodeRef::new(), NodeRef::<html::Div>::new(), NodeRef::new());
+        (screen::follow_screen_state(target.clone(), true), browser::remembered_switch("activity"));
+    let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
     let controls = Controls { viewer: StoredValue::new(None), state };
     let toasts = use_toasts();
     let clipboard = RwSignal::new(String::new());
-    let [actual_size, keys_open, clipboard_open] = [false; 3].map(RwSignal::new);
+    let [keys_open, clipboard_open, full, trackpad, ctrl] = [false; 5].map(RwSignal::new);
+    let zoom = RwSignal::new(None::<Zoom>);
+    let uploads = StoredValue::new(Uploads::of(target.clone()));
+    let zone = DropZone::new(uploads);
+    let drop_folder = move || control.then(|| DESKTOP_FOLDER.to_owned());
 
     let is_member = target.link.is_none();
     let lease = lease::Lease::new(target, screen_state, control, controls);
@@ -58,6 +75,9 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
         Event::Stale => _ = state.try_set(State::Stale),
         Event::Clipboard { text } => _ = clipboard.try_set(text),
         Event::TooLarge => toasts.error(panels::TOO_LARGE),
+        Event::Input => untrack(|| lease.why_input_is_dropped()).into_iter().for_each(|why| toasts.info(why)),
+        Event::CtrlUsed => _ = ctrl.try_set(false),
+        Event::Zoom(now) => _ = zoom.try_set(Some(now)),
         Event::Leave => screen::leave_to(exit),
     };
     Effect::new(move || {
@@ -68,52 +88,64 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
                 state.try_set(State::not_loaded());
                 return;
             };
-            mounted.set_fit(actual_size.try_get_untracked() != Some(true));
             controls.viewer.try_set_value(Some(Viewer::clone(&mounted)));
             screen::stay_connected(state, async || mounted.connect(&url).await).await;
             // The last picture stays, under the reason.
             std::future::pending().await
         });
     });
-    Effect::new(move || {
-        let fit = !actual_size.get();
-        controls.with(|viewer| viewer.set_fit(fit));
+    controls.follow(trackpad, Viewer::set_trackpad);
+    controls.follow(ctrl, Viewer::set_ctrl);
+    // On a phone, helping takes the whole screen.
+    let is_helping = Memo::new(move |_| lease.is_mine() && zoom.read().is_some());
+    Effect::new(move |was_filled: Option<bool>| {
+        let fills = is_helping.get() && browser::is_small();
+        if fills != (was_filled == Some(true)) {
+            full.set(fills);
+            controls.with(|viewer| viewer.zoom(if fills { "fill" } else { "fit" }));
+        }
+        fills
     });
 
     let switch = |symbol, label, on: RwSignal<bool>| {
         tool(symbol, label, Some(on.into()), move || on.update(|on| *on = !*on))
     };
-    let input_tools = control.then(|| {
-        view! {
-            <span class="hidden any-pointer-coarse:contents">
-                {tool("icon-[keyboard]", "On-screen keyboard", None, move || controls.with(|viewer| viewer.focus()))}
-            </span>
-            {switch("icon-[command]", "Special keys", keys_open)}
-            {switch("icon-[clipboard]", "Clipboard", clipboard_open)}
-        }
+    let panel_tools = control.then(|| {
+        (
+            switch("icon-[command]", "Special keys", keys_open),
+            switch("icon-[clipboard]", "Clipboard", clipboard_open),
+        )
+    });
+    let key_bar = control.then(|| {
+        let keyboard = tool("icon-[keyboard]", "On-screen keyboard", None, move || {
+            controls.with(|viewer| viewer.focus())
+        });
+        let tools = (keyboard, switch("icon-[touchpad]", "Trackpad", trackpad)).into_any();
+        screen::key_bar(tools, ctrl, move |key| controls.with(|viewer| viewer.press_key(key)))
     });
     let screenshot = move || controls.with(|viewer| viewer.save_screenshot(&format!("{name}-desktop.png")));
 
     view! {
-        <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Desktop" node_ref=frame>
-            <div class="flex h-10 shrink-0 items-center gap-0.5 border-b pr-1.5 pl-3.5">
-                <span class="mr-auto flex items-center gap-1.5 font-medium">
-                    {icon("icon-[monitor] text-muted")} <span class="@max-lg:sr-only">"Desktop"</span>
-                </span>
+        <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Desktop" data-full=move || full.get()>
+            <div class="desktop-bar">
+                {screen::status("Desktop", state, screen_state, lease.role(), exit)}
                 {lease.button()}
-                {input_tools}
+                {panel_tools}
                 {tool("icon-[camera]", "Save a screenshot", None, screenshot)}
-                {switch("icon-[zoom-in]", "Actual size", actual_size)}
+                {zoom::tools(controls, zoom.read_only())}
                 <span class="contents short:hidden">{switch("icon-[activity]", "Activity", feed_open)}</span>
-                {screen::full_screen_tool(frame)}
+                {screen::full_screen_tool(full)}
             </div>
             {lease.bars()}
             {when(move || keys_open.get(), move || panels::keys(controls))}
-            {when(move || clipboard_open.get(), move || panels::clipboard(controls, clipboard))}
+            {when(move || clipboard_open.get(), move || panels::clipboard(controls, lease, clipboard))}
+            {upload_status(uploads)}
             <div class="flex min-h-0 flex-1 @max-4xl:flex-col">
                 <div
                     class="relative min-h-0 min-w-0 flex-1 border-2 border-screen bg-screen has-[textarea:focus]:border-accent"
-                    on:pointerdown=move |_| lease.explain_dropped_input(toasts)
+                    on:dragover=move |event| zone.drag_over(&event, drop_folder())
+                    on:dragleave=move |_| zone.is_dragging.set(false)
+                    on:drop=move |event| zone.drop(&event, drop_folder())
                 >
                     {picture.map(|picture| view! {
                         <img
@@ -124,11 +156,12 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
                         />
                     })}
                     <div class="absolute inset-0 scheme-dark" data-captures-keys node_ref=host></div>
+                    <p class="drop-hint" hidden=move || !zone.is_dragging.get()>"Drop to upload to ~/Desktop"</p>
                     {screen::veil(state)}
                 </div>
                 {when(move || feed_open.get(), move || feed::feed(screen_state, is_member))}
             </div>
-            {screen::status_bar("Desktop", state, screen_state, lease.role(), exit)}
+            {key_bar}
         </section>
     }
     .into_any()

@@ -2,7 +2,7 @@
 
 use leptos::{prelude::*, task::spawn_local};
 
-use super::Controls;
+use super::{Controls, lease::Lease};
 use crate::{
     browser,
     ui::{Button, Kind, use_toasts},
@@ -12,7 +12,7 @@ const CTRL: u32 = 0xffe3;
 const ALT: u32 = 0xffe9;
 const TAB: u32 = 0xff09;
 
-/// Keys that the browser or its system keeps, then those that a phone's keyboard lacks, as X11 keysyms.
+/// Keys that the browser or its system keeps, as X11 keysyms.
 const KEYS: &[(&str, &[u32])] = &[
     ("Alt+Tab", &[ALT, TAB]),
     ("Alt+F4", &[ALT, 0xffc1]),
@@ -21,14 +21,7 @@ const KEYS: &[(&str, &[u32])] = &[
     ("Ctrl+N", &[CTRL, 'n' as u32]),
     ("Ctrl+Tab", &[CTRL, TAB]),
     ("Super", &[0xffeb]),
-    ("Esc", &[0xff1b]),
-    ("Tab", &[TAB]),
-    ("Ctrl+C", &[CTRL, 'c' as u32]),
-    ("Ctrl+V", &[CTRL, 'v' as u32]),
-    ("Left", &[0xff51]),
-    ("Up", &[0xff52]),
-    ("Down", &[0xff54]),
-    ("Right", &[0xff53]),
+    ("Shift+Esc", &[0xffe1, 0xff1b]),
 ];
 
 /// The server takes a mebibyte, and ends a connection that sends more. Line ends grow on the way.
@@ -57,14 +50,15 @@ pub fn keys(controls: Controls) -> AnyView {
     .into_any()
 }
 
-pub fn clipboard(controls: Controls, text: RwSignal<String>) -> AnyView {
+pub fn clipboard(controls: Controls, lease: Lease, text: RwSignal<String>) -> AnyView {
     let toasts = use_toasts();
-    let unavailable = Signal::derive(move || match controls.is_live() {
-        false => Some("The desktop is not connected."),
-        true => (text.read().len() > CLIPBOARD_BYTES).then_some(TOO_LARGE),
+    let unavailable = Signal::derive(move || {
+        lease.why_input_is_dropped().or((text.read().len() > CLIPBOARD_BYTES).then_some(TOO_LARGE))
     });
     let send = move |_| {
-        if unavailable.get_untracked().is_none() {
+        if let Some(why) = unavailable.get_untracked() {
+            toasts.info(why);
+        } else {
             controls.with(|viewer| viewer.set_clipboard(&text.get_untracked()));
             toasts.success("The text is on the desktop's clipboard.");
         }

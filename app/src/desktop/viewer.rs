@@ -28,9 +28,21 @@ extern "C" {
     #[wasm_bindgen(method, js_name = connect)]
     fn start_connection(this: &Viewer, url: &str) -> js_sys::Promise;
 
-    /// Scales the desktop to the page, or else shows it pixel for pixel.
-    #[wasm_bindgen(method, js_name = setFit)]
-    pub fn set_fit(this: &Viewer, fit: bool);
+    /// `fit`, `fill` or `actual`.
+    #[wasm_bindgen(method)]
+    pub fn zoom(this: &Viewer, size: &str);
+
+    #[wasm_bindgen(method, js_name = zoomBy)]
+    pub fn zoom_by(this: &Viewer, factor: f64);
+
+    #[wasm_bindgen(method, js_name = setTrackpad)]
+    pub fn set_trackpad(this: &Viewer, on: bool);
+
+    #[wasm_bindgen(method, js_name = pressKey)]
+    pub fn press_key(this: &Viewer, name: &str);
+
+    #[wasm_bindgen(method, js_name = setCtrl)]
+    pub fn set_ctrl(this: &Viewer, on: bool);
 
     /// Presses these X11 keysyms in order, then releases them.
     #[wasm_bindgen(method)]
@@ -77,6 +89,16 @@ pub enum Event {
     /// A paste was more than the desktop takes.
     TooLarge,
     Leave,
+    /// The person pressed a key or a button, or turned the wheel.
+    Input,
+    CtrlUsed,
+    Zoom(Zoom),
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub struct Zoom {
+    pub percent: u32,
+    pub fits: bool,
 }
 
 /// A viewer on the page, until this is dropped.

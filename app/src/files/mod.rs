@@ -4,6 +4,7 @@
 mod address;
 mod dialogs;
 mod drafts;
+mod drop_zone;
 mod editor;
 mod file;
 mod folder;
@@ -12,18 +13,21 @@ mod text;
 mod transfer;
 mod uploads;
 
-use leptos::{ev, prelude::*, task::spawn_local};
+use leptos::prelude::*;
 use pols_api::{Change, FileInfo, FilePage, Problem};
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "ssr")]
 pub use self::functions::look;
-use self::uploads::{Uploads, upload_status};
+pub use self::{
+    drop_zone::DropZone,
+    uploads::{Uploads, upload_status},
+};
 use crate::{
     live::{Live, use_live},
     screen::tool,
     target::Target,
-    ui::{EmptyState, LinkButton, Notice, Tone, icon, keyed, use_toasts, when},
+    ui::{EmptyState, LinkButton, Notice, Tone, icon, keyed, when},
 };
 
 /// What the address leads to.
@@ -125,44 +129,15 @@ pub fn files(target: Target, can_control: bool, place: Memo<Option<Place>>, curs
         place.track();
         files.list_drafts();
     });
-    Effect::new(move || {
-        let guard = window_event_listener(ev::beforeunload, move |event| {
-            if uploads.read_value().is_running() {
-                event.prevent_default();
-            }
-        });
-        on_cleanup(move || guard.remove());
-    });
-
-    let (dragging, toasts) = (RwSignal::new(false), use_toasts());
-    let drag_over = move |event: ev::DragEvent| {
-        if files.drop_target().is_some() {
-            event.prevent_default();
-            dragging.set(true);
-        }
-    };
-    let drop = move |event: ev::DragEvent| {
-        let Some(folder) = files.drop_target() else { return };
-        event.prevent_default();
-        dragging.set(false);
-        let (sources, uploads) = (transfer::dropped_files(&event), uploads.get_value());
-        spawn_local(async move {
-            match sources.await {
-                Some(sources) => uploads.add(&folder, sources),
-                None => {
-                    toasts.error("The browser could not read all that you dropped, so nothing was uploaded.")
-                }
-            }
-        });
-    };
+    let zone = DropZone::new(uploads);
     view! {
         <section
             class="card @container flex-1 outline-accent data-dragging:bg-accent/5 data-dragging:outline-2 data-dragging:outline-dashed"
             aria-label="Files"
-            data-dragging=move || dragging.get()
-            on:dragover=drag_over
-            on:dragleave=move |_| dragging.set(false)
-            on:drop=drop
+            data-dragging=move || zone.is_dragging.get()
+            on:dragover=move |event| zone.drag_over(&event, files.drop_target())
+            on:dragleave=move |_| zone.is_dragging.set(false)
+            on:drop=move |event| zone.drop(&event, files.drop_target())
         >
             <div class="flex flex-wrap items-center gap-2 py-2.5 pr-3 pl-2.5">
                 {move || place.read().as_ref().map(|place| breadcrumbs(place.path()))}

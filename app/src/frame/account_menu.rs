@@ -86,7 +86,7 @@ pub(super) fn account_menu(
         }
     };
     view! {
-        <div class="relative flex items-center gap-2.5 p-1.5 lg:pr-7">
+        <div class="account relative flex items-center gap-2.5 p-1.5 lg:pr-7">
             {avatar(&user.name)}
             <p class="grid flex-1 max-lg:hidden">
                 <span class="truncate font-medium">{user.name}</span>

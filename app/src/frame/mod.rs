@@ -79,7 +79,7 @@ pub fn Frame() -> impl IntoView {
             "Skip to content"
         </a>
         <div class="flex min-h-dvh flex-col lg:flex-row">
-            <header class="flex shrink-0 flex-wrap items-center gap-x-1 gap-y-2 px-3 py-2.5 lg:sticky lg:top-0 lg:h-dvh lg:w-56 lg:flex-col lg:flex-nowrap lg:items-stretch lg:gap-y-3 lg:py-4">
+            <header class="sidebar flex shrink-0 flex-wrap items-center gap-x-1 gap-y-2 px-3 py-2.5 lg:sticky lg:top-0 lg:h-dvh lg:w-56 lg:flex-col lg:flex-nowrap lg:items-stretch lg:gap-y-3 lg:py-4">
                 <a href=paths::SANDBOXES class="mr-auto rounded-md px-1.5 py-1" aria-label="pols">{logo()}</a>
                 <palette::PaletteButton />
                 {aside(load(whoami, |change| matches!(change, Change::Image | Change::Inbox), navigation))}
@@ -147,6 +147,7 @@ fn nav_link([path, symbol, text, keywords]: Section, mark: Option<AnyView>) -> A
         <a
             href=path
             class="nav-link"
+            title=text
             data-palette=format!("Go to {text}")
             data-keywords=keywords
             aria-current=move || here.read().starts_with(path).then_some("page")

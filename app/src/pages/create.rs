@@ -8,7 +8,7 @@ use leptos_router::{
     NavigateOptions,
     hooks::{use_navigate, use_query_map},
 };
-use pols_api::{Change, QuotaStatus, Size, Template};
+use pols_api::{Change, QuotaStatus, ScreenSize, Size, Template};
 use serde::{Deserialize, Serialize};
 
 use super::{quota, secret_picker, timers};
@@ -96,6 +96,7 @@ fn request(fields: &Fields) -> pols_control::Result<pols_api::CreateSandbox> {
     Ok(pols_api::CreateSandbox {
         name: fields.filled("name"),
         size: Some(fields.parse("size", "small, default, large or xlarge")?),
+        screen: fields.optional("screen", SCREEN_FORM)?,
         env: environment(fields.text("env"))?,
         template: source(TEMPLATE),
         image: fields.filled("reference").or(source(IMAGE)),
@@ -184,6 +185,23 @@ fn sizes(smallest: Size, chosen: Size) -> AnyView {
     view! { <Choices label="Size" name="size" choices value=chosen.as_str() /> }.into_any()
 }
 
+#[cfg(feature = "ssr")]
+pub(super) const SCREEN_FORM: &str = "a width and a height, such as 1280x800, of at most 3840x2160";
+
+pub(super) fn screen_field(size: Option<ScreenSize>) -> AnyView {
+    view! {
+        <Field
+            label="Screen size"
+            name="screen"
+            value=size.map(String::from).unwrap_or_default()
+            placeholder=format!("Default: {}", ScreenSize::default())
+            hint="The desktop's width and height in pixels, such as 1280x800."
+            mono=true
+        />
+    }
+    .into_any()
+}
+
 fn more_options(offer: ReadSignal<Offer>) -> AnyView {
     let volume = |name: &String| {
         let (attach, path) = (format!("{ATTACH}{name}"), format!("{PATH}{name}"));
@@ -221,6 +239,7 @@ fn more_options(offer: ReadSignal<Offer>) -> AnyView {
                         "There are none to attach. Make one under " <a class="link" href=paths::VOLUMES>"Volumes"</a> "."
                     </p>
                 </fieldset>
+                {screen_field(None)}
                 {timers::fields(None, None)}
                 <div>
                     {check_item("ephemeral".into(), "Ephemeral".into(), "Deleted, not stopped, at these limits".into(), false)}

@@ -46,5 +46,9 @@ fn choices(usual: &[u64], present: Option<u64>) -> Vec<(String, String)> {
 #[cfg(feature = "ssr")]
 pub(super) fn read(fields: &Fields) -> Result<pols_api::UpdateSandbox, pols_api::Problem> {
     let seconds = |name| fields.optional(name, "a number of seconds");
-    Ok(pols_api::UpdateSandbox { idle_stop_seconds: seconds("idle")?, max_life_seconds: seconds("life")? })
+    Ok(pols_api::UpdateSandbox {
+        idle_stop_seconds: seconds("idle")?,
+        max_life_seconds: seconds("life")?,
+        screen: None,
+    })
 }

@@ -5,7 +5,7 @@ mod replay_data;
 mod screens;
 
 use leptos::{html, prelude::*, server_fn::ServerFn};
-use pols_api::{DESKTOP_HEIGHT, DESKTOP_WIDTH, Event, SandboxId};
+use pols_api::{Event, SandboxId, ScreenSize};
 
 pub use self::replay_data::ReplayData;
 #[cfg(feature = "ssr")]
@@ -37,14 +37,14 @@ pub fn replay(sandbox: SandboxId, replay_data: Memo<ReplayData>) -> AnyView {
     untrack(go_to_address);
     Effect::new(go_to_address);
 
-    let frame = NodeRef::new();
+    let full = RwSignal::new(false);
     let unavailable = (!replay_data.read_untracked().can_erase).then_some("Only an admin or an owner can.");
     view! {
         <div class="hidden noscript:block"><Notice tone=Tone::Warn>"A replay needs JavaScript."</Notice></div>
         <div class="screens">
             <div class="screen max-sm:min-h-150">
                 <div>
-                    <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Replay" node_ref=frame>
+                    <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Replay" data-full=move || full.get()>
                         <div class="flex h-10 shrink-0 items-center gap-0.5 border-b pr-1.5 pl-3.5">
                             <span class="mr-auto flex items-center gap-1.5 font-medium">{icon("icon-[circle-play] text-muted")} "Replay"</span>
                             <DeleteButton
@@ -56,7 +56,7 @@ pub fn replay(sandbox: SandboxId, replay_data: Memo<ReplayData>) -> AnyView {
                                 effect="This sandbox's recordings of the desktop and terminals are erased for good. Its timeline stays."
                                 unavailable
                             />
-                            {screen::full_screen_tool(frame)}
+                            {screen::full_screen_tool(full)}
                         </div>
                         <div class="flex min-h-0 flex-1 @max-4xl:flex-col">
                             <div class="flex min-h-0 min-w-0 flex-1 flex-col">
@@ -131,23 +131,33 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
             view! { <p class="absolute inset-0 flex items-center justify-center gap-2 p-6 text-white/70">{icon(symbol)} {words}</p> },
         )
     };
+    // A desktop can be resized while it is recorded.
+    let size = RwSignal::new(ScreenSize::default());
+    let measure = move |_| {
+        let now = picture
+            .get_untracked()
+            .map(|image| ScreenSize { width: image.natural_width(), height: image.natural_height() });
+        now.filter(|now| *now != size.get_untracked()).into_iter().for_each(|now| size.set(now));
+    };
+    let shape = move || {
+        let ScreenSize { width, height } = size.get();
+        format!("aspect-ratio:{width}/{height};width:min(100cqw,100cqh*{width}/{height})")
+    };
     let marker = move || {
         let point = current
             .get()
             .filter(|event| shown.get() && now.get() - event.at.millis() < MARKER_MILLIS)?
             .point?;
-        let place = format!(
-            "left:calc(100%*{}/{DESKTOP_WIDTH});top:calc(100%*{}/{DESKTOP_HEIGHT})",
-            point.x, point.y
-        );
+        let ScreenSize { width, height } = size.get();
+        let place = format!("left:calc(100%*{}/{width});top:calc(100%*{}/{height})", point.x, point.y);
         Some(view! { <span class="click-marker" style=place></span> })
     };
     let only_terminals =
         move || replay_data.with(|replay_data| !replay_data.has_desktop && !replay_data.casts.is_empty());
     view! {
         <div class="relative grid min-h-0 flex-2 place-items-center bg-screen [container-type:size]" hidden=only_terminals>
-            <div class="relative aspect-video w-[min(100cqw,100cqh*16/9)]" hidden=move || !shown.get()>
-                <img class="size-full" alt="The desktop at this moment" node_ref=picture />
+            <div class="relative" style=shape hidden=move || !shown.get()>
+                <img class="size-full" alt="The desktop at this moment" on:load=measure node_ref=picture />
                 {marker}
             </div>
             {gap}

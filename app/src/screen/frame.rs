@@ -35,17 +35,29 @@ fn tool_button(
     .into_any()
 }
 
-/// Shows `frame` alone on the screen, where the browser can.
-pub fn full_screen_tool(frame: NodeRef<html::Section>) -> AnyView {
-    let full = RwSignal::new(false);
+/// While `full` is on, the element that has it as `data-full` covers the page. The whole page goes to the browser's
+/// full screen, where there is one, so that toasts and dialogs stay in view.
+pub fn full_screen_tool(full: RwSignal<bool>) -> AnyView {
     Effect::new(move || {
-        let changed = move |_: ev::Event| full.set(document().fullscreen_element().is_some());
+        let changed = move |_: ev::Event| {
+            if document().fullscreen_element().is_none() {
+                full.set(false);
+            }
+        };
         let listener = window_event_listener_untyped("fullscreenchange", changed);
         on_cleanup(move || listener.remove());
     });
-    tool("icon-[maximize]", "Full screen", Some(full.into()), move || match frame.get_untracked() {
-        Some(frame) if !full.get_untracked() => _ = frame.request_fullscreen(),
-        _ => document().exit_fullscreen(),
+    Effect::new(move |was_full: Option<bool>| {
+        if !full.get() && was_full == Some(true) && document().fullscreen_element().is_some() {
+            document().exit_fullscreen();
+        }
+        full.get()
+    });
+    tool("icon-[maximize]", "Full screen", Some(full.into()), move || {
+        full.update(|full| *full = !*full);
+        if let Some(page) = document().document_element().filter(|_| full.get_untracked()) {
+            _ = page.request_fullscreen();
+        }
     })
 }
 
@@ -77,8 +89,8 @@ pub fn veil(state: RwSignal<State>) -> AnyView {
     message.into_any()
 }
 
-/// The line beneath a screen. `role` is an icon, and words on who is driving. The leave key focuses `exit`, from where Tab goes on down the page.
-pub fn status_bar(
+/// How a screen is connected. `role` is an icon, and words on who is driving. The leave key focuses `exit`, from where Tab goes on down the page.
+pub fn status(
     name: &'static str,
     state: RwSignal<State>,
     screen_state: ReadSignal<ScreenState>,
@@ -112,7 +124,7 @@ pub fn status_bar(
         })
     };
     view! {
-        <div class="flex h-9 shrink-0 items-center gap-3 border-t px-2 text-xs text-muted">
+        <div class="screen-status @container flex min-w-0 flex-1 items-center gap-3 text-xs text-muted">
             <span class="flex" role="status" aria-label=format!("{name} connection")>{connection}</span>
             <span class="flex min-w-0 items-center gap-1.5" role="status" aria-label=format!("{name} control")>
                 {move || icon(role.read().0)} <span class="truncate">{move || role.get().1}</span>

@@ -2,8 +2,10 @@
 
 mod connection;
 mod frame;
+mod key_bar;
 mod screen_state;
 
 pub use connection::*;
 pub use frame::*;
+pub use key_bar::*;
 pub use screen_state::*;

@@ -51,6 +51,12 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub fn focus(this: &Emulator);
 
+    #[wasm_bindgen(method, js_name = pressKey)]
+    pub fn press_key(this: &Emulator, name: &str);
+
+    #[wasm_bindgen(method, js_name = setCtrl)]
+    pub fn set_ctrl(this: &Emulator, on: bool);
+
     #[wasm_bindgen(method, js_name = announceOutput)]
     pub fn announce_output(this: &Emulator);
 
@@ -72,6 +78,7 @@ pub enum Event {
     },
     Find,
     Leave,
+    CtrlUsed,
 }
 
 /// An emulator on the page, until this is dropped.

@@ -28,7 +28,7 @@ const CLOSE_DIALOG: &str = "close-terminal";
 pub fn terminals(target: Target, sandbox: SandboxId, can_control: bool) -> AnyView {
     let tabs = Tabs::new(target, sandbox, can_control);
     let search = Search::default();
-    let frame = NodeRef::new();
+    let full = RwSignal::new(false);
 
     let tools = move || {
         view! {
@@ -48,15 +48,17 @@ pub fn terminals(target: Target, sandbox: SandboxId, can_control: bool) -> AnyVi
         move || tabs.shown.get_untracked().map(|shown| dialogs(&tabs.target.get_value(), shown)).into_any();
 
     view! {
-        <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Terminal" node_ref=frame>
+        <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Terminal" data-full=move || full.get()>
             <div class="flex h-10 shrink-0 items-center gap-0.5 pr-1.5 pl-1 shadow-[inset_0_-1px_var(--color-line)]">
                 <nav class="tabs min-w-0" aria-label="Terminals">
                     {each(tabs.all.read_only(), |all| all, |terminal| terminal.id.to_string(), move |first| tab(tabs, first))}
                 </nav>
-                {can_control.then(|| tool("icon-[plus]", "New terminal", None, move || tabs.open()))}
+                <span class="contents" data-single-click>
+                    {can_control.then(|| tool("icon-[plus]", "New terminal", None, move || tabs.open()))}
+                </span>
                 <span class="flex-1"></span>
                 {when(move || tabs.shown.read().is_some(), tools)}
-                {full_screen_tool(frame)}
+                {full_screen_tool(full)}
             </div>
             {keyed(shown_id, body)}
             {can_control.then(|| keyed(shown_label, dialogs))}
@@ -91,7 +93,9 @@ fn nothing_shown(tabs: Tabs, can_control: bool) -> AnyView {
         }
         Some(Ok(())) if can_control => view! {
             <EmptyState icon=ICON title="No terminal is open" text="A terminal keeps running when you close this page.">
-                <Button kind=Kind::Primary on:click=move |_| tabs.open()>"Open a terminal"</Button>
+                <span class="contents" data-single-click>
+                    <Button kind=Kind::Primary on:click=move |_| tabs.open()>"Open a terminal"</Button>
+                </span>
             </EmptyState>
         }
         .into_any(),

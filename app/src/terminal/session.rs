@@ -24,6 +24,13 @@ pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Se
         if control { ("icon-[keyboard]", "You can type") } else { ("icon-[eye]", "View only") };
     let socket = Socket::default();
     let emulator = StoredValue::new(None::<Emulator>);
+    let ctrl = RwSignal::new(false);
+    let with_emulator = move |action: &dyn Fn(&Emulator)| emulator.read_value().iter().for_each(action);
+    Effect::new(move || {
+        let on = ctrl.get();
+        with_emulator(&|emulator| emulator.set_ctrl(on));
+    });
+    let press = move |key| with_emulator(&|emulator| emulator.press_key(key));
 
     let on_event = move |event| match event {
         Event::Drawn { bytes } => socket.send(&TerminalControl::Ack { bytes }),
@@ -31,6 +38,7 @@ pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Se
         Event::WantsSize(_) => {}
         Event::Found { position, count } => _ = search.found.try_set(Some((position, count))),
         Event::Find => _ = search.open.try_set(true),
+        Event::CtrlUsed => _ = ctrl.try_set(false),
         Event::Leave => screen::leave_to(exit),
     };
     Effect::new(move || {
@@ -74,7 +82,10 @@ pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Se
             {screen::veil(state)}
             {when(move || search.open.get(), move || search_bar(search, emulator))}
         </div>
-        {screen::status_bar("Terminal", state, screen_state, Signal::stored((symbol, role.to_owned())), exit)}
+        {control.then(|| screen::key_bar(().into_any(), ctrl, press))}
+        <div class="flex h-9 shrink-0 border-t px-2">
+            {screen::status("Terminal", state, screen_state, Signal::stored((symbol, role.to_owned())), exit)}
+        </div>
     }
     .into_any()
 }

@@ -6,16 +6,21 @@ use pols_api::{Change, SandboxId, Terminal, TerminalId};
 
 use super::functions::{list_terminals, open_terminal};
 use crate::{
+    browser,
     live::use_live,
     target::Target,
     ui::{Toasts, use_toasts},
 };
 
+/// The ids of the terminals that were last chosen, in any sandbox.
+const RECENT: &str = "terminals";
+const MAX_RECENT: usize = 50;
+
 #[derive(Clone, Copy)]
 pub struct Tabs {
     pub target: StoredValue<Target>,
     pub all: RwSignal<Vec<Terminal>>,
-    /// The one that the address names, so that a reload returns to it; otherwise the first.
+    /// The one that the address names, or else the one that this browser showed last, or else the first.
     pub shown: Memo<Option<Terminal>>,
     /// None until the first answer, then why the latest read failed, if it did.
     pub loaded: RwSignal<Option<Result<(), String>>>,
@@ -35,12 +40,25 @@ impl Tabs {
         let chosen =
             Memo::new(move |last: Option<&Option<TerminalId>>| chosen.get().or(last.cloned().flatten()));
         let all = RwSignal::new(Vec::<Terminal>::new());
+        let recent = RwSignal::new(Vec::<String>::new());
+        Effect::new(move || {
+            let mut ids = Vec::from_iter(browser::recall(RECENT).split_whitespace().map(str::to_owned));
+            if let Some(id) = chosen.get().map(|id| id.to_string()) {
+                ids.retain(|other| *other != id);
+                ids.insert(0, id);
+                ids.truncate(MAX_RECENT);
+                browser::remember(RECENT, &ids.join(" "));
+            }
+            recent.set(ids);
+        });
         let tabs = Self {
             target: StoredValue::new(target),
             all,
             shown: Memo::new(move |_| {
                 let (all, chosen) = (all.read(), chosen.get());
-                all.iter().find(|terminal| Some(&terminal.id) == chosen.as_ref()).or(all.first()).cloned()
+                let named = |id: &str| all.iter().find(|terminal| terminal.id.as_str() == id);
+                let chosen = chosen.and_then(|id| named(id.as_str()));
+                chosen.or_else(|| recent.read().iter().find_map(|id| named(id))).or(all.first()).cloned()
             }),
             loaded: RwSignal::new(None),
             choose,

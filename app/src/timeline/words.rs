@@ -32,6 +32,8 @@ pub fn describe(operation: &str) -> (&'static str, String) {
         "vault.delete" => ("icon-[lock-keyhole]", "Secret deleted"),
         "egress.set" => ("icon-[network]", "Network policy changed"),
         "computer.input" => ("icon-[mouse-pointer-2]", "Desktop input"),
+        "browser.input" => ("icon-[app-window]", "In the browser"),
+        "browser.read" => ("icon-[scan-text]", "Page read"),
         "devtools.open" => ("icon-[bug]", "DevTools address made"),
         "devtools.connect" => ("icon-[bug]", "DevTools connection"),
         "mcp.connect" => ("icon-[plug]", "Agent connected"),

@@ -6,7 +6,7 @@ wire_enum! {
         /// Commands, terminals and SSH.
         Command,
         File,
-        /// Computer use and DevTools.
+        /// Computer use, the browser and DevTools.
         Computer,
         /// Who had control, private entry and requests for help.
         Takeover,
@@ -62,7 +62,7 @@ wire! {
         pub exit_code: Option<i32>,
         /// Of a `command.exit`: the last 4 KiB of both streams, with credentials masked.
         pub output: Option<String>,
-        /// Where on the desktop a `computer.input` happened.
+        /// Where on the desktop a `computer.input` or a `browser.input` happened.
         pub point: Option<Point>,
     }
 

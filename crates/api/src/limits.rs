@@ -26,6 +26,14 @@ pub const TIMER_MAX_SECONDS: u64 = 365 * 24 * 3600;
 pub const BACKGROUND_STDIN_BYTES: usize = 256 << 10;
 pub const FILE_PAGE_MAX_ITEMS: u32 = 1000;
 pub const TYPED_CHARS: usize = 10_000;
+pub const SCROLL_CLICKS: u32 = 50;
+pub const ACTIONS_PER_CALL: usize = 50;
+/// All the waits of one call together.
+pub const DESKTOP_WAIT_SECONDS: u64 = 240;
+/// In base64. A call that has this much takes no further picture.
+pub const PICTURE_BYTES_PER_CALL: usize = 32 << 20;
+/// Of a page's text or tree, in one result.
+pub const PAGE_TEXT_CHARS: usize = 50_000;
 /// The end of a command's output that the timeline keeps.
 pub const TIMELINE_OUTPUT_BYTES: usize = 4 << 10;
 /// The start of a command's input that the timeline keeps.

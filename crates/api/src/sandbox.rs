@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crate::{EgressPolicy, Isolation, Person, Port, RuntimeKind, Sample, SandboxId, Timestamp};
+use crate::{EgressPolicy, Isolation, Person, Port, RuntimeKind, Sample, SandboxId, ScreenSize, Timestamp};
 
 const GIB: u64 = 1 << 30;
 /// For an ephemeral sandbox that is given no limit of its own.
@@ -99,6 +99,7 @@ wire! {
         pub cpus: u32,
         pub memory_bytes: u64,
         pub disk_bytes: u64,
+        pub screen: ScreenSize,
         pub owner: Person,
         pub created_at: Timestamp,
         pub status_changed_at: Timestamp,
@@ -153,6 +154,8 @@ wire! {
     pub struct UpdateSandbox {
         pub idle_stop_seconds: Option<u64>,
         pub max_life_seconds: Option<u64>,
+        /// A desktop that is running is resized at once.
+        pub screen: Option<ScreenSize>,
     }
 
     #[serde(deny_unknown_fields)]
@@ -181,6 +184,8 @@ wire! {
         /// A lowercase DNS label of up to 40 characters. One is made up if it is left out.
         pub name: Option<String>,
         pub size: Option<Size>,
+        /// The size of its desktop, from 320x320 to 3840x2160. It is 1920x1080 by default.
+        pub screen: Option<ScreenSize>,
         /// Set for every command and terminal.
         pub env: BTreeMap<String, String>,
         /// Start from a copy of this template's disk, by id or name. Its size is then the default.
@@ -274,7 +279,7 @@ macro_rules! sandbox_endpoints {
             seconds: limits::WAIT_MAX_SECONDS,
         }
 
-        /// Change a sandbox's idle stop or maximum life
+        /// Change a sandbox's idle stop, maximum life or screen size
         update_sandbox(sb: Path<str>, request: Json<UpdateSandbox>) -> Json<Sandbox> {
             route: PATCH "/sandboxes/{sb}", tag: sandboxes, reply: "The sandbox",
             who: Controller, scope: Sandboxes, by: adapter,

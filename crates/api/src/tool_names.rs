@@ -2,7 +2,7 @@
 //! operation, so a rule about a tool binds every other tool and route that leads there.
 
 use crate::{
-    ComputerAction,
+    BrowserAction, ComputerAction,
     EventType::{self, *},
 };
 
@@ -14,6 +14,21 @@ const COMPUTER_TOOLS: [&str; 6] = [
     "computer_key",
     "computer_scroll",
 ];
+
+const BROWSER_TOOLS: [&str; 9] = [
+    "browser_navigate",
+    "browser_tabs",
+    "browser_text",
+    "browser_tree",
+    "browser_click",
+    "browser_fill",
+    "browser_upload",
+    "browser_console",
+    "browser_network",
+];
+
+/// Tools that all have some effect, so that a rule about any of them is about it.
+pub type Names = &'static [&'static str];
 
 const TOOLS: &[(&[EventType], &[&str])] = &[
     (&[SandboxCreate], &["sandbox_create", "sandbox_run"]),
@@ -57,11 +72,12 @@ const TOOLS: &[(&[EventType], &[&str])] = &[
     (&[FileMkdir], &["sandbox_fs_mkdir"]),
     (&[FileRemove], &["sandbox_fs_remove"]),
     (&[DesktopControl], &COMPUTER_TOOLS),
+    (&[ComputerInput], &["computer_actions"]),
     (
         &[ComputerScreenshot, DesktopWatch, DesktopControl],
         &["computer_screenshot", "capture_screenshot", "capture_local_screenshot"],
     ),
-    (&[DevtoolsOpen, DevtoolsConnect], &["browser_cdp"]),
+    (&[DevtoolsOpen, DevtoolsConnect, BrowserInput, BrowserRead], &["browser_cdp"]),
     (&[HelpAsk], &["help_request"]),
     (&[HelpRead], &["help_wait"]),
     (&[ControlRead], &["control_wait"]),
@@ -71,7 +87,7 @@ const TOOLS: &[(&[EventType], &[&str])] = &[
 ];
 
 pub fn all() -> impl Iterator<Item = &'static str> {
-    TOOLS.iter().flat_map(|(_, names)| names.iter().copied())
+    TOOLS.iter().flat_map(|(_, names)| names.iter().copied()).chain(BROWSER_TOOLS)
 }
 
 pub fn of_operation(operation: EventType) -> impl Iterator<Item = &'static str> {
@@ -81,14 +97,40 @@ pub fn of_operation(operation: EventType) -> impl Iterator<Item = &'static str> 
         .flat_map(|(_, names)| names.iter().copied())
 }
 
-pub fn of_action(action: &ComputerAction) -> &'static str {
-    let [click, double_click, drag, typing, key, scroll] = COMPUTER_TOOLS;
+/// The action is judged once as each of these. A move or a wait has no tool of its own.
+pub fn of_action(action: &ComputerAction) -> impl Iterator<Item = Names> {
+    use ComputerAction::*;
+    const KEY: Names = &["computer_key"];
+    let (own, hold): (Names, _) = match action {
+        Click { count: Some(2..), hold, .. } => (&["computer_double_click", "computer_click"], hold),
+        Click { hold, .. } => (&["computer_click"], hold),
+        DoubleClick { hold, .. } => (&["computer_double_click"], hold),
+        Down { .. } | Up { .. } => (&["computer_drag", "computer_click", "computer_double_click"], &None),
+        Drag { hold, .. } => (&["computer_drag"], hold),
+        Scroll { hold, .. } => (&["computer_scroll"], hold),
+        Type { .. } => (&["computer_type"], &None),
+        Key { .. } | KeyDown { .. } | KeyUp { .. } | HoldKey { .. } => (KEY, &None),
+        OpenBrowser {} | Navigate { .. } | GoBack {} | GoForward {} => (&["browser_navigate"], &None),
+        Move { .. } => (&[], &None),
+        Wait { .. } | Position {} | Screenshot { .. } | Zoom { .. } | PageUrl {} => {
+            return None.into_iter().chain(None);
+        }
+    };
+    Some(own).into_iter().chain(hold.as_ref().map(|_| KEY))
+}
+
+/// Its own tool is first. A rule against clicking, typing or seeing the screen also holds in the browser.
+pub fn of_browser_action(action: &BrowserAction) -> Names {
+    use BrowserAction::*;
     match action {
-        ComputerAction::Click { .. } => click,
-        ComputerAction::DoubleClick { .. } => double_click,
-        ComputerAction::Drag { .. } => drag,
-        ComputerAction::Type { .. } => typing,
-        ComputerAction::Key { .. } => key,
-        ComputerAction::Scroll { .. } => scroll,
+        Navigate { .. } | Back {} | Forward {} | Reload {} | OpenTab { .. } => &["browser_navigate"],
+        ListTabs {} | SwitchTab { .. } | CloseTab { .. } => &["browser_tabs"],
+        Text { .. } => &["browser_text", "computer_screenshot"],
+        Tree { .. } => &["browser_tree", "computer_screenshot"],
+        Click { .. } => &["browser_click", "computer_click"],
+        Fill { .. } => &["browser_fill", "computer_type"],
+        Upload { .. } => &["browser_upload", "computer_click"],
+        Console {} => &["browser_console"],
+        Network {} => &["browser_network"],
     }
 }

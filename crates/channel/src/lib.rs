@@ -3,6 +3,7 @@
 
 mod connection;
 mod hello;
+pub mod keys;
 mod serve;
 pub mod strips;
 mod transport;
@@ -18,10 +19,13 @@ pub mod proto {
 }
 
 /// Rises when pols-guest starts to enforce a field that an older one would silently ignore.
-pub const GUEST_REVISION: u32 = 2;
+pub const GUEST_REVISION: u32 = 3;
 
 /// Chrome's DevTools in the guest, which is as good as a shell. VNC and the channel have no TCP port.
 pub const DEVTOOLS_PORT: u16 = 9222;
+
+/// How long a key or a button that an agent holds stays down after its last action.
+pub const HOLD_TIME: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// The most that either side puts in one `bytes` field of a stream.
 pub const CHUNK_BYTES: usize = 64 << 10;

@@ -110,6 +110,6 @@ pub fn report(error: &anyhow::Error) {
     writeln!(std::io::stderr(), "{} {text}", style("error:").red().bold().for_stderr()).ok();
 }
 
-fn inert_lines(text: &str) -> String {
+pub fn inert_lines(text: &str) -> String {
     text.split('\n').map(inert).collect::<Vec<_>>().join("\n")
 }

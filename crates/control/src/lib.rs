@@ -56,10 +56,15 @@ pub use identity::{
 };
 pub use large_input::with_input_of;
 pub use pols_channel::DEVTOOLS_PORT;
-pub use pols_supervisor::{Error, Result, recording::Frame};
+pub use pols_supervisor::{
+    Error, Result,
+    recording::Frame,
+    video::{Video, VideoEvent},
+};
 pub use port_address::PortAddress;
 pub use services::{Control, Options};
 pub use sessions::{
+    computer::{Outcome, Scale},
     desktop::DesktopSession,
     devtools::{DevToolsGate, DevToolsSession},
     exec_stream::{Attachment, ExecInput, ExecOutput, ExecSession},

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pols_api::{
-    SandboxId, TemplateId, Timestamp, VolumeId, WindowSize, limits,
+    SandboxId, ScreenSize, TemplateId, Timestamp, VolumeId, WindowSize, limits,
     text::{is_unsafe_to_show, quoted},
 };
 
@@ -138,6 +138,16 @@ pub(crate) fn no_nul(what: &str, text: &str) -> Result<()> {
 pub(crate) fn window(size: WindowSize) -> pols_channel::proto::WindowSize {
     let side = |cells: u16| u32::from(cells.clamp(2, limits::TERMINAL_MAX_CELLS_A_SIDE));
     pols_channel::proto::WindowSize { cols: side(size.cols), rows: side(size.rows) }
+}
+
+pub fn screen(size: ScreenSize) -> Result<ScreenSize> {
+    let least = ScreenSize::MIN_DESKTOP_SIDE;
+    if size.width.min(size.height) < least {
+        return Err(Error::invalid(format!(
+            "A screen of {size} is too small. Give each side {least} pixels or more."
+        )));
+    }
+    Ok(size)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use pols_channel::proto::Unpacked;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pols_channel::CHUNK_BYTES;
 use pols_channel::proto::guest_server::Guest;
@@ -11,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Streaming};
 
 use crate::commands::Commands;
 use crate::computer::{self, Computer};
@@ -21,6 +22,8 @@ use crate::process::Cgroups;
 use crate::ssh::Ssh;
 use crate::terminal::Terminals;
 use crate::{dial, files, identity, privacy, watch};
+
+const RESIZE_WAIT: Duration = Duration::from_secs(5);
 
 type Reply<T> = Result<Response<T>>;
 
@@ -46,11 +49,11 @@ impl Agent {
         let machine = Arc::new(machine);
         let terminals = Arc::new(Terminals::new(machine.clone()));
         Self {
+            computer: Computer::new(machine.clone()),
             machine,
             terminals,
             commands: Commands::default(),
             ssh: Ssh::default(),
-            computer: Computer::default(),
         }
     }
 }
@@ -66,9 +69,15 @@ fn done((): ()) -> Response<Empty> {
 #[tonic::async_trait]
 impl Guest for Agent {
     async fn configure(&self, request: Request<Configuration>) -> Reply<Empty> {
-        let private_entry = request.get_ref().private_entry;
+        let Configuration { private_entry, screen, .. } = *request.get_ref();
         identity::configure(&self.machine, request.into_inner())?;
         log_failure(computer::link_commands(&self.machine));
+        if let Some(size) = screen {
+            // An X server that hangs must not hold up the rest.
+            let resized =
+                tokio::time::timeout(RESIZE_WAIT, computer::set_screen_size(&self.machine, size)).await;
+            resized.ok().and_then(log_failure);
+        }
         privacy::set(&self.machine, private_entry).await.map(done)
     }
 
@@ -109,7 +118,7 @@ impl Guest for Agent {
     }
 
     async fn dial(&self, request: Request<Streaming<DialInput>>) -> Reply<BoxStream<Chunk>> {
-        dial::dial(&self.machine, &self.ssh, request.into_inner()).await.map(streamed)
+        dial::dial(&self.machine, &self.ssh, &self.computer, request.into_inner()).await.map(streamed)
     }
 
     async fn get_ssh_host_keys(&self, _: Request<Empty>) -> Reply<SshHostKeys> {
@@ -133,8 +142,7 @@ impl Guest for Agent {
     }
 
     async fn screenshot(&self, request: Request<ScreenshotRequest>) -> Reply<BoxStream<Chunk>> {
-        let mut image =
-            bytes::Bytes::from(self.computer.screenshot(&self.machine, request.into_inner()).await?);
+        let mut image = bytes::Bytes::from(self.computer.screenshot(request.into_inner()).await?);
         let pieces = std::iter::from_fn(move || {
             (!image.is_empty()).then(|| image.split_to(image.len().min(CHUNK_BYTES)))
         });
@@ -142,13 +150,26 @@ impl Guest for Agent {
     }
 
     async fn act(&self, request: Request<ComputerAction>) -> Reply<Empty> {
-        let action =
-            request.into_inner().action.ok_or_else(|| Status::invalid_argument("there is no action"))?;
-        self.computer.act(&self.machine, action).await.map(done)
+        self.computer.act(request.into_inner()).await.map(done)
+    }
+
+    async fn release_input(&self, _: Request<Empty>) -> Reply<Empty> {
+        self.computer.release_input().await.map(done)
+    }
+
+    async fn read_screen(&self, _: Request<Empty>) -> Reply<ScreenState> {
+        self.computer.read_screen().await.map(Response::new)
+    }
+
+    async fn stream_desktop(
+        &self,
+        request: Request<Streaming<VideoRequest>>,
+    ) -> Reply<BoxStream<VideoFrame>> {
+        Ok(streamed(computer::stream_video(self.machine.clone(), request.into_inner())))
     }
 
     async fn open_browser(&self, _: Request<Empty>) -> Reply<Browser> {
-        self.computer.open_browser(&self.machine).await.map(Response::new)
+        self.computer.open_browser().await.map(Response::new)
     }
 
     async fn record_desktop(&self, _: Request<Empty>) -> Reply<BoxStream<DesktopFrame>> {

@@ -12,8 +12,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
+use tokio_stream::{Stream, StreamExt};
 use tonic::{Status, Streaming};
 
+use crate::computer::Computer;
 use crate::error::Result;
 use crate::machine::{Machine, VNC_SOCKET, X_SOCKET};
 use crate::ssh::Ssh;
@@ -23,15 +25,30 @@ const DESKTOP_POLL: Duration = Duration::from_millis(15);
 
 type Chunks = mpsc::Receiver<Result<Chunk>>;
 
-pub async fn dial(machine: &Machine, ssh: &Ssh, mut input: Streaming<DialInput>) -> Result<Chunks> {
-    match input.message().await?.and_then(|first| first.input) {
-        Some(Input::Port(port)) => Ok(relay(to_port(port).await?.into_split(), input, CHUNK_BYTES, ())),
+pub async fn dial(
+    machine: &Machine,
+    ssh: &Ssh,
+    computer: &Computer,
+    mut input: Streaming<DialInput>,
+) -> Result<Chunks> {
+    let target = input.message().await?.and_then(|first| first.input);
+    let data = input.map_while(|message| match message.ok()?.input? {
+        Input::Data(data) => Some(data),
+        _ => None,
+    });
+    match target {
+        Some(Input::Port(port)) => {
+            let (reader, writer) = to_port(port).await?.into_split();
+            Ok(relay(reader, copy_inward(data, writer), CHUNK_BYTES, ()))
+        }
         Some(Input::Desktop(_)) => {
-            Ok(relay(to_desktop(machine).await?.into_split(), input, PICTURE_CHUNK_BYTES, ()))
+            let (reader, writer) = to_desktop(machine).await?.into_split();
+            Ok(relay(reader, computer.viewer_input().pass(data, writer), PICTURE_CHUNK_BYTES, ()))
         }
         Some(Input::SshPublicKey(key)) => {
             let (stream, server) = ssh.start_server(machine, &key).await?;
-            Ok(relay(stream.into_split(), input, CHUNK_BYTES, server))
+            let (reader, writer) = stream.into_split();
+            Ok(relay(reader, copy_inward(data, writer), CHUNK_BYTES, server))
         }
         Some(Input::Data(_)) | None => Err(Status::invalid_argument("the first message must name a target")),
     }
@@ -70,8 +87,8 @@ async fn to_desktop(machine: &Machine) -> Result<UnixStream> {
 
 /// `kept` is dropped when the connection ends.
 fn relay(
-    (reader, writer): (impl AsyncRead + Unpin + Send + 'static, impl AsyncWrite + Unpin + Send + 'static),
-    input: Streaming<DialInput>,
+    reader: impl AsyncRead + Unpin + Send + 'static,
+    inward: impl Future<Output = io::Result<()>> + Send + 'static,
     chunk_bytes: usize,
     kept: impl Send + 'static,
 ) -> Chunks {
@@ -79,7 +96,7 @@ fn relay(
     tokio::spawn(async move {
         // A target that stops reading may still have an answer to give, so only reading can fail it.
         let both_ways = async {
-            let inward = async { copy_inward(input, writer).await.or(Ok(())) };
+            let inward = async { inward.await.or(Ok(())) };
             if let Err(error) = tokio::try_join!(copy_outward(reader, chunk_bytes, &chunks), inward) {
                 let _ = chunks.send(Err(Status::aborted(error.to_string()))).await;
             }
@@ -93,8 +110,11 @@ fn relay(
     receiver
 }
 
-async fn copy_inward(mut input: Streaming<DialInput>, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
-    while let Ok(Some(DialInput { input: Some(Input::Data(data)) })) = input.message().await {
+async fn copy_inward(
+    mut input: impl Stream<Item = Bytes> + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
+    while let Some(data) = input.next().await {
         writer.write_all(&data).await?;
     }
     writer.shutdown().await

@@ -19,7 +19,10 @@ pub struct Picture {
 impl Picture {
     /// `advice` says what to do if it is too large.
     pub fn new(bytes: &[u8], format: PictureFormat, advice: &str) -> Result<Self> {
-        let base64 = BASE64_STANDARD.encode(bytes);
+        Self::encoded(BASE64_STANDARD.encode(bytes), format, advice)
+    }
+
+    pub fn encoded(base64: String, format: PictureFormat, advice: &str) -> Result<Self> {
         if base64.len() > RESULT_BYTES {
             return Err(Failure::new(format!(
                 "The picture is {} KiB in base64, and a result can be at most {} KiB. {advice}",

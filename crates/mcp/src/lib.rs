@@ -1,6 +1,7 @@
 //! The MCP toolsets. They are written once, over the REST API, so a tool can do exactly what its key can,
 //! whichever transport carries it.
 
+mod browser;
 mod call;
 mod compat;
 mod content;

@@ -21,6 +21,7 @@ use rmcp::{
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
+    browser,
     call::{Call, Failure},
     compat::{embedenv, microsandbox},
     pols,
@@ -34,6 +35,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Toolset {
     Pols,
+    Browser,
     Microsandbox,
     Embedenv,
 }
@@ -44,12 +46,13 @@ impl FromStr for Toolset {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name {
             "pols" => Ok(Self::Pols),
+            "browser" => Ok(Self::Browser),
             "microsandbox" => Ok(Self::Microsandbox),
             "embedenv" => Ok(Self::Embedenv),
             "local" => Err(
                 "The local toolset acts on the client's own machine. Run `pols mcp --toolset local` there.",
             ),
-            _ => Err("toolset must be pols, microsandbox or embedenv."),
+            _ => Err("toolset must be pols, browser, microsandbox or embedenv."),
         }
     }
 }
@@ -74,10 +77,12 @@ impl Server {
     ) -> Self {
         type Shared = LazyLock<Arc<[Tool]>>;
         static POLS: Shared = LazyLock::new(|| pols::tools().into());
+        static BROWSER: Shared = LazyLock::new(|| browser::tools().into());
         static MICROSANDBOX: Shared = LazyLock::new(|| microsandbox::tools().into());
         static EMBEDENV: Shared = LazyLock::new(|| embedenv::tools().into());
         let (name, tools, instructions) = match toolset {
             Toolset::Pols => ("pols", &POLS, pols::INSTRUCTIONS),
+            Toolset::Browser => ("browser", &BROWSER, browser::INSTRUCTIONS),
             Toolset::Microsandbox => ("microsandbox", &MICROSANDBOX, microsandbox::INSTRUCTIONS),
             Toolset::Embedenv => ("embedenv", &EMBEDENV, embedenv::INSTRUCTIONS),
         };
@@ -184,10 +189,10 @@ mod tests {
 
     #[test]
     fn every_schema_is_a_plain_object_whose_arguments_have_one_type() {
-        for tool in [pols::tools(), microsandbox::tools(), embedenv::tools()].concat() {
+        for tool in [pols::tools(), browser::tools(), microsandbox::tools(), embedenv::tools()].concat() {
             let (input, output) = (json!(tool.definition.input_schema), json!(tool.definition.output_schema));
             let name = &tool.definition.name;
-            for schema in [&input, &output] {
+            for schema in [&input, &output].into_iter().filter(|schema| !schema.is_null()) {
                 assert_eq!(schema["type"], "object", "{name}");
                 assert!(!schema.to_string().contains("$ref"), "{name}");
             }

@@ -75,9 +75,9 @@ impl Tool {
             .destructive(matches!(hint, Hint::Destructive | Hint::OpenWorld))
             .idempotent(read_only || hint == Hint::Destructive)
             .open_world(matches!(hint, Hint::Fetches | Hint::OpenWorld));
-        let definition = rmcp::model::Tool::new(name, description, schema::of_arguments::<A>())
-            .with_raw_output_schema(Arc::new(R::schema()))
+        let mut definition = rmcp::model::Tool::new(name, description, schema::of_arguments::<A>())
             .with_annotations(annotations);
+        definition.output_schema = R::schema().map(Arc::new);
         let input = definition.input_schema.clone();
         let run = move |call, arguments| {
             let running = parse(name, &input, arguments).map(|arguments| run(call, arguments));
@@ -118,13 +118,17 @@ fn parse<A: DeserializeOwned>(tool: &str, schema: &JsonObject, mut arguments: Js
 }
 
 pub trait Reply: Send {
-    fn schema() -> JsonObject;
+    /// `None` for a result that has no structured part.
+    fn schema() -> Option<JsonObject> {
+        None
+    }
+
     fn into_result(self) -> Result<CallToolResult>;
 }
 
 impl<T: Serialize + ToSchema + Send> Reply for T {
-    fn schema() -> JsonObject {
-        schema::of::<T>()
+    fn schema() -> Option<JsonObject> {
+        Some(schema::of::<T>())
     }
 
     /// The text repeats the structured result, for clients that read only text.
@@ -145,18 +149,22 @@ impl<T: Serialize + ToSchema + Send> Reply for T {
     }
 }
 
-/// A picture, and facts about it.
-pub struct Illustrated<T>(pub Picture, pub T);
+/// Pictures, and facts about them as text. Some clients give their model nothing but a structured part, so it has none.
+pub struct Illustrated<T>(pub Vec<Picture>, pub T);
 
 impl<T: Reply> Reply for Illustrated<T> {
-    fn schema() -> JsonObject {
-        T::schema()
-    }
-
     fn into_result(self) -> Result<CallToolResult> {
-        let mut result = self.1.into_result()?;
-        result.content.insert(0, self.0.into_content());
-        Ok(result)
+        let pictures = self.0.into_iter().map(Picture::into_content);
+        Ok(CallToolResult::success(pictures.chain(self.1.into_result()?.content).collect()))
+    }
+}
+
+/// Lines for a model to read, which JSON would only clutter.
+pub struct Plain(pub String);
+
+impl Reply for Plain {
+    fn into_result(self) -> Result<CallToolResult> {
+        Ok(CallToolResult::success(vec![ContentBlock::text(self.0)]))
     }
 }
 

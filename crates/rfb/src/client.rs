@@ -36,6 +36,21 @@ impl Kind {
     }
 }
 
+/// A whole message on its way to the server.
+pub struct Outgoing {
+    pub length: usize,
+    /// The keysym that it presses, if any.
+    pub keysym: Option<u32>,
+}
+
+/// For the far end of a proxy's connection, after the handshake.
+pub fn next_outgoing(input: &[u8]) -> Result<Option<Outgoing>> {
+    Ok(frame(input)?.map(|(kind, length)| {
+        let is_key_down = matches!(kind, Kind::Key | Kind::QemuKey) && kind.is_press(input);
+        Outgoing { length, keysym: field(input, 4).filter(|_| is_key_down).map(u32::from_be_bytes) }
+    }))
+}
+
 /// The kind and length of the message that `input` starts with, once all of it is there.
 pub fn frame(input: &[u8]) -> Result<Option<(Kind, usize)>> {
     Ok(measure(input).transpose()?.filter(|&(_, length)| length <= input.len()))

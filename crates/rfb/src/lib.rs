@@ -8,11 +8,16 @@ mod client;
 mod encodings;
 mod handshake;
 mod held;
+mod mixer;
 mod pixels;
 mod proxy;
 mod server;
+mod tiles;
 
-pub use proxy::{Access, Forward, Proxy};
+pub use client::{Outgoing, next_outgoing};
+pub use mixer::{Demand, VideoFrame};
+pub use proxy::{Access, Forward, OUTGOING_HANDSHAKE_BYTES, Proxy};
+pub use tiles::{Area, TILE_PIXELS};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -26,7 +31,7 @@ pub enum Error {
     TooLong { what: &'static str, limit_bytes: usize },
     #[error("the pixel format is not supported")]
     PixelFormat,
-    #[error("a view-only viewer cannot change its pixel size once it has asked for a picture")]
+    #[error("this viewer cannot change its pixel size once it has asked for a picture")]
     LatePixelFormat,
     #[error("the desktop's VNC server does not offer RFB 3.8 without a password")]
     ServerHandshake,

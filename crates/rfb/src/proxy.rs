@@ -1,10 +1,12 @@
 use std::mem::take;
+use std::time::Instant;
 
 use bytes::Bytes;
 
 use crate::client::{self, Kind};
 use crate::handshake::{VERSION, WithServer, WithViewer};
 use crate::held::{Held, Key};
+use crate::mixer::{Demand, Mixer, VideoFrame};
 use crate::pixels::PixelSize;
 use crate::server::ServerFilter;
 use crate::{Error, Result, encodings, field};
@@ -13,6 +15,8 @@ use crate::{Error, Result, encodings, field};
 const MAX_EARLY_BYTES: usize = 4 << 10;
 /// ClientInit. A zero would disconnect the other viewers.
 const SHARE_DESKTOP: u8 = 1;
+/// What a proxy sends the server before any message: the version, the security type and ClientInit.
+pub const OUTGOING_HANDSHAKE_BYTES: usize = VERSION.len() + 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -41,13 +45,12 @@ pub struct Proxy {
     to_viewer: Vec<u8>,
     has_input: bool,
     takes_input: bool,
-    role: Role,
-}
-
-#[derive(Debug)]
-enum Role {
-    View(ServerFilter),
-    Control(Held),
+    access: Access,
+    held: Held,
+    /// `None` where the server's stream passes unread.
+    filter: Option<ServerFilter>,
+    /// `None` where there is no video to offer.
+    mixer: Option<Mixer>,
 }
 
 impl Proxy {
@@ -62,20 +65,26 @@ impl Proxy {
             to_viewer: Vec::new(),
             has_input: false,
             takes_input: true,
-            role: match access {
-                Access::View => Role::View(ServerFilter::new()),
-                Access::Control => Role::Control(Held::default()),
-            },
+            access,
+            held: Held::default(),
+            filter: (access == Access::View).then(|| ServerFilter::new(access)),
+            mixer: None,
         }
     }
 
+    /// A viewer that asks for video gets it. Call [`Proxy::mix`] after everything that is fed to this one.
+    pub fn with_video(access: Access) -> Self {
+        Self { filter: Some(ServerFilter::new(access)), mixer: Some(Mixer::default()), ..Self::new(access) }
+    }
+
     pub fn server_sent(&mut self, data: Bytes) -> Result<Forward> {
-        match &mut self.role {
+        match &mut self.filter {
             _ if self.with_viewer != WithViewer::Done => self.shake_hands_with_server(&data)?,
-            Role::Control(_) => return Ok(Forward { to_viewer: data, ..Forward::default() }),
-            Role::View(filter) => {
+            None => return Ok(Forward { to_viewer: data, ..Forward::default() }),
+            Some(filter) => {
                 self.to_viewer.reserve(data.len());
-                filter.filter(&data, &mut self.to_viewer)?;
+                let mut note = |passed| self.mixer.iter_mut().for_each(|mixer| mixer.note(passed));
+                filter.filter(&data, &mut self.to_viewer, &mut note)?;
             }
         }
         Ok(self.take_output())
@@ -91,6 +100,39 @@ impl Proxy {
         Ok(self.take_output())
     }
 
+    /// `None` says that what moved has come to rest, or that the video has ended.
+    pub fn video_sent(&mut self, frame: Option<VideoFrame>) {
+        self.mixer.iter_mut().for_each(|mixer| mixer.take_video(frame.clone()));
+    }
+
+    /// Frames were left out, so the next ones cannot be decoded.
+    pub fn video_skipped(&mut self) {
+        self.mixer.iter_mut().for_each(Mixer::skip_to_keyframe);
+    }
+
+    /// `None` unless the viewer has asked for video.
+    pub fn video_demand(&self) -> Option<Demand> {
+        self.mixer.as_ref()?.demand()
+    }
+
+    /// The frames that wait, and the requests for the rest of the picture.
+    pub fn mix(&mut self, now: Instant) -> Forward {
+        if let (Some(mixer), Some(filter)) = (&mut self.mixer, &self.filter)
+            && filter.is_between_messages()
+        {
+            mixer.mix(now, &mut self.to_viewer, &mut self.to_server);
+        }
+        self.take_output()
+    }
+
+    /// When to call [`Proxy::mix`] though nothing has been fed.
+    pub fn next_mix(&self) -> Option<Instant> {
+        self.mixer
+            .as_ref()
+            .filter(|_| self.filter.as_ref().is_some_and(ServerFilter::is_between_messages))?
+            .next_mix()
+    }
+
     /// While this is off, the viewer's keys, pointer and clipboard are dropped.
     pub fn take_input(&mut self, on: bool) {
         self.takes_input = on;
@@ -101,9 +143,7 @@ impl Proxy {
     pub fn release_held(&mut self) -> Bytes {
         // An error may have stranded events here that are already accounted for.
         let mut output = take(&mut self.to_server);
-        if let Role::Control(held) = &mut self.role {
-            held.release(&mut output);
-        }
+        self.held.release(&mut output);
         output.into()
     }
 
@@ -150,35 +190,50 @@ impl Proxy {
         let Some((kind, length)) = client::frame(input)? else { return Ok(None) };
         let message = &input[..length];
         if kind == Kind::Encodings {
-            let access = if matches!(self.role, Role::View(_)) { Access::View } else { Access::Control };
-            encodings::filter(message, access, &mut self.to_server);
-        } else if (self.takes_input || !kind.is_input()) && self.role.admit(kind, message)? {
+            self.set_encodings(encodings::parse(message));
+        } else if self.admit(kind, message)? {
             self.to_server.extend(message);
             self.has_input |= kind.is_press(message);
         }
         Ok(Some(length))
     }
-}
 
-impl Role {
+    fn set_encodings(&mut self, mut asked: Vec<i32>) {
+        let wants_video = asked.contains(&encodings::VIDEO);
+        asked.retain(|&encoding| encodings::is_allowed(encoding, self.access, self.filter.is_some()));
+        match &mut self.mixer {
+            Some(mixer) if wants_video => {
+                self.filter.iter_mut().for_each(ServerFilter::note_picture_request);
+                mixer.start(asked, &mut self.to_server);
+            }
+            _ => {
+                self.mixer = None;
+                encodings::write(asked.into_iter(), &mut self.to_server);
+            }
+        }
+    }
+
     /// Takes note of a whole message, and says whether the server gets it.
     fn admit(&mut self, kind: Kind, message: &[u8]) -> Result<bool> {
+        if kind.is_input() && !(self.takes_input && self.access == Access::Control) {
+            return Ok(false);
+        }
         let word = |offset| field(message, offset).unwrap_or([0; 4]);
-        match (self, kind) {
-            (_, Kind::Forbidden) => return Ok(false),
-            (Self::View(filter), Kind::PixelFormat) => {
+        match (kind, &mut self.filter) {
+            (Kind::Forbidden, _) => return Ok(false),
+            (Kind::PixelFormat, Some(filter)) => {
                 filter.set_pixel_size(PixelSize::of(field(message, 4).ok_or(Error::PixelFormat)?)?)?;
             }
-            (Self::View(filter), Kind::UpdateRequest) => filter.note_picture_request(),
-            (Self::View(_), _) => return Ok(kind == Kind::Fence),
-            (Self::Control(held), Kind::Key) => {
-                return Ok(held.key(Key { symbol: word(4), code: [0; 4] }, kind.is_press(message)));
+            (Kind::UpdateRequest, Some(filter)) => {
+                filter.note_picture_request();
+                return Ok(self.mixer.as_mut().is_none_or(|mixer| mixer.admit_request(message)));
             }
-            (Self::Control(held), Kind::QemuKey) => {
-                return Ok(held.key(Key { symbol: word(4), code: word(8) }, kind.is_press(message)));
+            (Kind::Key | Kind::QemuKey, _) => {
+                let code = if kind == Kind::QemuKey { word(8) } else { [0; 4] };
+                return Ok(self.held.key(Key { symbol: word(4), code }, kind.is_press(message)));
             }
-            (Self::Control(held), Kind::Pointer) => held.pointer(message[1], word(2)),
-            (Self::Control(_), _) => {}
+            (Kind::Pointer, _) => self.held.pointer(message[1], word(2)),
+            _ => {}
         }
         Ok(true)
     }

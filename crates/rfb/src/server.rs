@@ -1,11 +1,11 @@
-//! Takes the clipboard out of the server's stream, from ServerInit on.
+//! Frames the server's stream, from ServerInit on, to take the clipboard out of it or to put video into it.
 //!
 //! Messages carry no overall length, so finding the next one means walking every rectangle. Only
 //! headers are looked at; bodies are counted as they pass.
 
 use crate::encodings::*;
 use crate::pixels::PixelSize;
-use crate::{Error, Result, field};
+use crate::{Access, Area, Error, Result, field};
 
 /// Tight sends pixel data shorter than this as it is, without a length.
 const TIGHT_MIN_COMPRESSED_BYTES: u64 = 12;
@@ -48,31 +48,48 @@ impl Header {
     }
 }
 
+/// What has passed the filter.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Passed {
+    Screen {
+        width: u16,
+        height: u16,
+    },
+    Jpeg(Area),
+    /// The end of one.
+    Update {
+        bytes: usize,
+    },
+}
+
 #[derive(Debug)]
 pub struct ServerFilter {
+    access: Access,
     /// Bytes of body that precede `next`.
     body_left: u64,
     next: Header,
     header: Vec<u8>,
     in_clipboard: bool,
+    /// Of the update that is passing.
+    update_bytes: Option<usize>,
     rectangles_left: u16,
-    width: u64,
-    height: u64,
+    rectangle: Area,
     /// The viewer's choice, or else the server's from ServerInit.
     pixel: Option<PixelSize>,
     picture_requested: bool,
 }
 
 impl ServerFilter {
-    pub fn new() -> Self {
+    pub fn new(access: Access) -> Self {
         Self {
+            access,
             body_left: 0,
             next: Header::ServerInit,
             header: Vec::new(),
             in_clipboard: false,
+            update_bytes: None,
             rectangles_left: 0,
-            width: 0,
-            height: 0,
+            rectangle: Area::default(),
             pixel: None,
             picture_requested: false,
         }
@@ -92,7 +109,16 @@ impl ServerFilter {
         Ok(())
     }
 
-    pub fn filter(&mut self, mut input: &[u8], output: &mut Vec<u8>) -> Result<()> {
+    pub fn is_between_messages(&self) -> bool {
+        self.body_left == 0 && matches!(self.next, Header::MessageType)
+    }
+
+    pub fn filter(
+        &mut self,
+        mut input: &[u8],
+        output: &mut Vec<u8>,
+        passed: &mut impl FnMut(Passed),
+    ) -> Result<()> {
         while let Some(&first) = input.first() {
             let taken;
             if self.body_left > 0 {
@@ -101,29 +127,36 @@ impl ServerFilter {
             } else {
                 if matches!(self.next, Header::MessageType) {
                     self.in_clipboard = first == 3;
+                    self.update_bytes = (first == 0).then_some(0);
                 }
                 (taken, input) = input.split_at(input.len().min(self.next.length() - self.header.len()));
                 self.header.extend(taken);
                 if self.header.len() == self.next.length() {
-                    (self.body_left, self.next) = self.read_header()?;
+                    (self.body_left, self.next) = self.read_header(passed)?;
                     self.header.clear();
                 }
             }
-            if !self.in_clipboard {
+            if !self.in_clipboard || self.access == Access::Control {
                 output.extend(taken);
+            }
+            self.update_bytes = self.update_bytes.map(|bytes| bytes.saturating_add(taken.len()));
+            if let Some(bytes) = self.update_bytes.filter(|_| self.is_between_messages()) {
+                passed(Passed::Update { bytes });
             }
         }
         Ok(())
     }
 
     /// The length of the body after this header, and the header after that.
-    fn read_header(&mut self) -> Result<(u64, Header)> {
+    fn read_header(&mut self, passed: &mut impl FnMut(Passed)) -> Result<(u64, Header)> {
         let byte = self.header[0];
         Ok(match self.next {
             Header::ServerInit => {
                 if self.pixel.is_none() {
                     self.pixel = Some(PixelSize::of(self.field(4))?);
                 }
+                let [width, height] = [0, 2].map(|offset| u16::from_be_bytes(self.field(offset)));
+                passed(Passed::Screen { width, height });
                 (u32::from_be_bytes(self.field(20)).into(), Header::MessageType)
             }
             Header::MessageType => match byte {
@@ -144,7 +177,7 @@ impl ServerFilter {
                 self.rectangles_left = u16::from_be_bytes(self.field(1));
                 self.then_next_rectangle(0)
             }
-            Header::Rectangle => self.read_rectangle()?,
+            Header::Rectangle => self.read_rectangle(passed)?,
             Header::Length => self.then_next_rectangle(u32::from_be_bytes(self.field(0)).into()),
             Header::VmwareCursor => match byte {
                 0 => self.then_next_rectangle(2 * self.area() * self.pixel()?.bytes),
@@ -155,7 +188,10 @@ impl ServerFilter {
                 0..=3 => self.tight_data(0, self.area() * self.pixel()?.tight_bytes),
                 4..=7 => (0, Header::TightFilter),
                 8 => self.then_next_rectangle(self.pixel()?.tight_bytes),
-                9 => (0, Header::TightLength { so_far: 0, shift: 0 }),
+                9 => {
+                    passed(Passed::Jpeg(self.rectangle));
+                    (0, Header::TightLength { so_far: 0, shift: 0 })
+                }
                 _ => return Err(unknown("Tight compression", byte)),
             },
             Header::TightFilter => match byte {
@@ -165,8 +201,8 @@ impl ServerFilter {
             },
             Header::TightPalette => {
                 let colours = u64::from(byte) + 1;
-                let row = if colours <= 2 { self.width.div_ceil(8) } else { self.width };
-                self.tight_data(colours * self.pixel()?.tight_bytes, row * self.height)
+                let data_bytes = if colours <= 2 { self.bitmap_bytes() } else { self.area() };
+                self.tight_data(colours * self.pixel()?.tight_bytes, data_bytes)
             }
             Header::TightLength { so_far, shift } if byte & 0x80 != 0 && shift < 14 => (
                 0,
@@ -178,15 +214,21 @@ impl ServerFilter {
         })
     }
 
-    fn read_rectangle(&mut self) -> Result<(u64, Header)> {
+    fn read_rectangle(&mut self, passed: &mut impl FnMut(Passed)) -> Result<(u64, Header)> {
         self.rectangles_left -= 1;
-        (self.width, self.height) = (self.u16_at(4), self.u16_at(6));
+        let [x, y, width, height] = [0, 2, 4, 6].map(|offset| u16::from_be_bytes(self.field(offset)));
+        self.rectangle = Area { x, y, width, height };
         let pixels = self.area() * self.pixel()?.bytes;
         Ok(match i32::from_be_bytes(self.field(8)) {
             RAW => self.then_next_rectangle(pixels),
             COPY_RECT => self.then_next_rectangle(4),
-            CURSOR => self.then_next_rectangle(pixels + self.width.div_ceil(8) * self.height),
-            DESKTOP_SIZE => self.then_next_rectangle(0),
+            CURSOR => self.then_next_rectangle(pixels + self.bitmap_bytes()),
+            DESKTOP_SIZE => {
+                passed(Passed::Screen { width, height });
+                self.then_next_rectangle(0)
+            }
+            QEMU_KEYS => self.then_next_rectangle(0),
+            LED_STATE => self.then_next_rectangle(1),
             TIGHT => (0, Header::TightControl),
             ZRLE | DESKTOP_NAME => (0, Header::Length),
             VMWARE_CURSOR => (0, Header::VmwareCursor),
@@ -208,7 +250,12 @@ impl ServerFilter {
     }
 
     fn area(&self) -> u64 {
-        self.width * self.height
+        u64::from(self.rectangle.width) * u64::from(self.rectangle.height)
+    }
+
+    /// With one bit for each pixel.
+    fn bitmap_bytes(&self) -> u64 {
+        u64::from(self.rectangle.width.div_ceil(8)) * u64::from(self.rectangle.height)
     }
 
     fn pixel(&self) -> Result<PixelSize> {

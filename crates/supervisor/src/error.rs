@@ -57,6 +57,12 @@ impl Error {
         self
     }
 
+    /// Puts a sentence before its own.
+    pub fn after(mut self, sentence: &str) -> Self {
+        self.problem.detail = format!("{sentence} {}", self.problem.detail);
+        self
+    }
+
     pub fn caused_by(self, source: impl Into<Source>) -> Self {
         Self { source: Some(Arc::new(source.into())), ..self }
     }

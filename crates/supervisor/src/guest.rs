@@ -16,8 +16,8 @@ use crate::{Error, Result};
 
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A full-size picture of pure noise is about 6 MiB.
-pub(crate) const PICTURE_BYTES: usize = 16 << 20;
+/// Pure noise on the largest screen takes 24 MiB.
+pub(crate) const PICTURE_BYTES: usize = 32 << 20;
 
 const HOME: &str = "/home/user";
 

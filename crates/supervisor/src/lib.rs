@@ -18,6 +18,7 @@ pub mod recording;
 mod sampler;
 mod task;
 mod timeline_retention;
+pub mod video;
 mod warm_pool;
 
 use std::{collections::HashMap, ops::Deref, path::Path, sync::Arc, time::Duration};

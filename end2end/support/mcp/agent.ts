@@ -17,7 +17,7 @@ import { expect } from "@playwright/test";
 import { test as base } from "../fixtures.ts";
 import { BIN_DIR, type Server } from "../server.ts";
 
-const PYTHON = process.env.POLS_TEST_PYTHON ?? join(homedir(), ".cache/pols/python/bin/python");
+export const PYTHON = process.env.POLS_TEST_PYTHON ?? join(homedir(), ".cache/pols/python/bin/python");
 export const PATIENT = { timeout: 280_000 };
 
 type Arguments = Record<string, unknown>;
@@ -83,7 +83,7 @@ export class Agent {
   }
 }
 
-function textOf(result: CallToolResult): string {
+export function textOf(result: CallToolResult): string {
   return result.content.map((block) => (block.type === "text" ? block.text : "")).join("");
 }
 

@@ -62,7 +62,7 @@ export async function pols(agent: Agent, name: string, desktop: Sandbox): Promis
 
   await computer(agent, desktop);
   await people(agent, desktop);
-  agent.expectAllUsed(27);
+  agent.expectAllUsed(28);
 }
 
 async function people(agent: Agent, desktop: Sandbox): Promise<void> {
@@ -88,7 +88,11 @@ async function computer(agent: Agent, desktop: Sandbox): Promise<void> {
   await agent.call("computer_drag", { sandbox, x: 320, y: 321, to_x: 420, to_y: 421 });
   await agent.call("computer_scroll", { sandbox, x: 330, y: 331, direction: "down", clicks: 2 });
   await agent.call("computer_type", { sandbox, text: "hi" });
-  await agent.call("computer_key", { sandbox, keys: "Escape Tab" });
+  await agent.call("computer_key", { sandbox, keys: "Escape" });
+  const actions = [{ action: "key", keys: "Tab" }, { action: "screenshot" }];
+  const result = await agent.result("computer_actions", { sandbox, actions, scaled_to: "640x360" });
+  // Some clients would give their model this, and not the picture.
+  expect([pngSize(pictureOf(result)), result.structuredContent ?? null]).toEqual([[640, 360], null]);
   await expect.poll(events).toEqual(INPUT);
 }
 

@@ -4,6 +4,7 @@ use axum::{body::Body, extract::WebSocketUpgrade, response::Response};
 use pols_api::*;
 use pols_control::{Actor, ClientAddress, Control, WaitTime};
 
+pub use crate::compat::computer_tools::answer_tool_calls;
 use crate::{download, problem::Result, sockets};
 
 pub async fn start_device_login(

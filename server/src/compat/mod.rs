@@ -1,3 +1,4 @@
 //! Other products' interfaces, as adapters over the same operations.
 
+pub mod computer_tools;
 pub mod embedenv;

@@ -1,6 +1,6 @@
 //! One viewer of a desktop: RFB over a WebSocket, as websockify carries it, but parsed on the way.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::{
     extract::{
@@ -13,7 +13,7 @@ use bytes::Bytes;
 use futures::{StreamExt, future::OptionFuture};
 use pols_api::{ErrorCode, LinkId};
 use pols_channel::Tunnel;
-use pols_control::{Control, ControlConnection, Credential, DesktopSession};
+use pols_control::{Control, ControlConnection, Credential, DesktopSession, Video, VideoEvent};
 use pols_rfb::{Access, Forward, Proxy};
 use serde::Deserialize;
 use tokio::{io::AsyncWriteExt, sync::mpsc};
@@ -41,7 +41,9 @@ pub async fn for_stock_client(
 ) -> Result<Response> {
     let holder = control.authz.authenticate(Credential::Link(&query.token)).await?;
     let Upgrade(upgrade) = upgrade?;
-    let session = control.desktops.open_linked_desktop(&holder).await?;
+    let mut session = control.desktops.open_linked_desktop(&holder).await?;
+    // Stock clients get plain RFB.
+    session.video = None;
     Ok(accept(upgrade, async { Ok(session) }))
 }
 
@@ -79,15 +81,16 @@ fn accept(
 }
 
 async fn run(socket: WebSocket, mut session: DesktopSession) {
-    let mut proxy = Proxy::new(if session.controller.is_some() { Access::Control } else { Access::View });
+    let access = if session.controller.is_some() { Access::Control } else { Access::View };
+    let mut proxy = if session.video.is_some() { Proxy::with_video(access) } else { Proxy::new(access) };
     let ((input, from_viewer), (to_viewer, output)) = (mpsc::channel(1), mpsc::channel(2));
     let output = ReceiverStream::new(output).boxed();
     let parse = |message: Message| Ok(message.into_data());
     let pump = Pump { parse, input, output, ended: session.ended, heartbeat: None, error_message: |_| None };
-    let (tunnel, controller) = (&mut session.tunnel, session.controller.take());
+    let (tunnel, controller, video) = (&mut session.tunnel, session.controller.take(), session.video.take());
     tokio::join!(pump.run(socket), async move {
         let relayed = tokio::select! {
-            relayed = relay(&mut proxy, tunnel, controller.as_ref(), from_viewer, &to_viewer) => relayed,
+            relayed = relay(&mut proxy, tunnel, video, controller.as_ref(), from_viewer, &to_viewer) => relayed,
             () = to_viewer.closed() => Ok(()),
         };
         if let Err(refusal) = relayed {
@@ -106,6 +109,7 @@ async fn run(socket: WebSocket, mut session: DesktopSession) {
 async fn relay(
     proxy: &mut Proxy,
     tunnel: &mut Tunnel,
+    mut video: Option<Video>,
     controller: Option<&ControlConnection>,
     mut from_viewer: mpsc::Receiver<Bytes>,
     to_viewer: &mpsc::Sender<Result<Message>>,
@@ -113,12 +117,29 @@ async fn relay(
     let gone = || Refusal::new(ErrorCode::GuestFailed, "The desktop closed the connection.");
     let mut has_pressed = false;
     loop {
+        if let Some((video, demand)) = video.as_mut().zip(proxy.video_demand()) {
+            video.ask(demand);
+        }
         // The picture is read only when the viewer has room for it, so input never waits behind it.
         let picture = async {
             drop(to_viewer.reserve().await);
             tunnel.chunk().await
         };
+        let frame = video.as_mut().map(async |video| {
+            drop(to_viewer.reserve().await);
+            video.next().await
+        });
+        let next_mix = proxy.next_mix().map(|at| tokio::time::sleep_until(at.into()));
         let forward = tokio::select! {
+            Some(event) = OptionFuture::from(frame) => {
+                match event {
+                    VideoEvent::Frame(frame) => proxy.video_sent(Some(frame)),
+                    VideoEvent::Rest => proxy.video_sent(None),
+                    VideoEvent::Gap => proxy.video_skipped(),
+                }
+                Forward::default()
+            }
+            Some(()) = OptionFuture::from(next_mix) => Forward::default(),
             Some(()) = OptionFuture::from(controller.map(ControlConnection::without_control)), if has_pressed => {
                 has_pressed = false;
                 Forward { to_server: proxy.release_held(), ..Forward::default() }
@@ -138,11 +159,11 @@ async fn relay(
             controller.press();
             has_pressed = true;
         }
-        tunnel.write_all(&forward.to_server).await.map_err(|_| gone())?;
-        if !forward.to_viewer.is_empty()
-            && to_viewer.send(Ok(Message::Binary(forward.to_viewer))).await.is_err()
-        {
-            return Ok(());
+        for Forward { to_server, to_viewer: shown, .. } in [forward, proxy.mix(Instant::now())] {
+            tunnel.write_all(&to_server).await.map_err(|_| gone())?;
+            if !shown.is_empty() && to_viewer.send(Ok(Message::Binary(shown))).await.is_err() {
+                return Ok(());
+            }
         }
     }
 }

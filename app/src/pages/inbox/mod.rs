@@ -80,7 +80,7 @@ impl Inbox {
 }
 
 fn help_key(help: &HelpRequest) -> String {
-    format!("{} {:?}", help.id, help.helper)
+    help.id.to_string()
 }
 
 fn private_key(entry: &PrivateEntry) -> String {
@@ -114,7 +114,7 @@ fn page(inbox: ReadSignal<Inbox>) -> AnyView {
         <div class="page *:max-w-4xl">
             <PageHeader title="Inbox" about="What agents are waiting for.">{notifications_button()}</PageHeader>
             <div class="click-pause grid grid-cols-1 gap-[inherit]" data-again=move || moves.read().1 hidden=move || moves.read().0.is_empty()>
-                {each(inbox, |inbox| &inbox.help, help_key, help)}
+                {each(inbox, |inbox| &inbox.help, help_key, move |first| help(inbox, first))}
                 {each(inbox, |inbox| &inbox.approvals, |approval| approval.id.to_string(), approval)}
                 {each(inbox, |inbox| &inbox.private, private_key, private_entry)}
             </div>
@@ -138,15 +138,17 @@ fn heading(symbol: &'static str, title: String, detail: AnyView) -> AnyView {
     .into_any()
 }
 
-fn help(request: &HelpRequest) -> AnyView {
-    let HelpRequest { id, sandbox_id, sandbox_name, asked_by, reason, helper, created_at, .. } =
-        request.clone();
+/// It is built once, so that a reply which is half written outlasts any change of the request.
+fn help(inbox: ReadSignal<Inbox>, first: &HelpRequest) -> AnyView {
+    let HelpRequest { id, sandbox_id, sandbox_name, asked_by, reason, created_at, .. } = first.clone();
+    let now = follow(inbox, first, |inbox, first| inbox.help.iter().find(|other| other.id == first.id));
+    let helper = move || now.get().helper.map(|name| format!(" · {name} is helping"));
     let title = format!("Help in {sandbox_name}");
-    let detail = view! { {asked_by} " · " {relative_time(created_at)} {helper.map(|name| format!(" · {name} is helping"))} };
+    let detail = view! { {asked_by} " · " {relative_time(created_at)} {helper} };
     view! {
         <section class="card" aria-label=title.clone()>
             {heading("icon-[life-buoy]", title.clone(), detail.into_any())}
-            <p class="px-4 py-3 wrap-anywhere">{reason}</p>
+            <p class="px-4 py-3 whitespace-pre-line wrap-anywhere">{reason}</p>
             <Form action=AnswerHelp::PATH class="row rounded-b-lg bg-subtle gap-x-2">
                 {hidden("request", id)}
                 <input class="input min-w-48 flex-1" name="note" maxlength="1000" autocomplete="off" aria-label="Note to the agent" placeholder="Or answer in words" />

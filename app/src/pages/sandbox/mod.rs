@@ -123,8 +123,8 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
     let player = move || replay(shown.id(), Memo::new(move |_| shown.detail.read().replay_data.clone()));
     view! {
         <PageTitle text=title />
-        <div class="page flex-1 has-[.screens:not([hidden])]:max-w-none">
-            <div class="grid grid-cols-1 gap-3">
+        <div class="page flex-1 has-[.screens:not([hidden])]:max-w-none" data-desktop=move || shown.tab() == Tab::Desktop>
+            <div class="sandbox-head grid grid-cols-1 gap-3">
                 {header::header(shown)}
                 <nav class="tabs" aria-label="Sandbox">{Tab::ALL.iter().map(link).collect_view()}</nav>
             </div>

@@ -1,5 +1,5 @@
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{Activity, Sandbox, UpdateSandbox as Limits, VolumeAttachment};
+use pols_api::{Activity, Sandbox, ScreenSize, UpdateSandbox as Limits, VolumeAttachment};
 
 use super::{
     Shown,
@@ -8,7 +8,7 @@ use super::{
 use crate::{
     error::Error,
     format,
-    pages::{lifecycle, timers},
+    pages::{create, lifecycle, timers},
     paths,
     ui::*,
 };
@@ -24,8 +24,23 @@ async fn update_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error
     .await
 }
 
+#[server(prefix = "/fn", endpoint = "resize_screen")]
+async fn resize_screen(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    crate::server::submit(fields, |control, actor, fields| async move {
+        let size = fields.optional("screen", create::SCREEN_FORM)?.unwrap_or_default();
+        let (sandbox, seen) = (fields.text("sandbox"), fields.seen()?);
+        let saved = control.sandboxes.update_sandbox(&actor, sandbox, screen_of(size), seen.as_ref()).await?;
+        Ok(Done::saved(&screen_of(saved.screen)))
+    })
+    .await
+}
+
+fn screen_of(size: ScreenSize) -> Limits {
+    Limits { screen: Some(size), ..Limits::default() }
+}
+
 fn limits(&Sandbox { idle_stop_seconds, max_life_seconds, .. }: &Sandbox) -> Limits {
-    Limits { idle_stop_seconds, max_life_seconds }
+    Limits { idle_stop_seconds, max_life_seconds, screen: None }
 }
 
 pub(super) fn settings(shown: Shown) -> AnyView {
@@ -38,6 +53,7 @@ pub(super) fn settings(shown: Shown) -> AnyView {
     view! {
         <div class="grid max-w-3xl grid-cols-1 gap-4">
             {automatic_stop}
+            {screen(shown)}
             {machine}
             <Card
                 title="Delete this sandbox"
@@ -64,7 +80,7 @@ fn automatic_stop(shown: Shown, ephemeral: bool) -> AnyView {
     } else {
         ("Automatic stop", "A stopped sandbox keeps its disk and is not metered.")
     };
-    let fields = move |Limits { idle_stop_seconds, max_life_seconds }| {
+    let fields = move |Limits { idle_stop_seconds, max_life_seconds, .. }| {
         view! {
             <div class="grid gap-4 border-t p-4">
                 {hidden("sandbox", shown.id())}
@@ -83,6 +99,24 @@ fn automatic_stop(shown: Shown, ephemeral: bool) -> AnyView {
     let stored = move || limits(&shown.summary.read().sandbox);
     view! { <Card title about>{settings_form((UpdateSandbox::PATH, "timers"), stored, fields, footer.into_any(), None)}</Card> }
         .into_any()
+}
+
+fn screen(shown: Shown) -> AnyView {
+    let unavailable = lifecycle::why_not_change(shown.summary);
+    let fields = move |Limits { screen, .. }| {
+        view! { <div class="grid gap-4 border-t p-4">{hidden("sandbox", shown.id())} {create::screen_field(screen)} <FormError /></div> }
+            .into_any()
+    };
+    let footer = view! {
+        <div class="row justify-end rounded-b-lg bg-subtle"><Button submit=true unavailable>"Resize"</Button></div>
+    };
+    let stored = move || screen_of(shown.summary.read().sandbox.screen);
+    view! {
+        <Card title="Screen" about="A new size applies at once, also for an agent that is at work. Zooming in your own view changes nothing here.">
+            {settings_form((ResizeScreen::PATH, "screen"), stored, fields, footer.into_any(), None)}
+        </Card>
+    }
+    .into_any()
 }
 
 fn machine(

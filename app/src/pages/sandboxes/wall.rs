@@ -77,8 +77,27 @@ fn thumbnail(sandbox: &SandboxId, name: &str) -> AnyView {
             None => seconds,
         }
     });
-    view! { <img class="absolute inset-0 size-full object-contain" loading="lazy" src=first alt=format!("The desktop of {name}") node_ref=image /> }
-        .into_any()
+    // There is none during a private entry. The first may have come before this page could listen.
+    let is_missing = RwSignal::new(false);
+    let look = move || {
+        is_missing
+            .set(image.get_untracked().is_some_and(|image| image.complete() && image.natural_width() == 0))
+    };
+    Effect::new(look);
+    view! {
+        {move || is_missing.get().then_some("The desktop is hidden for now")}
+        <img
+            class="absolute inset-0 size-full object-contain text-transparent data-missing:invisible"
+            loading="lazy"
+            src=first
+            alt=format!("The desktop of {name}")
+            data-missing=move || is_missing.get()
+            on:load=move |_| look()
+            on:error=move |_| look()
+            node_ref=image
+        />
+    }
+    .into_any()
 }
 
 fn is_in_sight(element: &web_sys::Element) -> bool {

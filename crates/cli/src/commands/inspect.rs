@@ -94,6 +94,7 @@ fn facts(client: &Client, sandbox: &Sandbox) -> Vec<(&'static str, Cell)> {
         ("Egress", cell(&sandbox.egress)),
         ("Image", cell(&sandbox.image)),
         ("Size", cell(format!("{} ({} CPUs, {memory} memory, {disk} disk)", sandbox.size, sandbox.cpus))),
+        ("Screen", cell(sandbox.screen)),
         ("Isolation", cell(sandbox.isolation)),
         ("Runtime", cell(sandbox.runtime)),
         ("Owner", cell(&sandbox.owner.name)),

@@ -3,7 +3,7 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 use anyhow::{Result, bail};
 use clap::Args;
 use pols_api::{
-    CreateSandbox, DesiredState, EgressPolicy, ForkSandbox, ImageStatus, Sandbox, Size, Status,
+    CreateSandbox, DesiredState, EgressPolicy, ForkSandbox, ImageStatus, Sandbox, ScreenSize, Size, Status,
     UpdateSandbox, VolumeAttachment,
 };
 use pols_client::Client;
@@ -29,6 +29,9 @@ pub struct Blueprint {
     /// Start from this image on the server, or from a registry that its operator allows
     #[arg(long)]
     image: Option<String>,
+    /// The size of its desktop [default: 1920x1080]
+    #[arg(long, value_name = "WxH")]
+    screen: Option<ScreenSize>,
     #[command(flatten)]
     environment: Environment,
     /// Attach a vault entry
@@ -66,6 +69,7 @@ impl Blueprint {
         let request = CreateSandbox {
             name: self.name,
             size: self.size,
+            screen: self.screen,
             env: self.environment.read()?,
             template: self.template,
             image: self.image,
@@ -189,18 +193,22 @@ fn announce(sandbox: &Sandbox, out: Output) -> Result<()> {
     Ok(())
 }
 
-/// Change when a sandbox stops by itself
+/// Change when a sandbox stops by itself, or the size of its desktop
 #[derive(Args)]
-#[command(mut_group("Timers", |group| group.required(true)), after_help = "\
+#[command(group = clap::ArgGroup::new("change").args(["idle_stop", "max_life", "screen"]).multiple(true).required(true), after_help = "\
 Examples:
   pols update web --idle-stop 30m
-  pols update web --max-life off")]
+  pols update web --max-life off
+  pols update web --screen 1280x800")]
 pub struct Update {
     /// The sandbox's name or id
     #[arg(value_name = "SB")]
     sandbox: String,
     #[command(flatten)]
     timers: Timers,
+    /// Resize its desktop, also while that runs
+    #[arg(long, value_name = "WxH")]
+    screen: Option<ScreenSize>,
 }
 
 impl Update {
@@ -208,6 +216,7 @@ impl Update {
         let request = UpdateSandbox {
             idle_stop_seconds: self.timers.idle_stop,
             max_life_seconds: self.timers.max_life,
+            screen: self.screen,
         };
         let sandbox = client.update_sandbox(&self.sandbox, &request).await?;
         out.done(&sandbox, &format!("{} is updated.", sandbox.name))

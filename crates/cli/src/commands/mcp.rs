@@ -24,7 +24,7 @@ use crate::{
 #[command(after_help = "\
 Examples:
   claude mcp add --scope user pols -- pols mcp
-  pols mcp --toolset microsandbox
+  pols mcp --toolset browser
   pols mcp --toolset local --skills files,web --folder notes")]
 pub struct Mcp {
     #[arg(long, default_value = "pols")]
@@ -41,6 +41,8 @@ pub struct Mcp {
 enum ToolsetName {
     /// Sandboxes, commands, files, the desktop and the browser
     Pols,
+    /// Navigate, read, click and fill in a sandbox's browser, without screenshots
+    Browser,
     /// The tools of Microsandbox's server, on sandboxes
     Microsandbox,
     /// The tools of Embedenv's cloud server, in a workspace that comes and goes by itself
@@ -76,6 +78,7 @@ impl Mcp {
     fn server(self) -> Result<Server> {
         let toolset = match self.toolset {
             ToolsetName::Pols => Toolset::Pols,
+            ToolsetName::Browser => Toolset::Browser,
             ToolsetName::Microsandbox => Toolset::Microsandbox,
             ToolsetName::Embedenv => Toolset::Embedenv,
             ToolsetName::Local => return self.local_server(),

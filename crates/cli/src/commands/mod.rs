@@ -3,6 +3,7 @@
 mod account;
 mod agents;
 mod background;
+mod browser;
 mod computer;
 mod cp;
 mod egress;
@@ -90,6 +91,8 @@ enum Command {
     Host(ports::Host),
     #[command(subcommand)]
     Computer(computer::Computer),
+    #[command(subcommand)]
+    Browser(browser::Browser),
     Ask(takeover::Ask),
     Control(takeover::Control),
     /// List what waits for a person: requests for help, this key's calls, and abandoned private entries
@@ -182,6 +185,7 @@ impl Cli {
             Command::Desktop(command) => command.run(&client()?, out).await,
             Command::Share(command) => command.run(&client()?, out).await,
             Command::Computer(command) => command.run(&client()?, out).await,
+            Command::Browser(command) => command.run(&client()?, out).await,
             Command::Mcp(command) => command.run().await,
             Command::Host(command) => command.run(&client()?, out).await,
             Command::Template(command) => command.run(&client()?, out).await,

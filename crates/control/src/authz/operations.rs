@@ -209,7 +209,7 @@ operations! {
     ReadSandbox      SandboxRead           Read        Sandboxes   Viewer     -            -          -        -            -           -;
     CreateSandbox    SandboxCreate         Write       Sandboxes   Member     -            -          -        -            Sandbox     -;
     ForkSandbox      SandboxFork           Execute     Sandboxes   Controller Privacy      -          -        -            Sandbox     -;
-    UpdateSandbox    SandboxUpdate         Write       Sandboxes   Controller -            -          -        -            Sandbox     -;
+    UpdateSandbox    SandboxUpdate         Write       Sandboxes   Controller -            -          -        Sandbox      Sandbox     -;
     SetEgress        EgressSet             Write       Sandboxes   Controller -            -          -        Sandbox      Sandbox     -;
     ReadConnections  EgressConnections     Read        Traffic     Viewer     -            -          -        -            -           -;
     ResumeSandbox    SandboxResume         Write       Sandboxes   Controller -            -          -        -            Sandbox     -;
@@ -253,6 +253,8 @@ operations! {
     ControlDesktop   DesktopControl        Execute     Desktop     Controller Privacy      Privacy    Desktop  -            Sandbox     -;
     Screenshot       ComputerScreenshot    Read        Desktop     Viewer     Privacy      -          Desktop  -            Work        -;
     ComputerInput    ComputerInput         Execute     Desktop     Controller Control      Control    Desktop  -            Work        -;
+    BrowserRead      BrowserRead           Read        Desktop     Controller Privacy      Privacy    Desktop  -            Work        -;
+    BrowserInput     BrowserInput          Execute     Desktop     Controller Control      Control    Desktop  -            Work        -;
     OpenDevTools     DevtoolsOpen          Execute     Desktop     Controller Control      -          Desktop  -            Sandbox     -;
     ConnectDevTools  DevtoolsConnect       Execute     Desktop     Controller Control      Privacy    Desktop  -            Sandbox     -;
     ReadFeed         DesktopFeed           Read        Desktop     Viewer     -            -          Desktop  -            -           -;

@@ -78,6 +78,16 @@ impl Authz {
         Ok((self.grant(actor, operation, &Target { sandbox: Some(&sandbox), masks }).await?, sandbox))
     }
 
+    /// For a call that turns out to do nothing. It asks neither the policy nor who has control.
+    pub(crate) async fn check_rights_on(
+        &self,
+        actor: &Actor,
+        operation: Operation,
+        id_or_name: &str,
+    ) -> Result<()> {
+        operation.check(actor, Some(&self.find_for(actor, id_or_name).await?.owner_id))
+    }
+
     pub(crate) async fn find_for(&self, actor: &Actor, id_or_name: &str) -> Result<SandboxRow> {
         store::sandboxes::find(&mut self.store.read(), &actor.org, id_or_name)
             .await?

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pols_api::{
     CreateSandbox, EPHEMERAL_IDLE_SECONDS, EgressPolicy, EventType, ForkSandbox, ImageStatus, OrgId, Origin,
-    OriginKind, RuntimeKind, Sandbox, SandboxId, Size, VolumeAttachment,
+    OriginKind, RuntimeKind, Sandbox, SandboxId, ScreenSize, Size, VolumeAttachment,
 };
 use pols_store as store;
 use pols_store::{
@@ -35,6 +35,7 @@ const NO_ROOT_VOLUME_FOLDER: &str = "/mnt/";
 struct SandboxSpec {
     name: Option<String>,
     size: Size,
+    screen: ScreenSize,
     runtime: RuntimeKind,
     variables: Variables,
     image: String,
@@ -90,6 +91,7 @@ impl Sandboxes {
         let mut spec = SandboxSpec {
             name: request.name,
             size: request.size.unwrap_or_default(),
+            screen: validate::screen(request.screen.unwrap_or_default())?,
             runtime: runtime?,
             variables: request.env,
             image,
@@ -143,7 +145,7 @@ impl Sandboxes {
         self.admit(permit, tx, id, spec).await
     }
 
-    /// The fork has its source's disk, size, environment, secrets, volumes, egress policy and limits. This returns once the
+    /// The fork has its source's disk, size, screen, environment, secrets, volumes, egress policy and limits. This returns once the
     /// disk is copied, so nothing that the source writes afterwards is in it.
     pub async fn fork_sandbox(
         &self,
@@ -167,6 +169,7 @@ impl Sandboxes {
         let spec = SandboxSpec {
             name: request.name,
             size: source.size,
+            screen: source.screen,
             runtime: source.runtime,
             volumes: source.volumes.clone(),
             inherited_secrets: store::vault::attached_ids(&mut tx, &source.id).await?,
@@ -207,6 +210,7 @@ impl Sandboxes {
             owner: &actor.user.id,
             name: &name,
             size: spec.size,
+            screen: spec.screen,
             runtime: spec.runtime,
             variables: &spec.variables,
             image: &spec.image,

@@ -44,9 +44,13 @@ impl Sandboxes {
         let before = self.authz.find_for(actor, sandbox).await?;
         let actor = &judged_by_effect(actor, &before, &request);
         let (permit, _) = self.authz.permit_on(actor, Operation::UpdateSandbox, before.id.as_str()).await?;
+        if request.screen.is_some() && before.status == Status::Running {
+            self.supervisor.running(&before)?.require_current_guest().await?;
+        }
         let mut tx = self.store.begin().await?;
         let mut sandbox = undeleted(&mut tx, &before.id).await?;
-        check_unchanged(seen, &limits_of(&sandbox), limits_in_words)?;
+        let settings = |sandbox: &SandboxRow| with_same_parts(&request, settings_of(sandbox));
+        check_unchanged(seen, &settings(&sandbox), settings_in_words)?;
         let updated = |field, asked: Option<u64>, stored: Option<u32>| {
             validate::timer(field, asked.or(stored.map(u64::from)))
         };
@@ -54,8 +58,9 @@ impl Sandboxes {
             updated("idle_stop_seconds", request.idle_stop_seconds, sandbox.idle_stop_seconds)?;
         sandbox.max_life_seconds =
             updated("max_life_seconds", request.max_life_seconds, sandbox.max_life_seconds)?;
-        store::sandboxes::set_time_limits(&mut tx, &sandbox).await?;
-        let detail = limits_in_words(&limits_of(&sandbox));
+        sandbox.screen = validate::screen(request.screen.unwrap_or(sandbox.screen))?;
+        store::sandboxes::set_settings(&mut tx, &sandbox).await?;
+        let detail = settings_in_words(&settings(&sandbox));
         // A new idle limit counts from now, or it could stop the sandbox as it is set.
         drop(self.supervisor.begin_use(&sandbox.id, format!("A change of settings, by {}", actor.label())));
         permit.commit(tx, &detail).await?;
@@ -150,27 +155,47 @@ fn has_failed_to_copy(sandbox: &SandboxRow) -> bool {
     sandbox.is_uncopied_fork() && matches!(sandbox.status, Status::Failed | Status::Stopped)
 }
 
-fn limits_of(sandbox: &SandboxRow) -> UpdateSandbox {
+fn settings_of(sandbox: &SandboxRow) -> UpdateSandbox {
     UpdateSandbox {
         idle_stop_seconds: sandbox.idle_stop_seconds.map(u64::from),
         max_life_seconds: sandbox.max_life_seconds.map(u64::from),
+        screen: Some(sandbox.screen),
     }
 }
 
-fn limits_in_words(limits: &UpdateSandbox) -> String {
+/// The limits, the screen, or both: what `request` is about.
+fn with_same_parts(request: &UpdateSandbox, settings: UpdateSandbox) -> UpdateSandbox {
+    match (request.screen, request.idle_stop_seconds.or(request.max_life_seconds)) {
+        (None, _) => UpdateSandbox { screen: None, ..settings },
+        (Some(_), None) => UpdateSandbox { screen: settings.screen, ..Default::default() },
+        (Some(_), Some(_)) => settings,
+    }
+}
+
+fn settings_in_words(limits: &UpdateSandbox) -> String {
     let shown = |seconds: Option<u64>| match seconds.unwrap_or(0) {
         0 => "off".to_owned(),
         seconds => duration_in_words(seconds.try_into().unwrap_or(u32::MAX)),
     };
-    format!("idle stop {}, maximum life {}", shown(limits.idle_stop_seconds), shown(limits.max_life_seconds))
+    let timers = format!(
+        "idle stop {}, maximum life {}",
+        shown(limits.idle_stop_seconds),
+        shown(limits.max_life_seconds)
+    );
+    match (limits.screen, limits.idle_stop_seconds.or(limits.max_life_seconds)) {
+        (None, _) => timers,
+        (Some(screen), None) => format!("screen {screen}"),
+        (Some(screen), Some(_)) => format!("{timers}, screen {screen}"),
+    }
 }
 
 /// A limit that ends a sandbox sooner than before amounts to stopping it, or to deleting an ephemeral one.
 fn judged_by_effect(actor: &Actor, sandbox: &SandboxRow, request: &UpdateSandbox) -> Actor {
-    let before = limits_of(sandbox);
+    let before = settings_of(sandbox);
     let after = UpdateSandbox {
         idle_stop_seconds: request.idle_stop_seconds.or(before.idle_stop_seconds),
         max_life_seconds: request.max_life_seconds.or(before.max_life_seconds),
+        screen: request.screen,
     };
     let end = |seconds: Option<u64>| seconds.filter(|seconds| *seconds > 0).unwrap_or(u64::MAX);
     let is_sooner = end(after.idle_stop_seconds) < end(before.idle_stop_seconds)
@@ -181,5 +206,7 @@ fn judged_by_effect(actor: &Actor, sandbox: &SandboxRow, request: &UpdateSandbox
         (Operation::StopSandbox, "stopped")
     };
     let outcome = if is_sooner { format!(", after which it is {outcome}") } else { String::new() };
-    actor.amounting_to(is_sooner.then_some(effect)).with_object(limits_in_words(&after) + &outcome)
+    actor
+        .amounting_to(is_sooner.then_some(effect))
+        .with_object(settings_in_words(&with_same_parts(request, after)) + &outcome)
 }

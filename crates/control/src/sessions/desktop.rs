@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pols_api::ErrorCode;
 use pols_channel::{Target, Tunnel};
 use pols_store::Store;
-use pols_supervisor::{Supervisor, guest};
+use pols_supervisor::{Supervisor, guest, video::Video};
 
 use crate::{
     Actor, Ended, Error, Result, Site,
@@ -19,11 +19,13 @@ pub struct DesktopSession {
     pub tunnel: Tunnel,
     /// `None` for a viewer who may only watch.
     pub controller: Option<ControlConnection>,
+    /// `None` where the sandbox has no encoder.
+    pub video: Option<Video>,
     pub ended: Ended,
     _presence: Presence,
 }
 
-/// VNC, computer use and DevTools.
+/// VNC, computer use, the browser and DevTools.
 #[derive(Clone)]
 pub struct Desktops {
     pub(crate) authz: Authz,
@@ -56,6 +58,7 @@ impl Desktops {
         permit.record_as(Operation::WatchDesktop, "").await?;
         Ok(DesktopSession {
             tunnel,
+            video: handle.video(),
             controller: (permit.operation == Operation::ControlDesktop)
                 .then(|| ControlConnection::new(handle, self.store.clone(), actor)),
             ended: permit.watch_revocation()?,

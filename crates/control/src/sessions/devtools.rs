@@ -113,14 +113,15 @@ impl DevToolsGate {
     }
 }
 
+pub(super) fn without_query(url: &url::Url) -> String {
+    let place = url.host_str().map(|_| &url[url::Position::BeforeHost..url::Position::AfterPath]);
+    format!("{}://{}", url.scheme(), place.unwrap_or("…"))
+}
+
 /// For the commands that a watcher would see happen. Typed text and queries stay out, since they often hold secrets.
 fn in_words(Command { method, params, .. }: &Command) -> Option<String> {
     match method.as_str() {
-        "Page.navigate" => {
-            let url = url::Url::parse(params["url"].as_str()?).ok()?;
-            let place = url.host_str().map(|_| &url[url::Position::BeforeHost..url::Position::AfterPath]);
-            Some(format!("go to {}://{}", url.scheme(), place.unwrap_or("…")))
-        }
+        "Page.navigate" => Some(format!("go to {}", without_query(&params["url"].as_str()?.parse().ok()?))),
         "Input.insertText" => Some(format!("type {} characters", params["text"].as_str()?.chars().count())),
         "Input.dispatchMouseEvent" if params["type"] == "mousePressed" => {
             Some("click in the page".to_owned())

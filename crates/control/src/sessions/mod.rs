@@ -1,6 +1,7 @@
 //! Work inside a running sandbox: commands, files, terminals, the desktop and tunnels.
 
 pub(crate) mod background;
+pub(crate) mod browser;
 pub(crate) mod computer;
 pub(crate) mod desktop;
 pub(crate) mod devtools;

@@ -21,6 +21,7 @@ Takes screenshots of the desktop, and works its mouse and keyboard.
 Usage: pols-computer screenshot FILE [MAX_WIDTH]    PNG, or JPEG for .jpg; - is standard output
        pols-computer click X Y [left|middle|right]
        pols-computer double-click X Y
+       pols-computer move X Y
        pols-computer drag X Y TO_X TO_Y
        pols-computer scroll X Y up|down|left|right [CLICKS]
        pols-computer type TEXT
@@ -45,22 +46,25 @@ pub fn link_commands(machine: &Machine) -> Result<()> {
 }
 
 pub async fn computer_command(arguments: &[&str]) -> anyhow::Result<()> {
-    let machine = Machine::new("/".into(), None);
+    let computer = Computer::new(Machine::new("/".into(), None).into());
     let action = match *arguments {
         ["-h" | "--help"] => return Ok(writeln!(stdout(), "{COMPUTER_USAGE}")?),
-        ["screenshot", file] => return save_screenshot(&machine, file, 0).await,
-        ["screenshot", file, max_width] => return save_screenshot(&machine, file, number(max_width)?).await,
+        ["screenshot", file] => return save_screenshot(&computer, file, 0).await,
+        ["screenshot", file, max_width] => return save_screenshot(&computer, file, number(max_width)?).await,
         ["click", x, y] => click(x, y, "left", 1)?,
         ["click", x, y, button] => click(x, y, button, 1)?,
         ["double-click", x, y] => click(x, y, "left", 2)?,
-        ["drag", x, y, to_x, to_y] => Action::Drag(Drag { from: point(x, y)?, to: point(to_x, to_y)? }),
+        ["move", x, y] => Action::Move(Point { x: number(x)?, y: number(y)? }),
+        ["drag", x, y, to_x, to_y] => {
+            Action::Drag(Drag { from: point(x, y)?, to: point(to_x, to_y)?, via: Vec::new() })
+        }
         ["scroll", x, y, direction] => scroll(x, y, direction, 3)?,
         ["scroll", x, y, direction, clicks] => scroll(x, y, direction, number(clicks)?)?,
         ["type", text] | ["type", "--", text] => Action::Text(text.into()),
         ["key", ref keys @ ..] => Action::Keys(keys.join(" ")),
         _ => bail!(COMPUTER_USAGE),
     };
-    Computer::default().act(&machine, action).await.map_err(plain)
+    computer.act(ComputerAction { action: Some(action), hold: String::new() }).await.map_err(plain)
 }
 
 pub async fn browser_command(urls: &[&str]) -> anyhow::Result<()> {
@@ -73,11 +77,12 @@ pub async fn browser_command(urls: &[&str]) -> anyhow::Result<()> {
     Ok(writeln!(stdout(), "ws://127.0.0.1:{port}{websocket_path}")?)
 }
 
-async fn save_screenshot(machine: &Machine, file: &str, max_width: u32) -> anyhow::Result<()> {
+async fn save_screenshot(computer: &Computer, file: &str, max_width: u32) -> anyhow::Result<()> {
     ensure!(file != "-" || !stdout().is_terminal(), "a picture would garble the terminal; name a file");
     let jpeg = file.ends_with(".jpg") || file.ends_with(".jpeg");
-    let request = ScreenshotRequest { max_width, jpeg, start_desktop: true };
-    let image = Computer::default().screenshot(machine, request).await.map_err(plain)?;
+    let request =
+        ScreenshotRequest { max_width, jpeg, start_desktop: true, settle: true, ..Default::default() };
+    let image = computer.screenshot(request).await.map_err(plain)?;
     let written = if file == "-" { stdout().write_all(&image) } else { fs::write(file, image) };
     written.cannot_on("write", file).map_err(plain)
 }

@@ -7,17 +7,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use pols_channel::proto::Point;
 use tokio::sync::{Mutex, oneshot};
 use tonic::Status;
 use x11rb::connection::Connection;
-use x11rb::protocol::xproto::{Atom, AtomEnum, ConnectionExt as _, Window};
+use x11rb::protocol::xproto::{Atom, AtomEnum, ConnectionExt as _, KeyButMask, Window};
 use x11rb::protocol::xtest::ConnectionExt as _;
 use x11rb::rust_connection::{DefaultStream, RustConnection};
 
 use crate::error::{Context, Result};
-use crate::machine::{Machine, VNC_SOCKET, X_SOCKET};
+use crate::machine::{Machine, X_SOCKET};
 
-const WINDOW_MANAGER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long abandoned work gets to let go of keys and restore the keyboard, before it is cut off.
 const WIND_UP: Duration = Duration::from_secs(10);
 
@@ -36,7 +36,6 @@ pub async fn run<T: Send + 'static>(
     work: impl FnOnce(&Display) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T> {
     let guard = lock.clone().lock_owned().await;
-    let starting = !machine.path(VNC_SOCKET).exists();
     let stream =
         (tokio::net::UnixStream::connect(machine.path(X_SOCKET)).await.and_then(|stream| stream.into_std()))
             .map_err(|_| Status::unavailable("this sandbox has no desktop: nothing listens on display :1"))?;
@@ -48,7 +47,7 @@ pub async fn run<T: Send + 'static>(
     let (sender, outcome) = oneshot::channel();
     let thread = move || {
         let _guard = guard;
-        drop(sender.send(Display::open(stream, starting, abandoned).and_then(|display| work(&display))));
+        drop(sender.send(Display::open(stream, abandoned).and_then(|display| work(&display))));
     };
     std::thread::Builder::new().spawn(thread).cannot("start a thread")?;
     let outcome = outcome.await.map_err(|_| Status::internal("the desktop operation crashed"))?;
@@ -77,19 +76,11 @@ impl Drop for Caller {
 }
 
 impl Display {
-    fn open(stream: UnixStream, starting: bool, abandoned: Arc<AtomicBool>) -> anyhow::Result<Self> {
+    fn open(stream: UnixStream, abandoned: Arc<AtomicBool>) -> anyhow::Result<Self> {
         let x = RustConnection::connect_to_stream(DefaultStream::from_unix_stream(stream)?.0, 0)?;
         let screen = &x.setup().roots[0];
         let (root, width, height) = (screen.root, screen.width_in_pixels, screen.height_in_pixels);
-        let display = Self { x, root, width, height, abandoned };
-        if starting {
-            let ready = display.atom("_POLS_DESKTOP")?;
-            wait_until(WINDOW_MANAGER_TIMEOUT, || {
-                Ok(display.x.get_property(false, root, ready, AtomEnum::ANY, 0, 2)?.reply()?.value
-                    == b"ready")
-            })?;
-        }
-        Ok(display)
+        Ok(Self { x, root, width, height, abandoned })
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -104,6 +95,16 @@ impl Display {
     pub fn numbers(&self, window: Window, property: &str) -> anyhow::Result<Vec<u32>> {
         let reply = self.x.get_property(false, window, self.atom(property)?, AtomEnum::ANY, 0, 64)?.reply();
         Ok(reply.ok().and_then(|reply| Some(reply.value32()?.collect())).unwrap_or_default())
+    }
+
+    /// Where it is, and whether a button is down.
+    pub fn pointer(&self) -> anyhow::Result<(Point, bool)> {
+        let pointer = self.x.query_pointer(self.root)?.reply()?;
+        let [x, y] = [pointer.root_x, pointer.root_y].map(|place| u32::try_from(place).unwrap_or(0));
+        Ok((
+            Point { x, y },
+            pointer.mask.intersects(KeyButMask::BUTTON1 | KeyButMask::BUTTON2 | KeyButMask::BUTTON3),
+        ))
     }
 
     /// Presses or releases a key or a button.

@@ -1,4 +1,4 @@
-//! Sends the desktop's picture whenever it changes. While it does not, a thread sleeps on the X socket.
+//! Sends the desktop's picture whenever it changes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,15 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use pols_channel::proto::DesktopFrame;
 use pols_channel::strips::ROWS;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
 use tokio::sync::mpsc;
-use x11rb::connection::Connection;
-use x11rb::protocol::damage::{ConnectionExt as _, ReportLevel};
-use x11rb::protocol::xfixes::ConnectionExt as _;
 use x11rb::protocol::xproto::{ConnectionExt as _, ImageFormat};
 
 use super::changes::{Changes, PIXEL_BYTES};
+use super::damage::Damage;
 use super::display::{self, Display};
 use crate::error::Result;
 use crate::machine::{Machine, VNC_SOCKET};
@@ -44,23 +40,11 @@ pub fn record(machine: Arc<Machine>) -> mpsc::Receiver<Result<DesktopFrame>> {
 }
 
 fn follow(display: &Display, frames: &Frames) -> anyhow::Result<()> {
-    let Display { x, root, width, height, .. } = display;
-    x.xfixes_query_version(2, 0)?.reply()?;
-    x.damage_query_version(1, 1)?.reply()?;
-    let (damage, region) = (x.generate_id()?, x.generate_id()?);
-    x.damage_create(damage, *root, ReportLevel::NON_EMPTY)?;
-    x.xfixes_create_region(region, &[])?;
-
-    let mut changes = Changes::new(*width, *height);
-    let mut damaged = vec![true; usize::from(*height).div_ceil(ROWS)];
+    let damage = Damage::watch(display)?;
+    let mut changes = Changes::new(display.width, display.height);
+    let mut damaged = vec![true; usize::from(display.height).div_ceil(ROWS)];
     while !display.is_abandoned() {
         let began = Instant::now();
-        x.damage_subtract(damage, x11rb::NONE, region)?;
-        for area in x.xfixes_fetch_region(region)?.reply()?.rectangles {
-            let top = usize::try_from(area.y).unwrap_or(0);
-            let end = (top + usize::from(area.height)).div_ceil(ROWS);
-            damaged.iter_mut().take(end).skip(top / ROWS).for_each(|strip| *strip = true);
-        }
         look(display, &damaged, &mut changes)?;
         damaged.fill(false);
         let worked = began.elapsed();
@@ -71,7 +55,11 @@ fn follow(display: &Display, frames: &Frames) -> anyhow::Result<()> {
         }
         // On a starved machine it takes at most half of a core.
         std::thread::sleep(FRAME_INTERVAL.saturating_sub(worked).max(worked));
-        wait_for_damage(display, changes.due())?;
+        for area in damage.next(changes.due())? {
+            let top = usize::try_from(area.y).unwrap_or(0);
+            let end = (top + usize::from(area.height)).div_ceil(ROWS);
+            damaged.iter_mut().take(end).skip(top / ROWS).for_each(|strip| *strip = true);
+        }
     }
     Ok(())
 }
@@ -92,17 +80,4 @@ fn look(display: &Display, damaged: &[bool], changes: &mut Changes) -> anyhow::R
     ensure!(pixels.len() == rows * row_bytes, "it does not use 24-bit colour");
     let strips = (first..).zip(pixels.chunks(ROWS * row_bytes));
     changes.look(strips.filter(|(index, _)| damaged[*index]), Instant::now())
-}
-
-fn wait_for_damage(display: &Display, deadline: Option<Instant>) -> anyhow::Result<()> {
-    while display.x.poll_for_event()?.is_none() {
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let left = left.map(Timespec::try_from).transpose()?;
-        match poll(&mut [PollFd::new(display.x.stream(), PollFlags::IN)], left.as_ref()) {
-            Ok(0) => break,
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
 }

@@ -1,8 +1,10 @@
 use anyhow::ensure;
-use pols_channel::proto::ScreenshotRequest;
+use pols_channel::proto::{Area, ScreenshotRequest};
+use tonic::Status;
 use x11rb::protocol::xproto::{ConnectionExt, ImageFormat};
 
 use super::display::Display;
+use super::settle::settled;
 
 const JPEG_QUALITY: u8 = 80;
 
@@ -10,12 +12,35 @@ const JPEG_QUALITY: u8 = 80;
 type Pixel = [u8; 4];
 
 pub fn take(display: &Display, request: ScreenshotRequest) -> anyhow::Result<Vec<u8>> {
-    let full = (usize::from(display.width), usize::from(display.height));
-    let image =
-        display.x.get_image(ImageFormat::Z_PIXMAP, display.root, 0, 0, display.width, display.height, !0)?;
+    let take = || take_now(display, request);
+    if request.settle { settled(display, take) } else { take() }
+}
+
+fn take_now(display: &Display, request: ScreenshotRequest) -> anyhow::Result<Vec<u8>> {
+    let screen = Area { x: 0, y: 0, width: display.width.into(), height: display.height.into() };
+    let Area { x, y, width, height } = request.area.unwrap_or(screen);
+    let fits = |start: u32, length, side| length > 0 && start.saturating_add(length) <= side;
+    ensure!(
+        fits(x, width, screen.width) && fits(y, height, screen.height),
+        Status::invalid_argument(format!(
+            "the area is not within the desktop, which is {}x{}",
+            screen.width, screen.height
+        ))
+    );
+    let full = (width as usize, height as usize);
+    let image = display.x.get_image(
+        ImageFormat::Z_PIXMAP,
+        display.root,
+        x as i16,
+        y as i16,
+        width as u16,
+        height as u16,
+        !0,
+    )?;
     let image = image.reply()?.data;
     ensure!(image.len() == full.0 * full.1 * size_of::<Pixel>(), "it does not use 24-bit colour");
-    let (width, height) = fitted(full, request.max_width as usize);
+    let exact = request.size.map(|size| (size.width.max(1) as usize, size.height.max(1) as usize));
+    let (width, height) = exact.unwrap_or_else(|| fitted(full, request.max_width as usize));
     let rgb = to_rgb(image.as_chunks().0, full, (width, height));
     drop(image);
 

@@ -25,7 +25,7 @@ async fn neither_a_thumbnail_nor_a_refused_action_starts_the_desktop() {
         [(Action::Text("a".repeat(10_001)), "10,000"), (Action::Keys("a Nope".into()), "Nope")]
     {
         assert_refused(
-            guest.client().act(ComputerAction { action: Some(action) }).await,
+            guest.client().act(ComputerAction { action: Some(action), hold: String::new() }).await,
             Code::InvalidArgument,
             cause,
         );

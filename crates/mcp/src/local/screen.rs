@@ -47,7 +47,7 @@ async fn capture(folder: Arc<Folder>, args: Capture) -> Result<Illustrated<Captu
         Some(path) => (Some(folder.write(path, png.clone()).await?), "It was saved to save_path."),
         None => (None, "Give save_path to keep it as a file."),
     };
-    Ok(Illustrated(Picture::new(&png, PictureFormat::Png, advice)?, Captured { saved_to }))
+    Ok(Illustrated(vec![Picture::new(&png, PictureFormat::Png, advice)?], Captured { saved_to }))
 }
 
 async fn picture() -> Result<Vec<u8>> {

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use pols_api::{
-    CreateSandbox, ForkSandbox, OrgStats, Sandbox, SandboxQuery, SandboxStats, SecretKind, Size, Status,
-    limits,
+    CreateSandbox, ForkSandbox, OrgStats, Sandbox, SandboxQuery, SandboxStats, ScreenSize, SecretKind, Size,
+    Status, limits,
 };
 
 use crate::{
@@ -74,6 +74,8 @@ arguments! {
         name: Option<String>,
         /// small has 2 CPUs and 4 GiB of memory; each next size doubles both.
         size: Option<Size>,
+        /// The size of its desktop, such as 1280x800. It is 1920x1080 by default.
+        screen: Option<ScreenSize>,
         /// The name or id of a template whose disk it starts from.
         template: Option<String>,
         /// Environment variables for every command.
@@ -167,8 +169,8 @@ impl Wait {
 
 async fn create(call: Call, args: Create) -> Result<Sandbox> {
     let wait = Wait::new(&call, Status::Running, args.no_wait, args.wait_timeout_seconds)?;
-    let Create { name, size, template, env, secrets, .. } = args;
-    let request = CreateSandbox { name, size, template, env, secrets, ..Default::default() };
+    let Create { name, size, screen, template, env, secrets, .. } = args;
+    let request = CreateSandbox { name, size, screen, template, env, secrets, ..Default::default() };
     wait.judge(call.api(|api| api.create_sandbox(&request, None, wait.seconds)).await?)
 }
 

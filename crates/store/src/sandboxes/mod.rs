@@ -5,7 +5,9 @@ mod row;
 mod state;
 
 pub use list::{Filter, active_ids, count_by_status, count_in_org, list, running_in_org};
-use pols_api::{Change, EgressPolicy, OrgId, Origin, RuntimeKind, SandboxId, Size, Timestamp, UserId};
+use pols_api::{
+    Change, EgressPolicy, OrgId, Origin, RuntimeKind, SandboxId, ScreenSize, Size, Timestamp, UserId,
+};
 pub use row::{SandboxRow, Variables, find, get, is_being_copied};
 pub use state::{Affected, State, raise_generations, request_state, set_state};
 
@@ -17,6 +19,7 @@ pub struct NewSandbox<'a> {
     pub owner: &'a UserId,
     pub name: &'a str,
     pub size: Size,
+    pub screen: ScreenSize,
     pub runtime: RuntimeKind,
     pub variables: &'a Variables,
     pub image: &'a str,
@@ -35,9 +38,9 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
     tx.run(sql!(
         "INSERT INTO sandboxes (id, org_id, owner_id, name, size, runtime, sealed_env, image, egress, origin_kind,
              origin_id, origin_name, idle_stop_seconds, max_life_seconds, ephemeral, no_root, image_digest, disk_made,
-             status, desired_state, created_at, status_changed_at)
+             status, desired_state, created_at, status_changed_at, screen)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $17 IS NOT NULL,
-             'creating', 'running', $18, $18)",
+             'creating', 'running', $18, $18, $19)",
         sandbox.id,
         sandbox.org,
         sandbox.owner,
@@ -56,6 +59,7 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
         sandbox.no_root,
         sandbox.spare_digest,
         Timestamp::now(),
+        sandbox.screen.to_string(),
     ))
     .await?;
     if let Some(origin) = sandbox.origin {
@@ -65,11 +69,14 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
     Ok(())
 }
 
-/// Stores the row's idle stop and maximum life.
-pub async fn set_time_limits(tx: &mut Transaction, row: &SandboxRow) -> Result<()> {
+/// Stores the row's idle stop, maximum life and screen.
+pub async fn set_settings(tx: &mut Transaction, row: &SandboxRow) -> Result<()> {
     tx.notify(Notice::Sandbox(row.id.clone()));
-    let update = "UPDATE sandboxes SET idle_stop_seconds = $2, max_life_seconds = $3 WHERE id = $1";
-    tx.run(sql!(update, &row.id, row.idle_stop_seconds, row.max_life_seconds)).await.map(drop)
+    let update =
+        "UPDATE sandboxes SET idle_stop_seconds = $2, max_life_seconds = $3, screen = $4 WHERE id = $1";
+    tx.run(sql!(update, &row.id, row.idle_stop_seconds, row.max_life_seconds, row.screen.to_string()))
+        .await
+        .map(drop)
 }
 
 pub async fn set_egress(tx: &mut Transaction, id: &SandboxId, policy: &EgressPolicy) -> Result<()> {

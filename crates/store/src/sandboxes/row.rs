@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use pols_api::{
-    DesiredState, EgressPolicy, OrgId, Origin, OriginKind, Person, RuntimeKind, Sandbox, SandboxId, Size,
-    Status, Timestamp, UserId, VolumeAttachment,
+    DesiredState, EgressPolicy, OrgId, Origin, OriginKind, Person, RuntimeKind, Sandbox, SandboxId,
+    ScreenSize, Size, Status, Timestamp, UserId, VolumeAttachment,
 };
 use sqlx::FromRow;
 
@@ -30,6 +30,8 @@ pub struct SandboxRow {
     pub owner_name: String,
     pub name: String,
     pub size: Size,
+    #[sqlx(try_from = "String")]
+    pub screen: ScreenSize,
     pub runtime: RuntimeKind,
     sealed_env: Option<String>,
     pub config_generation: u64,
@@ -96,6 +98,7 @@ impl From<SandboxRow> for Sandbox {
             id: row.id,
             name: row.name,
             size: row.size,
+            screen: row.screen,
             status: row.status,
             desired_state: row.desired_state,
             last_error: row.last_error,

@@ -6,7 +6,7 @@ mod control;
 use std::{
     collections::VecDeque,
     ops::Deref,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, Weak, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -20,7 +20,7 @@ use pols_masking::Masks;
 use pols_store::{Store, events::NewEvent, leases::StoredLease, sandboxes::SandboxRow};
 use tokio::sync::watch;
 
-use crate::{Result, commands::RunningCommands, guest, lease::Lease};
+use crate::{Result, commands::RunningCommands, guest, lease::Lease, video};
 
 /// Covers the moments after a restart of the server or of pols-guest.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,6 +50,7 @@ pub struct State {
     /// Held while they are read, so that older ones never replace newer.
     pub(crate) loading_masks: tokio::sync::Mutex<()>,
     pub(crate) paused_for_disk: AtomicBool,
+    pub(crate) video: Mutex<Weak<video::Stream>>,
     report: watch::Sender<GuestReport>,
     lease: watch::Sender<Lease>,
     uses: Mutex<Uses>,
@@ -76,6 +77,7 @@ pub struct GuestReport {
     pub terminals: Vec<Terminal>,
     pub desktop_running: bool,
     pub running_commands: bool,
+    pub has_video_encoder: bool,
     pub revision: u32,
 }
 
@@ -101,6 +103,7 @@ impl Handle {
             masks: Default::default(),
             loading_masks: Default::default(),
             paused_for_disk: Default::default(),
+            video: Default::default(),
             report: Default::default(),
             uses: Default::default(),
             samples: Default::default(),
@@ -155,7 +158,7 @@ impl Handle {
         let mut latest = self.thumbnail.lock().await;
         if latest.as_ref().is_none_or(|(taken, _)| taken.elapsed() > THUMBNAIL_LIFE) {
             let request =
-                proto::ScreenshotRequest { max_width: THUMBNAIL_WIDTH, jpeg: true, start_desktop: false };
+                proto::ScreenshotRequest { max_width: THUMBNAIL_WIDTH, jpeg: true, ..Default::default() };
             let taken =
                 (Instant::now(), guest::screenshot(self.connection().await?.client(), request).await?);
             *latest = Some(taken).filter(|_| is_shown());

@@ -152,6 +152,7 @@ impl<'a> Configurator<'a> {
         let mut configuration = proto::Configuration {
             env: sandbox.variables(&self.supervisor.store)?.into_iter().collect(),
             hostname: sandbox.name.clone(),
+            screen: Some(proto::PictureSize { width: sandbox.screen.width, height: sandbox.screen.height }),
             no_root: sandbox.no_root,
             private_entry: sandbox.private_entry.is_some(),
             ..common_configuration(&self.supervisor.gateway, &self.handle.id)

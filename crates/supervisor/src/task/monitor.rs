@@ -237,6 +237,7 @@ fn bounded(state: proto::GuestState) -> GuestReport {
         terminals: state.terminals.iter().filter_map(terminal).take(MAX_REPORTED_ITEMS).collect(),
         desktop_running: state.desktop_running,
         running_commands: state.running_commands > 0,
+        has_video_encoder: state.has_video_encoder,
         revision: state.revision,
     }
 }

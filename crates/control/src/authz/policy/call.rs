@@ -1,6 +1,7 @@
 //! A request as the policy judges it, and as a person is shown it.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     sync::{
         Arc,
@@ -9,7 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use pols_api::{ComputerAction, ExecRequest, LinkScope, tool_names};
+use pols_api::{ExecRequest, LinkScope, tool_names::Names};
 use pols_masking::{Credential, Masks};
 use pols_store::sandboxes::Variables;
 use serde_json::Value;
@@ -36,7 +37,8 @@ pub(crate) struct Call {
     /// `None` when it is not known whole, and so cannot be approved.
     pub(super) body: Option<Bytes>,
     pub(super) command: Option<Arc<JudgedCommand>>,
-    pub(super) tool: Option<&'static str>,
+    /// It is judged as each of these.
+    pub(super) tools: Vec<Names>,
     /// What else it amounts to, and is judged as: the deletion that a limit leads to, or what a link opens.
     pub(super) effects: Vec<Operation>,
     /// What it acts on, in words, where the request has only an id.
@@ -107,15 +109,16 @@ impl Actor {
         let is_long = words.iter().map(|word| word.len() + 1).sum::<usize>() > JUDGED_AT_ONCE_BYTES;
         let policy = self.policy().cloned();
         let judge = move || {
-            let subject = Subject { operation, tool: None, command: Some(&words) };
+            let subject = Subject { operation, tools: &[], command: Some(&words) };
             let restriction = policy.and_then(|policy| policy.restriction(&subject));
             Arc::new(JudgedCommand { operation, words, variables, restriction })
         };
         if is_long { tokio::task::spawn_blocking(judge).await.map_err(Error::internal) } else { Ok(judge()) }
     }
 
-    pub(crate) fn with_action(&self, action: &ComputerAction) -> Self {
-        self.with_call(Call { tool: Some(tool_names::of_action(action)), ..self.same_request() })
+    pub(crate) fn with_tools(&self, tools: impl IntoIterator<Item = Names>) -> Self {
+        let tools = BTreeSet::from_iter(tools).into_iter().collect();
+        self.with_call(Call { tools, ..self.same_request() })
     }
 
     pub(crate) fn amounting_to(&self, effects: impl IntoIterator<Item = Operation>) -> Self {

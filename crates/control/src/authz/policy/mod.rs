@@ -118,10 +118,16 @@ impl Actor {
         }
         let own = match self.call.command.as_ref().filter(|command| command.operation == operation) {
             Some(command) => command.restriction.clone(),
-            None => policy.restriction(&Subject { operation, tool: self.call.tool, command: None }),
+            None => {
+                let tools =
+                    self.call.tools.iter().copied().chain(self.call.tools.is_empty().then_some(&[][..]));
+                let found = tools
+                    .filter_map(|tools| policy.restriction(&Subject { operation, tools, command: None }));
+                found.max_by_key(|found| found.effect)
+            }
         };
         let effects =
-            self.call.effects.iter().map(|&operation| Subject { operation, tool: None, command: None });
+            self.call.effects.iter().map(|&operation| Subject { operation, tools: &[], command: None });
         effects.filter_map(|subject| policy.restriction(&subject)).chain(own).max_by_key(|found| found.effect)
     }
 
@@ -180,7 +186,7 @@ mod tests {
     #[test]
     fn neither_list_can_lift_the_other() {
         let effect = |org, key| {
-            let subject = Subject { operation: Operation::DeleteSandbox, tool: None, command: None };
+            let subject = Subject { operation: Operation::DeleteSandbox, tools: &[], command: None };
             ParsedRules::default()
                 .policy(org, key, 1)
                 .unwrap()?

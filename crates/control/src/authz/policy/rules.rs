@@ -46,7 +46,7 @@ pub(super) struct Rules {
 pub(super) struct Subject<'a> {
     pub operation: Operation,
     /// Where several tools with different effects share the operation.
-    pub tool: Option<&'static str>,
+    pub tools: tool_names::Names,
     pub command: Option<&'a [String]>,
 }
 
@@ -151,8 +151,9 @@ impl Rule {
             About::Class(class) => subject.operation.row().class == *class,
             About::Tool(pattern) => {
                 let operation = subject.operation.row().name;
-                let mut names =
-                    tool_names::of_operation(operation).chain([operation.as_str()]).chain(subject.tool);
+                let mut names = tool_names::of_operation(operation)
+                    .chain([operation.as_str()])
+                    .chain(subject.tools.iter().copied());
                 names.any(|name| matches(pattern, name))
             }
             About::Command(readings) => readings.iter().any(|patterns| {
@@ -192,7 +193,7 @@ mod tests {
 
     fn on_script(rules: &str, script: &str) -> Option<Effect> {
         let command = ["bash", "-lc", script].map(String::from);
-        let subject = Subject { operation: Operation::Exec, tool: None, command: Some(&command) };
+        let subject = Subject { operation: Operation::Exec, tools: &[], command: Some(&command) };
         rules.parse::<Rules>().unwrap().judge(&subject).map(|rule| rule.effect)
     }
 
@@ -250,12 +251,12 @@ mod tests {
     #[test]
     fn a_tool_binds_its_operation_and_computer_tools_only_themselves() {
         let rules: Rules = "deny tool computer_type\nask tool sandbox_exec".parse().unwrap();
-        let effect = |operation, tool| {
-            rules.judge(&Subject { operation, tool, command: None }).map(|rule| rule.effect)
+        let effect = |operation, tools| {
+            rules.judge(&Subject { operation, tools, command: None }).map(|rule| rule.effect)
         };
-        assert_eq!(effect(Operation::ComputerInput, Some("computer_type")), Some(Effect::Deny));
-        assert_eq!(effect(Operation::ComputerInput, Some("computer_click")), None);
-        assert_eq!(effect(Operation::StartCommand, None), Some(Effect::Ask));
+        assert_eq!(effect(Operation::ComputerInput, &["computer_type"]), Some(Effect::Deny));
+        assert_eq!(effect(Operation::ComputerInput, &["computer_click"]), None);
+        assert_eq!(effect(Operation::StartCommand, &[]), Some(Effect::Ask));
     }
 
     #[test]
@@ -286,7 +287,7 @@ mod tests {
             script in "(sudo )?[ab]{1,3}( [ab;|]{1,2}){0,4}",
         ) {
             let (rules, command) = (text.parse::<Rules>().unwrap(), ["sh", "-c", &script].map(String::from));
-            let subject = Subject { operation: Operation::Exec, tool: None, command: Some(&command) };
+            let subject = Subject { operation: Operation::Exec, tools: &[], command: Some(&command) };
             let every_rule: Vec<_> = (0..rules.rules.len()).map(|number| (number, "*")).collect();
             let unindexed = Rules { index: RuleIndex::new(&every_rule), ..text.parse().unwrap() };
             let text_of = |rules: &Rules| rules.judge(&subject).map(|rule| rule.text.clone());

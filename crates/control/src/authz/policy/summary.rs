@@ -62,6 +62,7 @@ pub(super) fn for_approval(actor: &Actor, operation: Operation, on: &Target) -> 
         CloseTerminal => format!("Close the terminal {object} in {sandbox}"),
         OpenSsh => format!("Connect to {sandbox} over SSH"),
         ComputerInput => format!("Use the desktop of {sandbox}"),
+        BrowserInput => format!("Use the browser of {sandbox}"),
         ShareView => format!("Make a view-only link to {sandbox}"),
         ShareControl => format!("Make a control link to {sandbox}"),
         SetLinkPorts => format!("Change the ports of {object} to {sandbox}"),

@@ -13,6 +13,7 @@ use crate::{
     Actor, Error, Result, WaitTime,
     authz::{operations::Operation, permit::Permit},
     detached::detached,
+    sessions::computer::release_input,
     sessions::takeover::{Takeover, help},
 };
 
@@ -115,6 +116,9 @@ impl Takeover {
             let before = lasting(lease).map(|holder| holder.party);
             let changed = change(lease, now)?;
             if let Some(holder) = lasting(lease).filter(|holder| before.as_ref() != Some(&holder.party)) {
+                if lease.agent_acted_at().is_some() {
+                    tokio::spawn(release_input(handle.clone()));
+                }
                 lease.choose(&holder.party.id, |holder| holder.help = open)?;
             }
             Ok((changed, lasting(lease).and_then(|holder| holder.help)))

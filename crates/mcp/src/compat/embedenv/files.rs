@@ -113,5 +113,5 @@ async fn capture(call: Call, args: Capture) -> Result<Illustrated<Captured>> {
         ),
         None => (None, "Give save_path to keep it as a file."),
     };
-    Ok(Illustrated(Picture::new(&png, PictureFormat::Png, advice)?, Captured { saved_to }))
+    Ok(Illustrated(vec![Picture::new(&png, PictureFormat::Png, advice)?], Captured { saved_to }))
 }

@@ -3,17 +3,20 @@
 use tonic::Status;
 use xkeysym::{Keysym, key};
 
-use crate::error::{Result, quoted};
+type Result<T> = std::result::Result<T, Status>;
 
 const MAX_CHARACTERS: usize = 10_000;
 const MAX_CHORDS: usize = 1000;
 const MAX_CHORD_KEYS: usize = 6;
+/// A status travels in a header of limited size.
+const MAX_QUOTED_CHARACTERS: usize = 80;
 
 const ALIASES: [(&[&str], u32); 15] = [
-    (&["ctrl", "control"], key::Control_L),
+    // What Cmd does on a Mac, Ctrl does here.
+    (&["ctrl", "control", "cmd", "command"], key::Control_L),
     (&["alt", "option"], key::Alt_L),
     (&["shift"], key::Shift_L),
-    (&["super", "meta", "win", "cmd"], key::Super_L),
+    (&["super", "meta", "win", "windows"], key::Super_L),
     (&["enter"], key::Return),
     (&["esc"], key::Escape),
     (&["del"], key::Delete),
@@ -51,7 +54,36 @@ pub fn for_names(names: &str) -> Result<Vec<Chord>> {
             "give from 1 to {MAX_CHORDS} keys, such as Return or ctrl+l"
         )));
     }
-    names.split_whitespace().map(parse_chord).collect()
+    let words: Vec<&str> = names.split_whitespace().collect();
+    let chords: Vec<Chord> = words.iter().copied().map(parse_chord).collect::<Result<_>>()?;
+    // A modifier is let go before the next key, so "ctrl a" would type a letter. Two taps of one are a shortcut.
+    let is_split = |pair: &[Chord]| {
+        pair[0].iter().all(|&key| Keysym::new(key).is_modifier_key() && !is_lock(key)) && pair[0] != pair[1]
+    };
+    match chords.windows(2).position(is_split) {
+        Some(at) => Err(Status::invalid_argument(format!(
+            "{} would be let go before {} is pressed; join keys that go down together with + and no space, as in ctrl+a",
+            quoted(words[at]),
+            quoted(words[at + 1])
+        ))),
+        None => Ok(chords),
+    }
+}
+
+/// Keys that are held down together.
+pub fn for_chord(name: &str) -> Result<Chord> {
+    match <[Chord; 1]>::try_from(for_names(name)?) {
+        Ok([chord]) => Ok(chord),
+        Err(_) => Err(Status::invalid_argument("join the keys to hold with +, as in ctrl+shift")),
+    }
+}
+
+fn is_lock(keysym: u32) -> bool {
+    [key::Caps_Lock, key::Num_Lock].contains(&keysym)
+}
+
+fn quoted(text: &str) -> String {
+    format!("{:?}", text.chars().take(MAX_QUOTED_CHARACTERS).collect::<String>())
 }
 
 fn parse_chord(chord: &str) -> Result<Chord> {
@@ -116,6 +148,20 @@ mod tests {
         assert_eq!(chords, expected);
         for bad in ["", "ctrl+", "Return Retrun", "ctrl-l", "a+b+c+d+e+f+g", "\0"] {
             assert!(for_names(bad).is_err(), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn a_near_miss_does_what_was_meant_or_is_refused() {
+        for split in ["CTRL A", "ctrl + a", "ctrl+shift t", "Alt F4", "Escape ctrl shift t", "Page Down"] {
+            assert!(for_names(split).is_err(), "{split}");
+        }
+        assert!(for_names("CTRL A").unwrap_err().message().contains("ctrl+a"));
+        for same in ["cmd+a", "CTRL+A", "Control+a", "Command+A"] {
+            assert_eq!(for_names(same).unwrap(), [[key::Control_L, key::a]]);
+        }
+        for meant in ["shift shift", "a alt", "Caps_Lock a"] {
+            assert_eq!(for_names(meant).unwrap().len(), 2);
         }
     }
 

@@ -1,0 +1,112 @@
+import { readFileSync } from "node:fs";
+import { expect, type Page } from "@playwright/test";
+import { DesktopPane } from "../support/console.ts";
+import { test } from "../support/fixtures.ts";
+import type { Sandbox } from "../support/sandbox.ts";
+import { closeBrowser, showPage } from "../support/scenes.ts";
+import { openStockNoVnc } from "../support/stock-novnc.ts";
+
+const run = (first: number, count: number) =>
+  Array.from({ length: count }, (_, index) => String.fromCodePoint(first + index));
+/** Latin, Greek, Cyrillic, Hebrew, Arabic, Devanagari, Thai, kana, Chinese and Korean. */
+const DISTINCT = [
+  ...[run(0xbf, 129), run(0x3b1, 25), run(0x410, 64), run(0x5d0, 27), run(0x627, 20), run(0x915, 20), run(0xe01, 30)],
+  ...[run(0x3042, 45), run(0x4e00, 100), run(0xac00, 40)],
+].flat();
+const TEXT = `Grüße aus Köln, 5 € für Käse. ${DISTINCT.join("")} Grüße`;
+
+/** Each leaves a focused text field on the desktop, and gives the way to read it. */
+const PROGRAMS: Record<string, (sandbox: Sandbox) => Promise<() => Promise<string>>> = {
+  async Chromium(sandbox) {
+    await showPage(
+      sandbox,
+      `<textarea style="position: fixed; inset: 0" oninput="copy.textContent = value"></textarea><pre id="copy"></pre>`,
+    );
+    return async () => (await sandbox.server.json<{ text: string }>("browser", "text", sandbox.name)).text;
+  },
+  async GTK(sandbox) {
+    await sandbox.sh("cat >/tmp/gtk_editor.py", readFileSync(new URL("../support/gtk_editor.py", import.meta.url)));
+    await sandbox.background("python3 /tmp/gtk_editor.py");
+    await sandbox.sh("xdotool search --sync --onlyvisible --name 'GTK editor' windowactivate --sync");
+    return () => sandbox.read("/tmp/typed");
+  },
+  async xterm(sandbox) {
+    await sandbox.xterm("stty -icanon -isig -iexten; cat >/tmp/typed");
+    return () => sandbox.read("/tmp/typed");
+  },
+};
+
+test.afterEach(async ({ sandbox }) => {
+  await closeBrowser(sandbox);
+  await sandbox.sh("pkill -f '^python3 /tmp/gtk_editor'; pkill -x xterm; rm -f /tmp/typed");
+});
+
+/** As a keyboard of that layout would: a key for each character, which Playwright has only for a US one. */
+async function pressEach(page: Page, text: string): Promise<void> {
+  const input = await page.context().newCDPSession(page);
+  for (const key of text)
+    for (const type of ["keyDown", "keyUp"] as const) await input.send("Input.dispatchKeyEvent", { type, key, code: "KeyQ" });
+}
+
+/** The page is opened by an agent, who then counts as driving. */
+async function takeControl(page: Page, sandbox: Sandbox): Promise<DesktopPane> {
+  const desktop = await DesktopPane.open(page, sandbox.page("desktop"));
+  await page.getByRole("button", { name: "Take control" }).click();
+  await expect(page.getByRole("button", { name: "Hand back" })).toBeVisible();
+  await desktop.screen.click();
+  return desktop;
+}
+
+const handBack = (page: Page) => page.getByRole("button", { name: "Hand back" }).click();
+
+for (const [program, open] of Object.entries(PROGRAMS)) {
+  test(`500 distinct characters reach ${program} exactly, by keys, an input method and stock noVNC`, async ({
+    member,
+    newBrowser,
+    sandbox,
+  }) => {
+    expect(new Set(DISTINCT).size).toBe(500);
+    const typed = await open(sandbox);
+    await takeControl(member, sandbox);
+    await pressEach(member, TEXT);
+    await expect.poll(typed).toBe(TEXT);
+    await member.keyboard.insertText(`${TEXT}🦀`);
+    await expect.poll(typed).toBe(`${TEXT}${TEXT}🦀`);
+    await handBack(member);
+
+    const stock = await newBrowser();
+    await (await openStockNoVnc(stock, await sandbox.share())).click();
+    await pressEach(stock, TEXT);
+    await expect.poll(typed).toBe(`${TEXT}${TEXT}🦀${TEXT}`);
+    await stock.close();
+    await sandbox.server.pols(["control", sandbox.name, "--wait"]);
+  });
+
+  test(`a Mac's Cmd+V and Cmd+C paste and copy in ${program}`, async ({ member, sandbox }) => {
+    await member.addInitScript(() => Object.defineProperty(navigator, "platform", { value: "MacIntel" }));
+    await member.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+    const typed = await open(sandbox);
+    await takeControl(member, sandbox);
+    const input = await member.context().newCDPSession(member);
+    // A Mac reports no release of the letter, and its browser pastes by itself.
+    const command = async (key: string, ...commands: string[]) => {
+      const meta = { key: "Meta", code: "MetaLeft", modifiers: 4 };
+      await input.send("Input.dispatchKeyEvent", { type: "keyDown", ...meta });
+      await input.send("Input.dispatchKeyEvent", { ...meta, type: "keyDown", key, code: `Key${key.toUpperCase()}`, commands });
+      await input.send("Input.dispatchKeyEvent", { type: "keyUp", ...meta, modifiers: 0 });
+    };
+
+    await member.evaluate(() => navigator.clipboard.writeText("Köln"));
+    await command("v", "paste");
+    await expect.poll(typed).toBe("Köln");
+    await member.keyboard.type("42");
+    await expect.poll(typed).toBe("Köln42");
+    if (program === "xterm") await sandbox.sh("xdotool mousemove 30 45 click --repeat 2 1");
+    else await command("a");
+    await command("c");
+    await expect.poll(() => member.evaluate(() => navigator.clipboard.readText())).toBe("Köln42");
+    await member.keyboard.type("!");
+    await expect.poll(typed).toBe(program === "xterm" ? "Köln42!" : "!");
+    await handBack(member);
+  });
+}
