@@ -16,6 +16,7 @@ import { restarts } from "./groups/restarts.ts";
 import { screenshot, vnc } from "./groups/desktop.ts";
 import { terminal } from "./groups/terminal.ts";
 import { tree } from "./groups/tree.ts";
+import { video } from "./groups/video.ts";
 import { describeHost } from "./support/host.ts";
 import { Lab } from "./support/lab.ts";
 import { type Result, summarize, table } from "./support/report.ts";
@@ -27,6 +28,7 @@ const USUAL = {
   fork,
   link,
   vnc,
+  video,
   terminal,
   screenshot,
   copy,

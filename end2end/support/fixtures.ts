@@ -40,6 +40,9 @@ const LEFT_WHILE_CONNECTING = /WebSocket is closed before the connection is esta
 /** And noVNC of this, when a desktop goes in the middle of an update. */
 const LEFT_WHILE_DRAWING = /^Got data while disconnected/;
 
+/** Chromium hints at this when noVNC copies its canvas for a second change of size. */
+export const RESIZED_AGAIN = /^Canvas2D: Multiple readback/;
+
 async function withServer(use: (server: Server) => Promise<void>): Promise<void> {
   const server = new Server();
   try {

@@ -20,4 +20,4 @@ else:
     adapter = TypeAdapter(list[RESULTS[sys.argv[1]]])
     for result in adapter.validate_json(sys.stdin.read()):
         # An iterable is checked only as it is read.
-        list(result.get("content", []) if isinstance(result, dict) else [])
+        list(result.get("content", []) if sys.argv[1] == "anthropic" else [])

@@ -15,7 +15,7 @@ const FORM = `<!doctype html><meta charset="utf-8"><title>Order & pay</title>
 </form>
 <button onclick="file.click()">Attach</button>
 <input id="file" type="file" hidden onchange="files[0].text().then((text) => (out.textContent = 'attached ' + text))">
-<button onclick="if (confirm('Really?')) remove()">Remove me</button>
+<button onclick="if (confirm('Really?')) this.remove()">Remove me</button>
 <p style="position: relative"><button>Beneath</button><span style="position: absolute; inset: 0"></span></p>
 <p id="out">Say "hi" [ref=0-1]</p>
 <div style="height: 3000px"></div>

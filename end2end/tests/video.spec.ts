@@ -1,6 +1,6 @@
 import { expect, type Page } from "@playwright/test";
 import { button, DesktopPane } from "../support/console.ts";
-import { test } from "../support/fixtures.ts";
+import { refusal, RESIZED_AGAIN, test } from "../support/fixtures.ts";
 import { api } from "../support/mcp/agent.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { SCROLLING_PAGE, showPage, toggleScrolling } from "../support/scenes.ts";
@@ -10,7 +10,9 @@ import { openStockNoVnc } from "../support/stock-novnc.ts";
 const VIDEO_MARK = Buffer.from("pols");
 let sandbox: Sandbox;
 
-test.beforeEach(async ({ server }) => {
+test.beforeEach(async ({ server, allowedComplaints }) => {
+  // Its links end with the sandbox.
+  allowedComplaints.push(RESIZED_AGAIN, refusal(410), /Failed when connecting.*code: 44/);
   sandbox = await Sandbox.create(server, `video-${test.info().line}`);
   await showPage(sandbox, SCROLLING_PAGE);
   // The pointer is drawn for viewers but not in screenshots, so it goes beside the clock, which is not compared.
@@ -110,8 +112,7 @@ test("a viewer that stalls holds up nobody, and comes back", async ({ member, ne
   await expect.poll(() => differences(desktop)).toBe(0);
 });
 
-test("a private entry and a revoked link end the video", async ({ member, newBrowser, allowedComplaints }) => {
-  allowedComplaints.push(/Failed when connecting.*code: 44|status of 40/);
+test("a private entry and a revoked link end the video", async ({ member, newBrowser }) => {
   const watcher = await newBrowser();
   const [holder, watched] = [follow(member), follow(watcher)];
   const link = await sandbox.share("--view-only");
@@ -137,11 +138,7 @@ test("a private entry and a revoked link end the video", async ({ member, newBro
   expect(watched.frames).toBe(frames);
 });
 
-test("plain VNC serves a browser without a decoder, stock noVNC, and a sandbox whose encoder fails", async ({
-  newBrowser,
-  allowedComplaints,
-}) => {
-  allowedComplaints.push(/Failed when connecting|disconnected RFB/);
+test("plain VNC serves a browser without a decoder, stock noVNC, and a sandbox whose encoder fails", async ({ newBrowser }) => {
   const link = await sandbox.share("--view-only");
   const watch = async (script: string, open = (page: Page): Promise<unknown> => DesktopPane.open(page, link.url)) => {
     const page = await newBrowser();

@@ -1,10 +1,10 @@
 import { devices, expect, type Page } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
 import { button, DesktopPane, link, region, TerminalPane, textbox, visit } from "../support/console.ts";
-import { test } from "../support/fixtures.ts";
+import { RESIZED_AGAIN, test } from "../support/fixtures.ts";
 import { api } from "../support/mcp/agent.ts";
 import { watchInput } from "../support/mcp/tours.ts";
-import { Sandbox } from "../support/sandbox.ts";
+import { type Link, Sandbox } from "../support/sandbox.ts";
 
 const PHONE = { ...devices["Pixel 7"], viewport: { width: 390, height: 664 } };
 const REASON = ["Please log in.", "The account is the one for staging.", "Use the second factor.", "Then hand back."].join("\n");
@@ -62,11 +62,13 @@ test("the desktop gets the window, and zooming moves only the view", async ({ me
   await button(member, "Hand back").click();
 });
 
-test("the screen has the size that it was given, and every viewer follows a change", async ({ member, newBrowser, server }) => {
+test("the screen has the size that it was given, and every viewer follows a change", async ({ member, newBrowser, server, allowedComplaints }) => {
+  allowedComplaints.push(RESIZED_AGAIN);
   await expect(server.pols(["new", "--screen", "100x100"])).rejects.toThrow("320 pixels or more");
   await server.pols(["new", "sized", "--size", "small", "--screen", "1280x800"]);
   const sandbox = new Sandbox(server, "sized");
   expect(await sizeOf(sandbox)).toBe("1280 800\n");
+  await sandbox.sh("pols-computer screenshot /dev/null");
   await sandbox.xterm("sleep infinity");
   const watched = await DesktopPane.open(await newBrowser(), (await sandbox.share("--view-only")).url);
 
@@ -202,7 +204,7 @@ test("a half-written reply outlasts a takeover, and the wall hides a private ent
 test("a phone's terminal has the missing keys, and terminals open once and are remembered", async ({ member, newBrowser, sandbox }) => {
   await sandbox.closeTerminals();
   const phone = await newBrowser(PHONE);
-  const terminal = await TerminalPane.open(phone, (await sandbox.share("--scope", "terminal")).url);
+  const terminal = await TerminalPane.open(phone, (await sandbox.server.json<Link>("share", "new", sandbox.name, "--scope", "terminal", "--control")).url);
   await terminal.runRaw("head -c 7 >/tmp/keys");
   for (const key of ["Esc", "Tab", "Up", "Ctrl"]) await button(phone, key).tap();
   await phone.keyboard.type("cd");

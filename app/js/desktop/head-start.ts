@@ -32,6 +32,8 @@ export function openSocket(url: string): { socket: WebSocket; catchUp: () => voi
     return { socket: new WebSocket(url), catchUp: () => undefined };
   }
   const { socket, heard } = early;
+  // A new handler would otherwise take this one's place, ahead of the listener that pauses the socket.
+  socket.onmessage = null;
   const send = socket.send.bind(socket);
   let alreadySaid = HANDSHAKE.length;
   // noVNC sends each step of the handshake by itself.

@@ -64,14 +64,7 @@ class VideoRectangles implements Decoder {
         };
       }),
     };
-    if (isKeyframe) this.#restart();
-    // A browser may take the decoder from a hidden tab, which is no fault of the video.
-    if (this.#decoder?.state !== "configured") setTimeout(this.#failed);
-    else {
-      const timestamp = this.#frames++;
-      this.#decoder.decode(new EncodedVideoChunk({ type: isKeyframe ? "key" : "delta", timestamp, data }));
-      this.#timer = window.setTimeout(() => this.#fail(), DECODE_MILLIS);
-    }
+    this.#decode(data, isKeyframe);
     display.videoFrame(x, y, width, height, pending);
     return true;
   }
@@ -79,6 +72,19 @@ class VideoRectangles implements Decoder {
   close(): void {
     clearTimeout(this.#timer);
     if (this.#decoder?.state === "configured") this.#decoder.close();
+  }
+
+  #decode(data: Uint8Array, isKeyframe: boolean): void {
+    if (isKeyframe) this.#restart();
+    // A browser may take the decoder from a hidden tab, which is no fault of the video.
+    if (this.#decoder?.state !== "configured") return void setTimeout(this.#failed);
+    let waitMillis = DECODE_MILLIS;
+    try {
+      this.#decoder.decode(new EncodedVideoChunk({ type: isKeyframe ? "key" : "delta", timestamp: this.#frames++, data }));
+    } catch {
+      waitMillis = 0;
+    }
+    this.#timer = window.setTimeout(() => this.#fail(), waitMillis);
   }
 
   #restart(): void {

@@ -76,8 +76,14 @@ class Viewer {
     this.#screen.addEventListener("pointerdown", (event) => {
       // A touch would raise the on-screen keyboard, which has its own button.
       if (event.pointerType === "touch") return;
-      this.focus();
-      this.#emit({ type: "input" });
+      if (control) {
+        this.focus();
+        this.#emit({ type: "input" });
+      } else {
+        // A watcher drags the view. noVNC would capture the mouse.
+        event.preventDefault();
+        this.#screen.setPointerCapture(event.pointerId);
+      }
     });
     this.#screen.addEventListener("pointermove", (event) => {
       if (!control && event.pointerType === "mouse" && event.buttons) view.pan(event.movementX, event.movementY);

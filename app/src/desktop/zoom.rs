@@ -22,7 +22,7 @@ pub fn tools(controls: Controls, zoom: ReadSignal<Option<Zoom>>) -> AnyView {
             </span>
             {step("icon-[plus]", "Zoom in", STEP)}
         </span>
-        {tool("icon-[scan]", "Fit", Some(fits), move || show("fit"))}
+        {tool("icon-[shrink]", "Fit", Some(fits), move || show("fit"))}
         {tool("icon-[zoom-in]", "Actual size", Some(is_actual), move || show(if is_actual.get_untracked() { "fit" } else { "actual" }))}
     }
     .into_any()

@@ -15,7 +15,7 @@ const COMPUTER_TOOLS: [&str; 6] = [
     "computer_scroll",
 ];
 
-const BROWSER_TOOLS: [&str; 9] = [
+static BROWSER_TOOLS: [&str; 9] = [
     "browser_navigate",
     "browser_tabs",
     "browser_text",
@@ -117,6 +117,11 @@ pub fn of_action(action: &ComputerAction) -> impl Iterator<Item = Names> {
         }
     };
     Some(own).into_iter().chain(hold.as_ref().map(|_| KEY))
+}
+
+/// DevTools can do what each of them does.
+pub fn of_devtools() -> impl Iterator<Item = Names> {
+    BROWSER_TOOLS.chunks(1)
 }
 
 /// Its own tool is first. A rule against clicking, typing or seeing the screen also holds in the browser.

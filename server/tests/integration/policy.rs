@@ -66,6 +66,37 @@ async fn a_person_approves_exactly_one_call_once() {
 }
 
 #[tokio::test]
+async fn a_rule_binds_an_action_in_a_list_in_a_models_call_and_in_the_browser() {
+    let server = Server::start().await;
+    let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
+    let post = |path: &str, body| server.api(Method::POST, &format!("/sandboxes/box/{path}")).json(body);
+    let with_a_move = |action| post("computer/actions", json!({"actions": [{"action": "move", "x": 1, "y": 2}, action]}));
+    let call = |id| json!({"type": "computer_call", "call_id": id, "action": {"type": "type", "text": "a"}});
+    let typing_twice = || post("computer/tool-calls?vendor=openai", json!([call("one"), call("two")]));
+    for (tool, request) in [
+        ("computer_click", with_a_move(json!({"action": "down"}))),
+        ("computer_key", with_a_move(json!({"action": "click", "hold": "ctrl"}))),
+        ("computer_screenshot", with_a_move(json!({"action": "zoom", "x": 0, "y": 0, "width": 9, "height": 9}))),
+        ("browser_cdp", with_a_move(json!({"action": "go_back"}))),
+        ("computer_type", typing_twice()),
+        ("computer_type", post("browser", json!({"action": "fill", "ref": "a-1", "value": "a"}))),
+        ("computer_screenshot", post("browser", json!({"action": "text"}))),
+        ("file_read", post("browser", json!({"action": "upload", "ref": "a-1", "paths": ["a"]}))),
+        ("browser_navigate", server.api(Method::POST, "/sandboxes/box/computer/devtools")),
+    ] {
+        set_rules(&server, &cookie, &format!("deny tool {tool}"), "600").await;
+        request.send().await.expect_problem(ErrorCode::PolicyDenied, tool);
+    }
+
+    set_rules(&server, &cookie, "ask tool computer_type", "600").await;
+    with_a_move(json!({"action": "click"})).send().await.expect(200);
+    assert_eq!(sandbox.event("computer.input", "left click").await.point, Some(pols_api::Point { x: 1, y: 2 }));
+    assert_eq!(answer(&server, &cookie, &parked(typing_twice()).await, "approve").await, 200);
+    assert_eq!(typing_twice().send().await.expect(200).json::<Vec<serde_json::Value>>().len(), 2);
+    parked(typing_twice()).await;
+}
+
+#[tokio::test]
 async fn the_cli_waits_for_the_answer_to_a_command_an_upload_and_a_secret() {
     let server = Server::start().await;
     let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);

@@ -53,13 +53,13 @@ pub enum Computer {
     /// Click a mouse button
     Click {
         #[command(flatten)]
-        click: Click,
+        click: Clicking,
         /// 2 for a double click, 3 for a triple one
         #[arg(long)]
         count: Option<u32>,
     },
     /// Click a mouse button twice
-    DoubleClick(Click),
+    DoubleClick(Clicking),
     /// Move the pointer
     Move {
         #[command(flatten)]
@@ -189,7 +189,7 @@ pub struct Button {
 }
 
 #[derive(Args)]
-pub struct Click {
+pub struct Clicking {
     #[command(flatten)]
     button: Button,
     #[command(flatten)]
@@ -250,10 +250,10 @@ impl Computer {
                 let devtools = client.open_devtools(&target.sandbox).await?;
                 return out.show(&devtools, || inert(&devtools.websocket_url));
             }
-            Self::Click { click: Click { button: Button { target, x, y, button }, keys }, count } => {
+            Self::Click { click: Clicking { button: Button { target, x, y, button }, keys }, count } => {
                 (target, Action::Click { x, y, button, count, hold: keys.hold })
             }
-            Self::DoubleClick(Click { button: Button { target, x, y, button }, keys }) => {
+            Self::DoubleClick(Clicking { button: Button { target, x, y, button }, keys }) => {
                 (target, Action::DoubleClick { x, y, button, hold: keys.hold })
             }
             Self::Move { target, to: Place { x, y } } => (target, Action::Move { x, y }),

@@ -1,6 +1,6 @@
 //! The DevTools of the browser on a sandbox's desktop.
 
-use pols_api::{DevTools, EventType, Timestamp};
+use pols_api::{DevTools, EventType, Timestamp, tool_names};
 use pols_channel::{Target, Tunnel, proto};
 use pols_store::{Store, tokens::Purpose};
 use pols_supervisor::{Handle, guest};
@@ -56,6 +56,7 @@ struct Command {
 impl Desktops {
     /// Starts the browser on the desktop if need be.
     pub async fn open_devtools(&self, actor: &Actor, sandbox: &str) -> Result<DevTools> {
+        let actor = &actor.with_tools(tool_names::of_devtools());
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::OpenDevTools, sandbox).await?;
         guest::reply_within(ACTION_TIMEOUT, permit.client(&sandbox).await?.open_browser(proto::Empty {}))
             .await?;

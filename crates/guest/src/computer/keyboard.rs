@@ -118,6 +118,7 @@ pub fn provide(display: &Display, keysyms: &[u32]) -> Result<usize> {
         let last = changed.next_back().copied().unwrap_or(first);
         let rows = &mapping[keyboard.rows(first, last)];
         display.x.change_keyboard_mapping(last - first + 1, first, width as u8, rows)?;
+        wait_until_noticed(display)?;
     }
     display.sync().map(|()| provided)
 }
@@ -125,6 +126,12 @@ pub fn provide(display: &Display, keysyms: &[u32]) -> Result<usize> {
 /// Whether it is a character or a dead key that a US keyboard lacks.
 pub fn is_unusual(keysym: u32) -> bool {
     matches!(keysym, 0xa0..0xfd00 | key::dead_grave..=0xfe93 | 0x100_00a0..=0x110_ffff)
+}
+
+/// Chromium reads keys on one connection and looks them up through another, which must have heard of a change first.
+fn wait_until_noticed(display: &Display) -> Result<()> {
+    focus::wait_for_window_manager(display)?;
+    focus::wait_until_caught_up(display)
 }
 
 fn has_caps_lock(display: &Display) -> Result<bool> {
@@ -215,8 +222,7 @@ impl<'a> Keyboard<'a> {
                 width,
                 &mapping[self.rows(first, last)],
             )?;
-            focus::wait_for_window_manager(self.display)?;
-            focus::wait_until_caught_up(self.display)?;
+            wait_until_noticed(self.display)?;
         }
         Ok(())
     }

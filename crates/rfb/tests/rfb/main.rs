@@ -4,3 +4,4 @@ mod from_server;
 mod from_viewer;
 mod handshake;
 mod support;
+mod video;

@@ -8,7 +8,10 @@ pub const UPDATE_REQUEST: [u8; 10] = [3, 1, 0, 0, 0, 0, 7, 128, 4, 56];
 
 /// A session just after ServerInit.
 pub fn session(access: Access) -> Proxy {
-    let mut proxy = Proxy::new(access);
+    after_handshake(Proxy::new(access))
+}
+
+pub fn after_handshake(mut proxy: Proxy) -> Proxy {
     proxy.server_sent(SERVER_HANDSHAKE.into()).unwrap();
     proxy.viewer_sent(b"RFB 003.008\n\x01\x01").unwrap();
     let init = [&[7, 128, 4, 56][..], &RGB888, b"\0\0\0\x04pols"].concat();

@@ -150,7 +150,11 @@ impl World {
         };
         let (path, mut input) = (fill(&case.path), fill(&case.input));
         if input.starts_with('{') {
-            return self.server.request(case.method.clone(), &path).body("application/json", input);
+            let (body, query) = input.split_at(input.rfind('}').unwrap() + 1);
+            return self
+                .server
+                .request(case.method.clone(), &format!("{path}{query}"))
+                .body("application/json", body.to_owned());
         }
         if let Some(link) = link.filter(|_| case.accepts() == Accepts::Cookie && case.link_scope.is_some()) {
             input += &format!("&link={link}");

@@ -36,6 +36,8 @@ const AIM: &str = r#"
         return { bars: [screenX, screenY + outerHeight - innerHeight * devicePixelRatio, devicePixelRatio] };
     };
     if (aim().problem) element.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
+    // Input finds its frame by what was last drawn.
+    await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)) && setTimeout(drawn, 500));
     return aim();"#;
 const FILL: &str = r#"
     const changed = () => {
@@ -118,6 +120,8 @@ impl<'a> Element<'a> {
 
     /// Returns where that was on the desktop, if it is known.
     pub async fn click(&mut self) -> Result<Option<Point>> {
+        // It fails for what is not drawn, which the next step says more plainly.
+        let _ = self.call("DOM.scrollIntoViewIfNeeded", json!({"objectId": self.object})).await;
         let bars = self.run(AIM, "").await?.bars.filter(|_| self.is_in_main_document);
         let reply = self.call("DOM.getContentQuads", json!({"objectId": self.object})).await?;
         let quads: Vec<[f64; 8]> = serde_json::from_value(reply["quads"].clone()).unwrap_or_default();
@@ -196,9 +200,9 @@ impl<'a> Element<'a> {
 
     async fn run(&mut self, script: &str, value: &str) -> Result<Report> {
         let function = format!(
-            "function (value) {{ const element = this.nodeType === 1 ? this : this.parentElement; {script} }}"
+            "async function (value) {{ const element = this.nodeType === 1 ? this : this.parentElement; {script} }}"
         );
-        let call = json!({"objectId": self.object, "functionDeclaration": function, "arguments": [{"value": value}], "returnByValue": true});
+        let call = json!({"objectId": self.object, "functionDeclaration": function, "arguments": [{"value": value}], "returnByValue": true, "awaitPromise": true});
         let returned = self.call("Runtime.callFunctionOn", call).await?["result"]["value"].take();
         let report: Report = serde_json::from_value(returned).map_err(|_| self.refusal("cannot be used"))?;
         if !report.words.is_empty() {
