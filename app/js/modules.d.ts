@@ -24,7 +24,14 @@ declare module "@novnc/novnc" {
   }
   export interface Decoder {
     /** False if it is to be called again with more data. */
-    decodeRect(x: number, y: number, width: number, height: number, socket: Socket, display: Display): boolean;
+    decodeRect(
+      x: number,
+      y: number,
+      width: number,
+      height: number,
+      socket: Socket,
+      display: Display,
+    ): boolean;
   }
   export default class RFB extends EventTarget {
     constructor(target: HTMLElement, channel: WebSocket);

@@ -4,7 +4,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, type Page } from "@playwright/test";
 import { button } from "../../end2end/support/console.ts";
 import type { Sandbox } from "../../end2end/support/sandbox.ts";
-import { KEY_SQUARE, OFFSET_BITS, SCROLLING_PAGE, showPage, toggleScrolling } from "../../end2end/support/scenes.ts";
+import {
+  KEY_SQUARE,
+  OFFSET_BITS,
+  SCROLLING_PAGE,
+  showPage,
+  toggleScrolling,
+} from "../../end2end/support/scenes.ts";
 import { startDesktop, startWebsockify, WEBSOCKIFY_PORT } from "../support/desktop.ts";
 import { commandOf, cpuMillisOf } from "../support/host.ts";
 import { cookieOf, type Lab, processesOf, VIEWPORT } from "../support/lab.ts";
@@ -48,10 +54,13 @@ function installProbe(): void {
 /** From the key's event until the square that it turns is shown so. */
 function keyToPictureMillis(page: Page): Promise<number> {
   return page.evaluate(async ({ x, y }) => {
-    const canvas = [...document.querySelectorAll("canvas")].find((canvas) => canvas.width > 1000 && !canvas.hidden);
+    const canvas = [...document.querySelectorAll("canvas")].find(
+      (canvas) => canvas.width > 1000 && !canvas.hidden,
+    );
     const isWhite = () => (canvas?.getContext("2d")?.getImageData(x, y, 1, 1).data[1] ?? 0) > 127;
     const [before, began] = [isWhite(), performance.now()];
-    for (const type of ["keydown", "keyup"]) canvas?.dispatchEvent(new KeyboardEvent(type, { key: "x", code: "KeyX" }));
+    for (const type of ["keydown", "keyup"])
+      canvas?.dispatchEvent(new KeyboardEvent(type, { key: "x", code: "KeyX" }));
     await new Promise((shown, failed) => {
       probe.watcher = () => isWhite() !== before && (shown(null), true);
       setTimeout(() => failed(new Error("the key was never shown")), 30_000);
@@ -78,7 +87,10 @@ function nextPicture(page: Page): Promise<{ png: string; offset: number }> {
 }
 
 /** Of brightness and colour together, against the page itself at that offset. */
-async function similarity(sandbox: Sandbox, { png, offset }: { png: string; offset: number }): Promise<number> {
+async function similarity(
+  sandbox: Sandbox,
+  { png, offset }: { png: string; offset: number },
+): Promise<number> {
   await sandbox.server.pols(["browser", "go", sandbox.name, `file:///tmp/scene.html#${offset}`]);
   const text = "crop=1700:800:160:200,format=yuv444p";
   const compare = `cat >/tmp/shown.png; pols-computer screenshot /tmp/true.png
@@ -98,7 +110,8 @@ export async function video(lab: Lab): Promise<Result[]> {
   await startWebsockify(lab, desktop);
   const receivedBytes = await startSlowLink(lab, [sandbox.server.port, WEBSOCKIFY_PORT]);
   const browser = await lab.browser(THROUGH_SLOW_LINK);
-  const encoderMillis = () => cpuMillisOf(processesOf(sandbox.server).sandboxes.filter((pid) => commandOf(pid).includes("ffmpeg")));
+  const encoderMillis = () =>
+    cpuMillisOf(processesOf(sandbox.server).sandboxes.filter((pid) => commandOf(pid).includes("ffmpeg")));
   const all = { pols: [] as Record<string, number[]>[], stock: [] as Record<string, number[]>[] };
 
   const watch = async (side: keyof typeof all, url: string) => {
@@ -112,8 +125,13 @@ export async function video(lab: Lab): Promise<Result[]> {
     const [bytes, began] = [receivedBytes(), await page.evaluate(() => probe.frames.length)];
     await sleep(SECONDS * 1000);
     const frames = (await page.evaluate(() => probe.frames.length)) - began;
-    const figures: Record<string, number[]> = { rate: [frames / SECONDS], size: [(receivedBytes() - bytes) / frames / 1000] };
-    figures.key = await repeat(10, () => sleep(100 + Math.random() * 200).then(() => keyToPictureMillis(page)));
+    const figures: Record<string, number[]> = {
+      rate: [frames / SECONDS],
+      size: [(receivedBytes() - bytes) / frames / 1000],
+    };
+    figures.key = await repeat(10, () =>
+      sleep(100 + Math.random() * 200).then(() => keyToPictureMillis(page)),
+    );
     const picture = await nextPicture(page);
     await sleep(1000);
     await toggleScrolling(sandbox);
@@ -138,10 +156,17 @@ export async function video(lab: Lab): Promise<Result[]> {
   });
 
   // The first round does not count.
-  const samples = (side: keyof typeof all, name: string) => all[side].slice(1).flatMap((round) => round[name] ?? []);
+  const samples = (side: keyof typeof all, name: string) =>
+    all[side].slice(1).flatMap((round) => round[name] ?? []);
   const row = (work: string, name: string, unit: string, target?: Result["target"]): Result => {
     const theirs = samples("stock", name);
-    return { work, unit, samples: samples("pols", name), ...(theirs.length > 0 && { peer: { name: STOCK, samples: theirs } }), target };
+    return {
+      work,
+      unit,
+      samples: samples("pols", name),
+      ...(theirs.length > 0 && { peer: { name: STOCK, samples: theirs } }),
+      target,
+    };
   };
   return [
     row("Frames shown while a page scrolls", "rate", "a second", { least: 3 }),
@@ -160,7 +185,9 @@ async function manyViewers(lab: Lab, sandbox: Sandbox): Promise<Result[]> {
   const cookie = await cookieOf(await lab.page(server));
   const rates = { ten: [] as number[], one: [] as number[] };
   const cpuPercent = async (count: number, rates: number[]) => {
-    const viewers = await repeat(count, () => Viewer.connect(`${server.url}/ws/sandboxes/${sandbox.name}/desktop`, { cookie, video: true }));
+    const viewers = await repeat(count, () =>
+      Viewer.connect(`${server.url}/ws/sandboxes/${sandbox.name}/desktop`, { cookie, video: true }),
+    );
     for (const viewer of viewers) await viewer.follow();
     await expect.poll(() => viewers.every((viewer) => viewer.frames > 30), { timeout: 60_000 }).toBe(true);
     const { own, sandboxes } = processesOf(server);
@@ -172,10 +199,24 @@ async function manyViewers(lab: Lab, sandbox: Sandbox): Promise<Result[]> {
     return percent;
   };
   await toggleScrolling(sandbox);
-  const { ten, one } = await byTurns(ROUNDS, { ten: () => cpuPercent(10, rates.ten), one: () => cpuPercent(1, rates.one) });
+  const { ten, one } = await byTurns(ROUNDS, {
+    ten: () => cpuPercent(10, rates.ten),
+    one: () => cpuPercent(1, rates.one),
+  });
   const name = "one viewer";
   return [
-    { work: "CPU of the sandbox and the server with 10 viewers", unit: "% of a core", samples: ten, peer: { name, samples: one }, target: { most: 1.3 } },
-    { work: "Frames that the slowest of them gets", unit: "a second", samples: rates.ten.slice(1), peer: { name, samples: rates.one.slice(1) } },
+    {
+      work: "CPU of the sandbox and the server with 10 viewers",
+      unit: "% of a core",
+      samples: ten,
+      peer: { name, samples: one },
+      target: { most: 1.3 },
+    },
+    {
+      work: "Frames that the slowest of them gets",
+      unit: "a second",
+      samples: rates.ten.slice(1),
+      peer: { name, samples: rates.one.slice(1) },
+    },
   ];
 }

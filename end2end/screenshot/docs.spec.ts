@@ -26,6 +26,7 @@ test("the workbench, a request for help and the replay", async ({ newBrowser, lo
 
   const terminal = await TerminalPane.open(page, sandbox.page("workbench?path=site"));
   await expect(new DesktopPane(page).connection).toHaveText("Live");
+  await button(page, "Activity").click();
   await terminal.run("htop");
   await expect(terminal.screen).toContainText("Load average");
   const agent = await connect(stdio(server));

@@ -4,9 +4,14 @@ import type { Sandbox } from "./sandbox.ts";
 
 /** Shows a page in the desktop's browser, with the keyboard in it. */
 export async function showPage(sandbox: Sandbox, html: string): Promise<void> {
-  await sandbox.sh("cat >/tmp/scene.html", `<!doctype html><meta charset="utf-8"><title>Scene</title>${html}`);
+  await sandbox.sh(
+    "cat >/tmp/scene.html",
+    `<!doctype html><meta charset="utf-8"><title>Scene</title>${html}`,
+  );
   await sandbox.server.pols(["browser", "go", sandbox.name, "file:///tmp/scene.html"]);
-  await sandbox.sh("xdotool search --sync --onlyvisible --name '^Scene' windowactivate --sync mousemove 900 600 click 1");
+  await sandbox.sh(
+    "xdotool search --sync --onlyvisible --name '^Scene' windowactivate --sync mousemove 900 600 click 1",
+  );
 }
 
 /** Where the square is that each key turns from black to white or back. */

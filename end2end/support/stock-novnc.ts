@@ -20,8 +20,15 @@ export async function openStockNoVnc(page: Page, link: Link): Promise<Locator> {
   page.once("close", () => files.close());
 
   const { hostname, port, pathname, search } = new URL(link.websockify_url);
-  const settings = new URLSearchParams({ host: hostname, port, path: pathname.slice(1) + search, scale: "true" });
-  await page.goto(`http://127.0.0.1:${(files.address() as AddressInfo).port}/vnc_lite.html?${settings.toString()}`);
+  const settings = new URLSearchParams({
+    host: hostname,
+    port,
+    path: pathname.slice(1) + search,
+    scale: "true",
+  });
+  await page.goto(
+    `http://127.0.0.1:${(files.address() as AddressInfo).port}/vnc_lite.html?${settings.toString()}`,
+  );
   await expect(page.getByText(/^Connected/)).toBeVisible();
   return page.locator("#screen canvas");
 }

@@ -26,7 +26,10 @@ const INNER = `<button onclick="textContent += ' clicked'"></button><input><scri
   document.querySelector("input").ariaLabel = "Field " + location.search.slice(1)</script>`;
 
 test.beforeAll(async ({ sandbox }) => {
-  await sandbox.sh("mkdir -p site; cat >site/index.html; echo '<title>Done</title>' >site/done.html; echo contents >note.txt", FORM);
+  await sandbox.sh(
+    "mkdir -p site; cat >site/index.html; echo '<title>Done</title>' >site/done.html; echo contents >note.txt",
+    FORM,
+  );
   await sandbox.sh("cat >site/inner.html", INNER);
   await sandbox.serve(8400, "python3 -m http.server --directory site 8400");
 });
@@ -34,26 +37,39 @@ test.beforeAll(async ({ sandbox }) => {
 test.afterEach(({ sandbox }) => closeBrowser(sandbox));
 
 function toolsOf(agent: Agent, { name: sandbox }: Sandbox) {
-  const call = async (tool: string, args = {}) => textOf(await agent.result(`browser_${tool}`, { sandbox, ...args }));
+  const call = async (tool: string, args = {}) =>
+    textOf(await agent.result(`browser_${tool}`, { sandbox, ...args }));
   const refusal = (tool: string, args = {}) => agent.refusal(`browser_${tool}`, { sandbox, ...args });
   const ref = async (element: string) => ({
-    ref: new RegExp(`${element} \\[ref=(.*?)\\]`).exec(await call("tree", { interactive: true }))?.[1] ?? `no ${element}`,
+    ref:
+      new RegExp(`${element} \\[ref=(.*?)\\]`).exec(await call("tree", { interactive: true }))?.[1] ??
+      `no ${element}`,
   });
   return { call, refusal, ref };
 }
 
-for (const [transport, target, sdk] of [["stdio", stdio, "Python"], ["http", http, "TypeScript"]] as const)
-  test(`over ${transport}, an agent fills in a form without a screenshot`, async ({ agent, server, sandbox }) => {
+for (const [transport, target, sdk] of [
+  ["stdio", stdio, "Python"],
+  ["http", http, "TypeScript"],
+] as const)
+  test(`over ${transport}, an agent fills in a form without a screenshot`, async ({
+    agent,
+    server,
+    sandbox,
+  }) => {
     const browser = await agent(target(server, "browser"), sdk);
     const { call, refusal, ref } = toolsOf(browser, sandbox);
     expect(await refusal("text")).toMatch(/no page open/);
-    expect(await call("navigate", { url: "localhost:8400" })).toContain('"Order & pay" http://localhost:8400/');
+    expect(await call("navigate", { url: "localhost:8400" })).toContain(
+      '"Order & pay" http://localhost:8400/',
+    );
     const tree = await call("tree");
     expect(tree).toMatch(/heading "Order" \[ref=\w+-\d+\] level="1"/);
     expect(tree).toContain(String.raw`text "Say \"hi\" [ref=0-1]"`);
     expect(tree).not.toContain("hunter22");
     const messages = await call("console");
-    for (const line of ["warning: careful 42", "error: Uncaught Error: broken", "missing.json"]) expect(messages).toContain(line);
+    for (const line of ["warning: careful 42", "error: Uncaught Error: broken", "missing.json"])
+      expect(messages).toContain(line);
     expect(await call("network")).toMatch(/200 navigation .*8400\/$/m);
 
     await call("upload", { ...(await ref('button "Attach"')), paths: ["note.txt"] });
@@ -71,15 +87,19 @@ for (const [transport, target, sdk] of [["stdio", stdio, "Python"], ["http", htt
     await call("navigate", { url: "localhost:8400/?again", new_tab: true });
     await sandbox.sh("sed -i 's/<button>Pay/<button disabled>Pay/' site/index.html");
     expect(await refusal("click", name)).toMatch(/stale/);
-    expect(await call("fill", { ...(await ref('textbox "Name"')), value: "Jörg 🦀", submit: true })).toContain(
-      "done.html?name=J%C3%B6rg+%F0%9F%A6%80&size=s&day=",
-    );
+    expect(
+      await call("fill", { ...(await ref('textbox "Name"')), value: "Jörg 🦀", submit: true }),
+    ).toContain("done.html?name=J%C3%B6rg+%F0%9F%A6%80&size=s&day=");
     expect(await call("navigate", { url: "back" })).toMatch(/\(in front\).*\?again/);
 
     const [front, other] = [...(await call("tabs")).matchAll(/^Tab (\w+)/gm)].map(([, id]) => id);
     await call("tabs", { switch_to: other });
-    expect(await call("tabs", { close: front })).toMatch(new RegExp(`^Tab ${other ?? ""} \\(in front\\).*\n$`));
-    expect(await call("tree")).toMatch(/combobox "Size" \S+ value="Large".*checkbox "Gift" \S+ .*checked.*value="2030-01-31"/s);
+    expect(await call("tabs", { close: front })).toMatch(
+      new RegExp(`^Tab ${other ?? ""} \\(in front\\).*\n$`),
+    );
+    expect(await call("tree")).toMatch(
+      /combobox "Size" \S+ value="Large".*checkbox "Gift" \S+ .*checked.*value="2030-01-31"/s,
+    );
     browser.expectAllUsed(9);
     const timeline = await server.pols(["events", sandbox.name]);
     expect(timeline).toContain('fill input "Name" with 6 characters');

@@ -69,7 +69,10 @@ test("a link's page follows its sandbox through a stop and a resume", async ({
   await expect(holder.getByRole("heading", { name: /deleted|revoked/ })).toBeVisible();
 });
 
-test("Debian's stock noVNC shows and drives the desktop through /websockify", async ({ newBrowser, sandbox }) => {
+test("Debian's stock noVNC shows and drives the desktop through /websockify", async ({
+  newBrowser,
+  sandbox,
+}) => {
   await sandbox.xterm(String.raw`printf '\e]11;#0000ff\a'; cat >/tmp/typed`);
   const page = await newBrowser();
   const screen = await openStockNoVnc(page, await sandbox.share());

@@ -1,7 +1,17 @@
 import { readFileSync } from "node:fs";
 import type { CallToolResult, Client } from "@modelcontextprotocol/client";
 import { chromium, expect } from "@playwright/test";
-import { api, connect, http, PATIENT, pictureOf, pngSize, stdio, test, textOf } from "../support/mcp/agent.ts";
+import {
+  api,
+  connect,
+  http,
+  PATIENT,
+  pictureOf,
+  pngSize,
+  stdio,
+  test,
+  textOf,
+} from "../support/mcp/agent.ts";
 import * as tours from "../support/mcp/tours.ts";
 import type { Sandbox } from "../support/sandbox.ts";
 
@@ -67,7 +77,9 @@ test("each tool tells the client what it may do", async ({ agent, server }) => {
   const { tools } = await agent(stdio(server));
   const hinted = (hint: "readOnlyHint" | "destructiveHint" | "openWorldHint") =>
     tools.flatMap((tool) => (tool.annotations?.[hint] ? [tool.name] : []));
-  const input = ["click", "double_click", "drag", "type", "key", "scroll", "actions"].map((name) => `computer_${name}`);
+  const input = ["click", "double_click", "drag", "type", "key", "scroll", "actions"].map(
+    (name) => `computer_${name}`,
+  );
   expect(hinted("openWorldHint")).toEqual(["sandbox_exec", "command_start", ...input]);
   expect(hinted("destructiveHint")).toEqual([
     ...["sandbox_stop", "sandbox_delete", "sandbox_exec", "command_start", "command_kill", "file_write"],

@@ -60,6 +60,7 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
   await expect.poll(() => colourOf(held.screen)).toEqual(BLUE);
   await expect(status(holder, "Desktop control")).toHaveText("The agent is driving");
   await expect(region(holder, "Desktop")).toContainText("Recorded");
+  await button(holder, "Activity").click();
   await expect(activity(holder)).toContainText("go to http://localhost:8080/");
 
   const help = await pols.call("help_request", {
@@ -109,6 +110,7 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
   await expect.poll(() => colourOf(watched.screen)).toEqual(GREEN);
   const command = ["sh", "-c", "xdotool getactivewindow getwindowname; until test -e go; do sleep 0.1; done"];
   const running = pols.call("sandbox_exec", { sandbox, command });
+  await button(member, "Activity").click();
   await expect(activity(member)).toContainText(/Command running.*Ordered/s);
   await expect(activity(holder)).not.toContainText("Ordered");
   await pols.call("file_write", { sandbox, path: "go", content: "" });

@@ -10,7 +10,15 @@ const run = (first: number, count: number) =>
   Array.from({ length: count }, (_, index) => String.fromCodePoint(first + index));
 /** Latin, Greek, Cyrillic, Hebrew, Arabic, Devanagari, Thai, kana, Chinese and Korean. */
 const DISTINCT = [
-  ...[run(0xbf, 129), run(0x3b1, 25), run(0x410, 64), run(0x5d0, 27), run(0x627, 20), run(0x915, 20), run(0xe01, 30)],
+  ...[
+    run(0xbf, 129),
+    run(0x3b1, 25),
+    run(0x410, 64),
+    run(0x5d0, 27),
+    run(0x627, 20),
+    run(0x915, 20),
+    run(0xe01, 30),
+  ],
   ...[run(0x3042, 45), run(0x4e00, 100), run(0xac00, 40)],
 ].flat();
 const TEXT = `Grüße aus Köln, 5 € für Käse. ${DISTINCT.join("")} Grüße`;
@@ -25,7 +33,10 @@ const PROGRAMS: Record<string, (sandbox: Sandbox) => Promise<() => Promise<strin
     return async () => (await sandbox.server.json<{ text: string }>("browser", "text", sandbox.name)).text;
   },
   async GTK(sandbox) {
-    await sandbox.sh("cat >/tmp/gtk_editor.py", readFileSync(new URL("../support/gtk_editor.py", import.meta.url)));
+    await sandbox.sh(
+      "cat >/tmp/gtk_editor.py",
+      readFileSync(new URL("../support/gtk_editor.py", import.meta.url)),
+    );
     await sandbox.background("python3 /tmp/gtk_editor.py");
     await sandbox.sh("xdotool search --sync --onlyvisible --name 'GTK editor' windowactivate --sync");
     return () => sandbox.read("/tmp/typed");
@@ -45,7 +56,8 @@ test.afterEach(async ({ sandbox }) => {
 async function pressEach(page: Page, text: string): Promise<void> {
   const input = await page.context().newCDPSession(page);
   for (const key of text)
-    for (const type of ["keyDown", "keyUp"] as const) await input.send("Input.dispatchKeyEvent", { type, key, code: "KeyQ" });
+    for (const type of ["keyDown", "keyUp"] as const)
+      await input.send("Input.dispatchKeyEvent", { type, key, code: "KeyQ" });
 }
 
 /** The page is opened by an agent, who then counts as driving. */
@@ -92,7 +104,13 @@ for (const [program, open] of Object.entries(PROGRAMS)) {
     const command = async (key: string, ...commands: string[]) => {
       const meta = { key: "Meta", code: "MetaLeft", modifiers: 4 };
       await input.send("Input.dispatchKeyEvent", { type: "keyDown", ...meta });
-      await input.send("Input.dispatchKeyEvent", { ...meta, type: "keyDown", key, code: `Key${key.toUpperCase()}`, commands });
+      await input.send("Input.dispatchKeyEvent", {
+        ...meta,
+        type: "keyDown",
+        key,
+        code: `Key${key.toUpperCase()}`,
+        commands,
+      });
       await input.send("Input.dispatchKeyEvent", { type: "keyUp", ...meta, modifiers: 0 });
     };
 

@@ -49,15 +49,18 @@ async function expectMoreFrames(seen: { frames: number }, count = 20): Promise<v
 /** How many colour values above the panel differ between the page's picture and the desktop. */
 async function differences({ screen }: DesktopPane): Promise<number> {
   const reply = await api(sandbox.server, "GET", `/sandboxes/${sandbox.name}/computer/screenshot`);
-  return screen.evaluate(async (canvas: HTMLCanvasElement, png) => {
-    const bytes = Uint8Array.from(atob(png), (character) => character.charCodeAt(0));
-    const [ours, real] = [canvas, await createImageBitmap(new Blob([bytes]))].map((picture) => {
-      const copy = new OffscreenCanvas(picture.width, picture.height - 44).getContext("2d");
-      copy?.drawImage(picture, 0, 0);
-      return copy?.getImageData(0, 0, picture.width, picture.height - 44).data ?? new Uint8ClampedArray();
-    });
-    return real?.length ? real.filter((value, at) => value !== ours?.[at]).length : NaN;
-  }, Buffer.from(await reply.arrayBuffer()).toString("base64"));
+  return screen.evaluate(
+    async (canvas: HTMLCanvasElement, png) => {
+      const bytes = Uint8Array.from(atob(png), (character) => character.charCodeAt(0));
+      const [ours, real] = [canvas, await createImageBitmap(new Blob([bytes]))].map((picture) => {
+        const copy = new OffscreenCanvas(picture.width, picture.height - 44).getContext("2d");
+        copy?.drawImage(picture, 0, 0);
+        return copy?.getImageData(0, 0, picture.width, picture.height - 44).data ?? new Uint8ClampedArray();
+      });
+      return real?.length ? real.filter((value, at) => value !== ours?.[at]).length : NaN;
+    },
+    Buffer.from(await reply.arrayBuffer()).toString("base64"),
+  );
 }
 
 test("what moves is video from one encoder, and what rests is exact", async ({ member, newBrowser }) => {
@@ -138,9 +141,14 @@ test("a private entry and a revoked link end the video", async ({ member, newBro
   expect(watched.frames).toBe(frames);
 });
 
-test("plain VNC serves a browser without a decoder, stock noVNC, and a sandbox whose encoder fails", async ({ newBrowser }) => {
+test("plain VNC serves a browser without a decoder, stock noVNC, and a sandbox whose encoder fails", async ({
+  newBrowser,
+}) => {
   const link = await sandbox.share("--view-only");
-  const watch = async (script: string, open = (page: Page): Promise<unknown> => DesktopPane.open(page, link.url)) => {
+  const watch = async (
+    script: string,
+    open = (page: Page): Promise<unknown> => DesktopPane.open(page, link.url),
+  ) => {
     const page = await newBrowser();
     const seen = follow(page);
     await page.addInitScript(script);

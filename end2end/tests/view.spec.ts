@@ -7,9 +7,15 @@ import { watchInput } from "../support/mcp/tours.ts";
 import { type Link, Sandbox } from "../support/sandbox.ts";
 
 const PHONE = { ...devices["Pixel 7"], viewport: { width: 390, height: 664 } };
-const REASON = ["Please log in.", "The account is the one for staging.", "Use the second factor.", "Then hand back."].join("\n");
+const REASON = [
+  "Please log in.",
+  "The account is the one for staging.",
+  "Use the second factor.",
+  "Then hand back.",
+].join("\n");
 
-const boxOf = async ({ screen }: DesktopPane) => (await screen.boundingBox()) ?? { x: 0, y: 0, width: 0, height: 0 };
+const boxOf = async ({ screen }: DesktopPane) =>
+  (await screen.boundingBox()) ?? { x: 0, y: 0, width: 0, height: 0 };
 const widthOf = async (desktop: DesktopPane) => (await boxOf(desktop)).width;
 const sizeOf = (sandbox: Sandbox) => sandbox.sh("xdotool getdisplaygeometry");
 const toasts = (page: Page) => region(page, "Notifications");
@@ -22,12 +28,19 @@ async function swipe(page: Page, strokes: Stroke[], steps = 10): Promise<void> {
   for (let step = 0; step <= steps; step++) {
     const along = (from: number, to: number) => from + ((to - from) * step) / steps;
     const touchPoints = strokes.map(([x, y, toX, toY], id) => ({ id, x: along(x, toX), y: along(y, toY) }));
-    await input.send("Input.dispatchTouchEvent", { type: step === 0 ? "touchStart" : "touchMove", touchPoints });
+    await input.send("Input.dispatchTouchEvent", {
+      type: step === 0 ? "touchStart" : "touchMove",
+      touchPoints,
+    });
   }
   await input.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
 }
 
-test("the desktop gets the window, and zooming moves only the view", async ({ member, newBrowser, sandbox }) => {
+test("the desktop gets the window, and zooming moves only the view", async ({
+  member,
+  newBrowser,
+  sandbox,
+}) => {
   const events = await watchInput(sandbox);
   const linked = await DesktopPane.open(await newBrowser(), (await sandbox.share("--view-only")).url);
   const desktop = await DesktopPane.open(member, sandbox.page("desktop"));
@@ -46,7 +59,9 @@ test("the desktop gets the window, and zooming moves only the view", async ({ me
   await member.keyboard.up("Control");
   await expect(region(member, "Desktop")).toContainText("200%");
   await desktop.screen.click({ position: { x: 601, y: 603 } });
-  await expect.poll(async () => (await events()).filter((event) => event !== "Control_L")).toEqual(["1 300,301 300,301"]);
+  await expect
+    .poll(async () => (await events()).filter((event) => event !== "Control_L"))
+    .toEqual(["1 300,301 300,301"]);
   await button(member, "Fit").click();
   await expect(desktop.screen).toBeInViewport({ ratio: 0.999 });
   await check(member);
@@ -62,7 +77,12 @@ test("the desktop gets the window, and zooming moves only the view", async ({ me
   await button(member, "Hand back").click();
 });
 
-test("the screen has the size that it was given, and every viewer follows a change", async ({ member, newBrowser, server, allowedComplaints }) => {
+test("the screen has the size that it was given, and every viewer follows a change", async ({
+  member,
+  newBrowser,
+  server,
+  allowedComplaints,
+}) => {
   allowedComplaints.push(RESIZED_AGAIN);
   await expect(server.pols(["new", "--screen", "100x100"])).rejects.toThrow("320 pixels or more");
   await server.pols(["new", "sized", "--size", "small", "--screen", "1280x800"]);
@@ -76,7 +96,9 @@ test("the screen has the size that it was given, and every viewer follows a chan
   expect(await sizeOf(sandbox)).toBe("1001 1201\n");
   await expect(watched.screen).toHaveJSProperty("height", 1201);
   await expect(watched.screen).toBeInViewport({ ratio: 0.999 });
-  await expect.poll(() => sandbox.sh("xdotool getactivewindow getwindowgeometry")).toContain("Geometry: 1001x11");
+  await expect
+    .poll(() => sandbox.sh("xdotool getactivewindow getwindowgeometry"))
+    .toContain("Geometry: 1001x11");
   await server.pols(["computer", "click", "sized", "1000", "1100"]);
   await expect(server.pols(["computer", "click", "sized", "1001", "0"])).rejects.toThrow("1001x1201");
 
@@ -91,26 +113,39 @@ test("the screen has the size that it was given, and every viewer follows a chan
   for (const name of ["sized", "sized-too"]) await server.pols(["rm", name, "--yes"]);
 });
 
-test("on a phone, helping fills the screen, and fingers move the view and not the desktop", async ({ newBrowser, server, sandbox }) => {
+test("on a phone, helping fills the screen, and fingers move the view and not the desktop", async ({
+  newBrowser,
+  server,
+  sandbox,
+}) => {
   const events = await watchInput(sandbox);
   await api(server, "POST", `/sandboxes/${sandbox.name}/help-requests`, { reason: REASON });
   const phone = await newBrowser(PHONE);
   const desktop = await DesktopPane.open(phone, (await sandbox.share()).url);
   const request = phone.getByRole("group", { name: "Request for help" }).getByRole("status");
-  const isWhole = () => request.evaluate((text) => text.scrollHeight <= text.clientHeight && text.scrollWidth <= text.clientWidth);
+  const isWhole = () =>
+    request.evaluate(
+      (text) => text.scrollHeight <= text.clientHeight && text.scrollWidth <= text.clientWidth,
+    );
   await expect(request).toContainText("Then hand back.");
   expect(await isWhole()).toBe(true);
 
   await button(phone, "Take control").tap();
-  await expect.poll(() => region(phone, "Desktop").boundingBox()).toEqual({ x: 0, y: 0, width: 390, height: 664 });
+  await expect
+    .poll(() => region(phone, "Desktop").boundingBox())
+    .toEqual({ x: 0, y: 0, width: 390, height: 664 });
   await expect.poll(async () => (await boxOf(desktop)).height).toBeGreaterThan(480);
-  if (process.env.POLS_SCREENSHOTS) await phone.screenshot({ path: `${process.env.POLS_SCREENSHOTS}/helping.png` });
+  if (process.env.POLS_SCREENSHOTS)
+    await phone.screenshot({ path: `${process.env.POLS_SCREENSHOTS}/helping.png` });
   await button(phone, "Show the whole request").tap();
   expect(await isWhole()).toBe(true);
   await button(phone, "Show the whole request").tap();
 
   const filled = await widthOf(desktop);
-  await swipe(phone, [[150, 400, 100, 400], [250, 400, 300, 400]]);
+  await swipe(phone, [
+    [150, 400, 100, 400],
+    [250, 400, 300, 400],
+  ]);
   expect((await widthOf(desktop)) / filled).toBeCloseTo(2, 1);
   const { x } = await boxOf(desktop);
   await swipe(phone, [[50, 400, 350, 400]]);
@@ -129,7 +164,9 @@ test("on a phone, helping fills the screen, and fingers move the view and not th
   for (const key of ["Esc", "Tab", "Left", "On-screen keyboard", "Ctrl"]) await button(phone, key).tap();
   await phone.keyboard.insertText("c");
   await phone.keyboard.insertText("d");
-  await expect.poll(async () => (await events()).slice(1)).toEqual(["Escape", "Tab", "Left", "Control_L", "c", "d"]);
+  await expect
+    .poll(async () => (await events()).slice(1))
+    .toEqual(["Escape", "Tab", "Left", "Control_L", "c", "d"]);
   await button(phone, "Hand back").tap();
   await expect(phone.getByRole("heading", { name: sandbox.name })).toBeVisible();
 });
@@ -201,15 +238,23 @@ test("a half-written reply outlasts a takeover, and the wall hides a private ent
   await expect(picture).toBeVisible();
 });
 
-test("a phone's terminal has the missing keys, and terminals open once and are remembered", async ({ member, newBrowser, sandbox }) => {
+test("a phone's terminal has the missing keys, and terminals open once and are remembered", async ({
+  member,
+  newBrowser,
+  sandbox,
+}) => {
   await sandbox.closeTerminals();
   const phone = await newBrowser(PHONE);
-  const terminal = await TerminalPane.open(phone, (await sandbox.server.json<Link>("share", "new", sandbox.name, "--scope", "terminal", "--control")).url);
+  const terminal = await TerminalPane.open(
+    phone,
+    (await sandbox.server.json<Link>("share", "new", sandbox.name, "--scope", "terminal", "--control")).url,
+  );
   await terminal.runRaw("head -c 7 >/tmp/keys");
   for (const key of ["Esc", "Tab", "Up", "Ctrl"]) await button(phone, key).tap();
   await phone.keyboard.type("cd");
   await expect.poll(() => sandbox.read("/tmp/keys")).toBe("\x1b\t\x1b[A\x03d");
-  if (process.env.POLS_SCREENSHOTS) await phone.screenshot({ path: `${process.env.POLS_SCREENSHOTS}/terminal.png` });
+  if (process.env.POLS_SCREENSHOTS)
+    await phone.screenshot({ path: `${process.env.POLS_SCREENSHOTS}/terminal.png` });
 
   const second = await TerminalPane.open(member, sandbox.page("terminal"));
   const tabs = member.getByRole("navigation", { name: "Terminals" }).getByRole("button");

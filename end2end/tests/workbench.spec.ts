@@ -113,7 +113,7 @@ test("panes are resized by mouse and by keyboard, and a reload keeps the layout"
   const changed = [await boxOf(desktop), await boxOf(terminal)];
   await TerminalPane.open(member, member.url());
   expect([await boxOf(desktop), await boxOf(terminal)]).toEqual(changed);
-  await expect(member.getByRole("group", { name: "Activity" })).toBeHidden();
+  await expect(member.getByRole("group", { name: "Activity" })).toBeVisible();
   await splitter("Width of the desktop").dblclick();
   expect(await boxOf(desktop)).toEqual(first.desktop);
 });

@@ -180,7 +180,10 @@ function copy(type: string, event: KeyboardEvent): KeyboardEvent {
   const { code, location, altKey, ctrlKey, metaKey, shiftKey } = event;
   const shortcut = shortcutKey(event);
   // Windows reports AltGr as Ctrl and Alt.
-  const key = ctrlKey && !altKey && shortcut !== event.key.toLowerCase() && event.key.length === 1 ? shortcut : event.key;
+  const key =
+    ctrlKey && !altKey && shortcut !== event.key.toLowerCase() && event.key.length === 1
+      ? shortcut
+      : event.key;
   return new KeyboardEvent(type, {
     ...{ key, code, location, altKey, ctrlKey, metaKey, shiftKey },
     modifierCapsLock: event.getModifierState("CapsLock"),

@@ -78,7 +78,8 @@ export class Touches {
     const [x, y] = [now.x - from.x, now.y - from.y];
     if (!this.#recognize(distance(from, now), Math.abs(now.spread - from.spread))) return;
     if (this.#gesture === "scroll") {
-      const [along, back, on] = Math.abs(y) >= Math.abs(x) ? [y, WHEEL_UP, WHEEL_DOWN] : [x, WHEEL_LEFT, WHEEL_RIGHT];
+      const [along, back, on] =
+        Math.abs(y) >= Math.abs(x) ? [y, WHEEL_UP, WHEEL_DOWN] : [x, WHEEL_LEFT, WHEEL_RIGHT];
       if (Math.abs(along) < SCROLL_PIXELS) return;
       this.#click(along > 0 ? back : on);
     } else if (this.#gesture === "pinch") {
@@ -110,10 +111,13 @@ export class Touches {
     this.#stop();
     if (gesture === "tap") {
       // No finger hits the same pixel twice, which a double click needs.
-      const isSecond = timeStamp - this.#lastTap.time < DOUBLE_TAP_MILLIS && distance(this.#lastTap, this.#from) < 2 * SLOP_PIXELS;
+      const isSecond =
+        timeStamp - this.#lastTap.time < DOUBLE_TAP_MILLIS &&
+        distance(this.#lastTap, this.#from) < 2 * SLOP_PIXELS;
       this.#lastTap = { ...(isSecond ? this.#lastTap : this.#from), time: timeStamp };
       if (this.#aim(this.#lastTap)) this.#click(LEFT);
-    } else if ((gesture === "press" || (gesture === "two" && this.#isTrackpad)) && this.#aim(this.#from)) this.#click(RIGHT);
+    } else if ((gesture === "press" || (gesture === "two" && this.#isTrackpad)) && this.#aim(this.#from))
+      this.#click(RIGHT);
   }
 
   #stop(): void {

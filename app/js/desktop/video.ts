@@ -57,8 +57,13 @@ class VideoRectangles implements Decoder {
       promise: new Promise((drawn) => {
         this.#draw = (frame) => {
           // A screen of an odd size has one row or column more than its video.
-          const [right, bottom] = [Math.min(x + width, frame.displayWidth), Math.min(y + height, frame.displayHeight)];
-          pending.frame = new VideoFrame(frame, { visibleRect: { x, y, width: right - x, height: bottom - y } });
+          const [right, bottom] = [
+            Math.min(x + width, frame.displayWidth),
+            Math.min(y + height, frame.displayHeight),
+          ];
+          pending.frame = new VideoFrame(frame, {
+            visibleRect: { x, y, width: right - x, height: bottom - y },
+          });
           pending.ready = true;
           drawn();
         };
@@ -80,7 +85,9 @@ class VideoRectangles implements Decoder {
     if (this.#decoder?.state !== "configured") return void setTimeout(this.#failed);
     let waitMillis = DECODE_MILLIS;
     try {
-      this.#decoder.decode(new EncodedVideoChunk({ type: isKeyframe ? "key" : "delta", timestamp: this.#frames++, data }));
+      this.#decoder.decode(
+        new EncodedVideoChunk({ type: isKeyframe ? "key" : "delta", timestamp: this.#frames++, data }),
+      );
     } catch {
       waitMillis = 0;
     }

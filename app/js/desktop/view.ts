@@ -80,7 +80,10 @@ export class View {
   bringIntoSight({ x, y }: Point): void {
     const { scrollLeft, scrollTop, clientWidth, clientHeight } = this.scroller;
     const nearest = (scrolled: number, at: number, length: number) =>
-      Math.min(Math.max(scrolled, at * this.#scale + MARGIN_PIXELS - length), at * this.#scale - MARGIN_PIXELS);
+      Math.min(
+        Math.max(scrolled, at * this.#scale + MARGIN_PIXELS - length),
+        at * this.#scale - MARGIN_PIXELS,
+      );
     this.scroller.scrollTo(nearest(scrollLeft, x, clientWidth), nearest(scrollTop, y, clientHeight));
   }
 

@@ -50,7 +50,8 @@ class Viewer {
     this.#listener = listener;
     this.#keyboard = new Keyboard({
       key: (event) => {
-        if (event.type === "keydown" && !["Shift", "Control", "Alt"].includes(event.key)) this.#emit({ type: "input" });
+        if (event.type === "keydown" && !["Shift", "Control", "Alt"].includes(event.key))
+          this.#emit({ type: "input" });
         this.#screen.querySelector("canvas")?.dispatchEvent(event);
       },
       press: (keysyms) => this.press(keysyms),
@@ -86,7 +87,8 @@ class Viewer {
       }
     });
     this.#screen.addEventListener("pointermove", (event) => {
-      if (!control && event.pointerType === "mouse" && event.buttons) view.pan(event.movementX, event.movementY);
+      if (!control && event.pointerType === "mouse" && event.buttons)
+        view.pan(event.movementX, event.movementY);
     });
     if (control) host.append(this.#keyboard.field);
   }

@@ -104,7 +104,9 @@ export const INPUT = [
 
 /** Opens a window that logs each key, and each button with where it went down and up. */
 export async function watchInput(desktop: Sandbox): Promise<() => Promise<string[]>> {
-  await desktop.sh("pols-computer screenshot /dev/null; pkill -x xev; while pgrep -x xev -r RS; do sleep 0.1; done");
+  await desktop.sh(
+    "pols-computer screenshot /dev/null; pkill -x xev; while pgrep -x xev -r RS; do sleep 0.1; done",
+  );
   await desktop.background(
     "stdbuf -oL xev -geometry 800x600+100+100 -event button -event keyboard >/tmp/input",
   );

@@ -70,13 +70,17 @@ async fn a_rule_binds_an_action_in_a_list_in_a_models_call_and_in_the_browser() 
     let server = Server::start().await;
     let (sandbox, cookie) = (server.sandbox("box").await, server.log_in().await);
     let post = |path: &str, body| server.api(Method::POST, &format!("/sandboxes/box/{path}")).json(body);
-    let with_a_move = |action| post("computer/actions", json!({"actions": [{"action": "move", "x": 1, "y": 2}, action]}));
+    let with_a_move =
+        |action| post("computer/actions", json!({"actions": [{"action": "move", "x": 1, "y": 2}, action]}));
     let call = |id| json!({"type": "computer_call", "call_id": id, "action": {"type": "type", "text": "a"}});
     let typing_twice = || post("computer/tool-calls?vendor=openai", json!([call("one"), call("two")]));
     for (tool, request) in [
         ("computer_click", with_a_move(json!({"action": "down"}))),
         ("computer_key", with_a_move(json!({"action": "click", "hold": "ctrl"}))),
-        ("computer_screenshot", with_a_move(json!({"action": "zoom", "x": 0, "y": 0, "width": 9, "height": 9}))),
+        (
+            "computer_screenshot",
+            with_a_move(json!({"action": "zoom", "x": 0, "y": 0, "width": 9, "height": 9})),
+        ),
         ("browser_cdp", with_a_move(json!({"action": "go_back"}))),
         ("computer_type", typing_twice()),
         ("computer_type", post("browser", json!({"action": "fill", "ref": "a-1", "value": "a"}))),
@@ -90,7 +94,10 @@ async fn a_rule_binds_an_action_in_a_list_in_a_models_call_and_in_the_browser() 
 
     set_rules(&server, &cookie, "ask tool computer_type", "600").await;
     with_a_move(json!({"action": "click"})).send().await.expect(200);
-    assert_eq!(sandbox.event("computer.input", "left click").await.point, Some(pols_api::Point { x: 1, y: 2 }));
+    assert_eq!(
+        sandbox.event("computer.input", "left click").await.point,
+        Some(pols_api::Point { x: 1, y: 2 })
+    );
     assert_eq!(answer(&server, &cookie, &parked(typing_twice()).await, "approve").await, 200);
     assert_eq!(typing_twice().send().await.expect(200).json::<Vec<serde_json::Value>>().len(), 2);
     parked(typing_twice()).await;

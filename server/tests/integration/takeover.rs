@@ -156,6 +156,13 @@ async fn a_private_entry_shuts_everyone_else_out_and_leaves_a_gap() {
         let request = server.api(Method::GET, &format!("/sandboxes/desk/{path}"));
         request.send().await.expect_problem(ErrorCode::HumanInControl, "in private");
     }
+    for (path, body) in [
+        ("computer/actions", json!({ "actions": [{ "action": "screenshot" }] })),
+        ("browser", json!({ "action": "list_tabs" })),
+    ] {
+        let request = server.api(Method::POST, &format!("/sandboxes/desk/{path}")).json(body);
+        request.send().await.expect_problem(ErrorCode::HumanInControl, "in private");
+    }
     exec().send().await.expect(423);
     server.api(Method::GET, "/sandboxes/desk/forward/9222").refused_socket().await.expect(423);
     server.api(Method::POST, "/sandboxes/desk/fork").send().await.expect(423);
