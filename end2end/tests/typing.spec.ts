@@ -86,6 +86,10 @@ for (const [program, open] of Object.entries(PROGRAMS)) {
     await expect.poll(typed).toBe(`${TEXT}${TEXT}🦀`);
     await handBack(member);
 
+    // It has no button that takes control from an agent.
+    await expect
+      .poll(() => sandbox.server.json("control", sandbox.name))
+      .toMatchObject({ agent_active: false });
     const stock = await newBrowser();
     await (await openStockNoVnc(stock, await sandbox.share())).click();
     await pressEach(stock, TEXT);

@@ -88,8 +88,7 @@ test("the screen has the size that it was given, and every viewer follows a chan
   await server.pols(["new", "sized", "--size", "small", "--screen", "1280x800"]);
   const sandbox = new Sandbox(server, "sized");
   expect(await sizeOf(sandbox)).toBe("1280 800\n");
-  await sandbox.sh("pols-computer screenshot /dev/null");
-  await sandbox.xterm("sleep infinity");
+  await server.pols(["browser", "go", "sized", "about:blank"]);
   const watched = await DesktopPane.open(await newBrowser(), (await sandbox.share("--view-only")).url);
 
   await server.pols(["update", "sized", "--screen", "1001x1201"]);

@@ -56,14 +56,7 @@ class VideoRectangles implements Decoder {
       ready: false,
       promise: new Promise((drawn) => {
         this.#draw = (frame) => {
-          // A screen of an odd size has one row or column more than its video.
-          const [right, bottom] = [
-            Math.min(x + width, frame.displayWidth),
-            Math.min(y + height, frame.displayHeight),
-          ];
-          pending.frame = new VideoFrame(frame, {
-            visibleRect: { x, y, width: right - x, height: bottom - y },
-          });
+          pending.frame = new VideoFrame(frame, { visibleRect: { x, y, width, height } });
           pending.ready = true;
           drawn();
         };

@@ -219,7 +219,10 @@ class Viewer {
 
   /** A laptop reports a pinch as the wheel with Ctrl. */
   #wheel(event: WheelEvent): void {
-    if (!event.ctrlKey && this.#control) return this.#emit({ type: "input" });
+    if (!event.ctrlKey && this.#control) {
+      this.#emit({ type: "input" });
+      return;
+    }
     event.stopPropagation();
     if (!event.ctrlKey) return;
     event.preventDefault();

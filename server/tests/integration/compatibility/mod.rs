@@ -4,6 +4,7 @@ mod promises;
 
 use std::fs;
 
+use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::harness::{Server, interfaces, test_file};
@@ -52,10 +53,11 @@ async fn the_commands_and_their_flags_only_grow() {
 
 fn described_by(help: &str) -> Value {
     let usage = help.lines().find(|line| line.starts_with("Usage:")).unwrap();
-    let arguments = Vec::from_iter(
-        usage.split(' ').filter(|word| word.starts_with(['<', '[', '-']) && *word != "[OPTIONS]"),
-    );
-    let required = Vec::from_iter(arguments.iter().filter(|word| word.starts_with(['<', '-'])));
+    // A choice among flags may gain another.
+    let usage = Regex::new("<--.*?>>").unwrap().replace(usage, "<ONE_FLAG>");
+    let words = usage.split(' ').filter(|word| word.starts_with(['<', '[', '-']) && *word != "[OPTIONS]");
+    let arguments = Vec::from_iter(words.clone().map(|word| word.replace(['<', '>', '[', ']'], "")));
+    let required = Vec::from_iter(words.filter(|word| word.starts_with(['<', '-'])));
     let (mut flags, mut variables) = (Vec::new(), Vec::new());
     for line in help.lines().map(str::trim) {
         variables.extend(line.split_once("[env: ").and_then(|(_, rest)| rest.split(['=', ']']).next()));

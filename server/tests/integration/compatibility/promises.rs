@@ -55,6 +55,7 @@ impl Comparison<'_> {
             (Value::Object(old), Value::Object(new)) => {
                 for (key, before) in old {
                     match new.get(key) {
+                        after if is_input && demands_no_more(key, before, after) => {}
                         Some(after) => self.compare(&format!("{path}/{key}"), before, after, is_input),
                         None => self.found.push(format!("{path}/{key} is gone")),
                     }
@@ -93,6 +94,16 @@ impl Comparison<'_> {
     }
 }
 
+/// Whether this rule of an input still admits all that it did. What is newly required is found apart.
+fn demands_no_more(key: &str, before: &Value, after: Option<&Value>) -> bool {
+    match key {
+        "required" => before.is_array(),
+        "maximum" => before.is_number() && after.is_none_or(|after| after.as_f64() >= before.as_f64()),
+        "type" => items(after).contains(before),
+        _ => false,
+    }
+}
+
 fn items(array: Option<&Value>) -> &[Value] {
     array.and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
@@ -122,18 +133,24 @@ fn children(value: &Value) -> Vec<&Value> {
 fn additions_pass_and_each_kind_of_break_is_found() {
     let document = |text: &str| serde_json::from_str::<Value>(text).unwrap();
     let old = r##"{"paths": {"/a": {"post": {"parameters": [{"name": "limit", "required": false}], "requestBody": {"$ref": "#/schemas/In"}}}},
-        "schemas": {"In": {"properties": {"size": {"enum": ["small", "large"]}}}, "Out": {"properties": {"id": {"type": "string"}}, "required": ["id"]}}}"##;
+        "schemas": {"In": {"properties": {"size": {"enum": ["small", "large"]}, "cpus": {"type": "number", "maximum": 8}}, "required": ["cpus"]},
+        "Out": {"properties": {"id": {"type": "string"}}, "required": ["id"]}}}"##;
     let breaks_by = |from: &str, to: &str| breaks(&document(old), &document(&old.replace(from, to))).len();
     assert_eq!(breaks_by(r#""small", "large""#, r#""large", "medium", "small""#), 0);
     assert_eq!(breaks_by(r#"["id"]"#, r#"["id", "name"]"#), 0);
     assert_eq!(breaks_by(r#"[{"name""#, r#"[{"name": "after", "required": false}, {"name""#), 0);
+    assert_eq!(breaks_by(r#"["cpus"]"#, "[]"), 0);
+    assert_eq!(breaks_by(r#""number", "maximum": 8"#, r#"["number", "null"], "maximum": 9"#), 0);
     for (from, to) in [
+        (": 8", ": 7"),
+        (r#""number""#, r#"["boolean", "null"]"#),
+        (r#""string""#, r#"["string", "null"]"#),
         (r#""/a""#, r#""/b""#),
         (r#""small", "#, ""),
         ("string", "integer"),
         (r#"["id"]"#, "[]"),
         ("false", "true"),
-        (r#""In": {"#, r#""In": {"required": ["size"], "#),
+        (r#"["cpus"]"#, r#"["cpus", "size"]"#),
         (r#"[{"name""#, r#"[{"name": "after", "required": true}, {"name""#),
     ] {
         assert_eq!(breaks_by(from, to), 1, "{from} to {to}");

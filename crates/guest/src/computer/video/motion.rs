@@ -82,8 +82,10 @@ impl Motion {
             (0..self.tiles.len()).filter(|&at| self.tiles[at].moves_until.is_some_and(|until| until > now));
         let (xs, ys) = (moving.clone().map(|at| at % columns * TILE), moving.map(|at| at / columns * TILE));
         let (x, y) = (xs.clone().min()?, ys.clone().min()?);
-        let (right, bottom) = (self.width.min(xs.max()? + TILE), self.height.min(ys.max()? + TILE));
-        Some(Area { x: x as u32, y: y as u32, width: (right - x) as u32, height: (bottom - y) as u32 })
+        // The last row or column of a screen of an odd size is not in its video.
+        let (right, bottom) = (self.width.min(xs.max()? + TILE) & !1, self.height.min(ys.max()? + TILE) & !1);
+        let area = Area { x: x as u32, y: y as u32, width: (right - x) as u32, height: (bottom - y) as u32 };
+        Some(area).filter(|area| area.width > 0 && area.height > 0)
     }
 }
 
@@ -93,7 +95,7 @@ mod tests {
 
     use super::*;
 
-    const WIDTH: usize = 1000;
+    const WIDTH: usize = 1001;
     const HEIGHT: usize = 600;
 
     struct Desktop {
