@@ -136,7 +136,8 @@ test("Connections shows clients and workspaces as they come and go, and never a 
   ] as const) {
     await textbox(policy, "Rules").fill(typed);
     await button(policy, "Save the tool policy").click();
-    if (typed !== stored) await expect(policy.getByRole("alert")).toContainText("Line 59");
+    if (typed !== stored)
+      await expect(policy.getByRole("alert")).toContainText(`Line ${typed.split("\n").length},`);
     await expect
       .poll(async () => (await api(server, "GET", "/tool-policy")).json() as Promise<unknown>)
       .toMatchObject({ org_rules: stored });

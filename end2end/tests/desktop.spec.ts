@@ -120,7 +120,7 @@ test("the toolbar sends kept keys, zooms, saves a screenshot and fills the scree
 
   await desktop.screen.click();
   await member.keyboard.press("Shift+Escape");
-  await expect(member.getByText("frees the keyboard")).toBeFocused();
+  await expect(member.getByText("Tab goes on from here")).toBeFocused();
   // Shift was down when the focus left, and must not stay so.
   await sandbox.sh("xdotool key 38");
   await expect.poll(() => sandbox.read("/tmp/typed")).toBe("\x17a");

@@ -105,7 +105,7 @@ test("the screen has the size that it was given, and every viewer follows a chan
   await textbox(member, "Screen size").fill("2560x1440");
   await button(member, "Resize").click();
   await expect(watched.screen).toHaveJSProperty("width", 2560);
-  await server.pols(["fork", "sized", "--name", "sized-too"]);
+  await server.pols(["fork", "sized", "sized-too"]);
   expect(await sizeOf(new Sandbox(server, "sized-too"))).toBe("2560 1440\n");
   await watched.page.close();
   await member.close();

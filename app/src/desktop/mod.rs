@@ -128,7 +128,7 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
     view! {
         <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Desktop" data-full=move || full.get()>
             <div class="desktop-bar">
-                {screen::status("Desktop", state, screen_state, lease.role(), exit)}
+                {screen::status("Desktop", state, screen_state, lease.role(), NodeRef::new())}
                 {lease.button()}
                 {panel_tools}
                 {tool("icon-[camera]", "Save a screenshot", None, screenshot)}
@@ -156,6 +156,8 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
                         />
                     })}
                     <div class="absolute inset-0 scheme-dark" data-captures-keys node_ref=host></div>
+                    // After the screen, or Tab would lead straight back into it.
+                    <p class="exit-hint" tabindex="-1" node_ref=exit>"Tab goes on from here"</p>
                     <p class="drop-hint" hidden=move || !zone.is_dragging.get()>"Drop to upload to ~/Desktop"</p>
                     {screen::veil(state)}
                 </div>

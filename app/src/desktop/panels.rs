@@ -20,6 +20,9 @@ const KEYS: &[(&str, &[u32])] = &[
     ("Ctrl+W", &[CTRL, 'w' as u32]),
     ("Ctrl+N", &[CTRL, 'n' as u32]),
     ("Ctrl+Tab", &[CTRL, TAB]),
+    // These leave the browser's own clipboard out.
+    ("Ctrl+C", &[CTRL, 'c' as u32]),
+    ("Ctrl+V", &[CTRL, 'v' as u32]),
     ("Super", &[0xffeb]),
     ("Shift+Esc", &[0xffe1, 0xff1b]),
 ];
