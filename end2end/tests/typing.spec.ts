@@ -123,7 +123,8 @@ for (const [program, open] of Object.entries(PROGRAMS)) {
     await expect.poll(typed).toBe("Köln");
     await member.keyboard.type("42");
     await expect.poll(typed).toBe("Köln42");
-    if (program === "xterm") await sandbox.sh("xdotool mousemove 30 45 click --repeat 2 1");
+    // xterm joins clicks within 250 ms into one selection, wherever they are.
+    if (program === "xterm") await sandbox.sh("xdotool sleep 0.3 mousemove 30 45 click --repeat 2 1");
     else await command("a");
     await command("c");
     await expect.poll(() => member.evaluate(() => navigator.clipboard.readText())).toBe("Köln42");
