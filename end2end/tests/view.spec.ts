@@ -128,6 +128,8 @@ test("on a phone, helping fills the screen, and fingers move the view and not th
     );
   await expect(request).toContainText("Then hand back.");
   expect(await isWhole()).toBe(true);
+  await expect(phone.getByText("Recorded")).toBeInViewport({ ratio: 1 });
+  expect(await phone.locator(".screen-status").evaluate((bar) => bar.scrollWidth - bar.clientWidth)).toBe(0);
 
   await button(phone, "Take control").tap();
   await expect

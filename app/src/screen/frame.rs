@@ -124,7 +124,7 @@ pub fn status(
         })
     };
     view! {
-        <div class="screen-status @container flex min-w-0 flex-1 items-center gap-3 text-xs text-muted">
+        <div class="screen-status @container flex min-w-0 grow items-center gap-3 text-xs text-muted">
             <span class="flex" role="status" aria-label=format!("{name} connection")>{connection}</span>
             <span class="flex min-w-0 items-center gap-1.5" role="status" aria-label=format!("{name} control")>
                 {move || icon(role.read().0)} <span class="truncate">{move || role.get().1}</span>
