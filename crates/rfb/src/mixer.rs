@@ -47,6 +47,13 @@ struct Unread {
     is_frame: bool,
 }
 
+/// What the viewer has yet to read.
+struct Backlog {
+    frames: usize,
+    frame_bytes: usize,
+    bytes: usize,
+}
+
 #[derive(Debug, Default)]
 pub struct Mixer {
     /// The viewer's, once it has asked for video.
@@ -122,9 +129,10 @@ impl Mixer {
     pub fn take_video(&mut self, frame: Option<VideoFrame>) {
         self.stop_moving();
         let Some(frame) = frame else { return };
-        let (frames, bytes) = self.backlog();
+        // The server's pictures do not count, or a viewer that is busy with large ones could never join.
+        let Backlog { frames, frame_bytes, .. } = self.backlog();
         let may_join = frame.is_keyframe && self.paused_until.is_none() && self.encodings.is_some();
-        let is_behind = frames >= BEHIND_FRAMES || bytes >= BEHIND_BYTES;
+        let is_behind = frames >= BEHIND_FRAMES || frame_bytes >= BEHIND_BYTES;
         self.has_fallen_behind |= is_behind && self.can_decode;
         self.can_decode = (self.can_decode || may_join) && !is_behind && self.tiles.holds(frame.area);
         if self.can_decode {
@@ -141,10 +149,9 @@ impl Mixer {
 
     pub fn demand(&self) -> Option<Demand> {
         self.encodings.as_ref()?;
-        let (frames, bytes) = self.backlog();
+        let Backlog { frames, bytes, .. } = self.backlog();
         // The first picture of a motion comes from the server, and may fill the window by itself.
-        let is_full =
-            frames >= WINDOW_FRAMES || (bytes >= WINDOW_BYTES && frames > 0) || bytes >= BEHIND_BYTES;
+        let is_full = frames >= WINDOW_FRAMES || (bytes >= WINDOW_BYTES && frames > 0);
         Some(match self.can_decode {
             _ if is_full || self.paused_until.is_some() || self.tiles.all.is_empty() => Demand::Nothing,
             true => Demand::Frame,
@@ -180,7 +187,7 @@ impl Mixer {
     }
 
     fn may_ask(&self) -> bool {
-        let has_room = self.unread.len() < WINDOW_UPDATES && self.backlog().1 < WINDOW_BYTES;
+        let has_room = self.unread.len() < WINDOW_UPDATES && self.backlog().bytes < WINDOW_BYTES;
         self.encodings.is_some() && has_room && !self.is_refreshing
     }
 
@@ -225,13 +232,15 @@ impl Mixer {
             .for_each(|tile| *tile = Tile::Stopped);
     }
 
-    /// How many frames the viewer has yet to read, and how many bytes of all updates.
-    fn backlog(&self) -> (usize, usize) {
-        let frames = self.unread.iter().filter(|update| update.is_frame).count() + self.waiting.len();
-        let sizes = self.unread.iter().map(|update| update.bytes);
-        (
-            frames,
-            sizes.chain(self.waiting.iter().map(|frame| frame.data.len())).fold(0, usize::saturating_add),
-        )
+    fn backlog(&self) -> Backlog {
+        let sent = self.unread.iter().filter(|update| update.is_frame).map(|update| update.bytes);
+        let frames = sent.chain(self.waiting.iter().map(|frame| frame.data.len()));
+        let frame_bytes = frames.clone().sum();
+        let pictures = self.unread.iter().filter(|update| !update.is_frame).map(|update| update.bytes);
+        Backlog {
+            frames: frames.count(),
+            frame_bytes,
+            bytes: pictures.fold(frame_bytes, usize::saturating_add),
+        }
     }
 }

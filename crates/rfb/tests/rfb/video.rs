@@ -145,6 +145,16 @@ fn a_viewer_that_falls_behind_waits_ever_longer_for_a_keyframe() {
 }
 
 #[test]
+fn a_viewer_that_is_still_reading_a_large_picture_joins_the_video() {
+    let mut session = Session::new(Access::View);
+    let raw = [0, 1, 0, 0, 1920, 1080, 0, 0].map(u16::to_be_bytes);
+    session.server(&[raw.as_flattened(), &vec![0; 1920 * 1080 * 4]].concat());
+    assert_eq!(session.proxy.video_demand(), Some(Demand::Keyframe));
+    assert!(session.frame(MIDDLE, true) && session.frame(MIDDLE, false));
+    assert_eq!(session.proxy.video_demand(), Some(Demand::Nothing));
+}
+
+#[test]
 fn a_frame_outside_the_screen_is_not_sent() {
     for area in [Area { x: 1920, ..MIDDLE }, Area { height: u16::MAX, ..MIDDLE }, Area::default()] {
         assert!(!Session::new(Access::View).frame(area, true), "{area:?}");
