@@ -43,7 +43,8 @@ function installProbe(): void {
     apply(draw, picture: CanvasRenderingContext2D, args: [unknown, ...number[]]) {
       Reflect.apply(draw, picture, args);
       if (args[0] instanceof VideoFrame) probe.lastVideoAt = performance.now();
-      if (!(args[0] instanceof HTMLCanvasElement)) return;
+      // The console asks for one pixel now and then, to see that the connection is alive.
+      if (!(args[0] instanceof HTMLCanvasElement) || args[4] === 1) return;
       probe.lastUpdateAt = performance.now();
       if ((args[4] ?? 0) > 500) probe.frames.push(probe.lastUpdateAt);
       if (probe.watcher?.(picture)) delete probe.watcher;
@@ -173,11 +174,34 @@ export async function video(lab: Lab): Promise<Result[]> {
     row("Bytes a frame", "size", "KB", { most: 0.2 }),
     row("SSIM of such a frame", "ssim", ""),
     row("Key to picture while it scrolls", "key", "ms", { most: 0.5 }),
-    row("Last frame of video to exact picture", "exact", "ms", { most: 500 }),
+    {
+      work: "Last frame of video to exact picture, on loopback",
+      unit: "ms",
+      samples: await nearby(lab, sandbox),
+      target: { most: 500 },
+    },
+    row("The same on the slow link", "exact", "ms", { most: 500 }),
     row("A screen at rest", "rest", "B/s", { most: 1000 }),
     row("The encoder's CPU meanwhile", "encoder", "ms", { most: 0 }),
     ...(await manyViewers(lab, sandbox)),
   ];
+}
+
+async function nearby(lab: Lab, sandbox: Sandbox): Promise<number[]> {
+  const page = await (await lab.browser()).newPage({ viewport: VIEWPORT });
+  await page.addInitScript(installProbe);
+  await page.goto((await sandbox.share()).url);
+  await page.waitForFunction(() => probe.frames.length > 0);
+  const { exact } = await byTurns(ROUNDS, {
+    async exact() {
+      await toggleScrolling(sandbox);
+      await sleep(2000);
+      await toggleScrolling(sandbox);
+      return millisToExact(page);
+    },
+  });
+  await page.close();
+  return exact;
 }
 
 async function manyViewers(lab: Lab, sandbox: Sandbox): Promise<Result[]> {

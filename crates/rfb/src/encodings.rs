@@ -17,6 +17,7 @@ pub const LED_STATE: i32 = -261;
 /// whole screen, of which only the rectangle is to be drawn.
 pub const VIDEO: i32 = 0x706f_6c73;
 const EXTENDED_CLIPBOARD: i32 = 0xc0a1_e5ce_u32 as i32;
+const COMPRESSION_LEVEL_6: i32 = -250;
 const QEMU_AUDIO: i32 = -259;
 const EXTENDED_DESKTOP_SIZE: i32 = -308;
 const XVP: i32 = -309;
@@ -51,7 +52,13 @@ pub fn is_allowed(encoding: i32, access: Access, is_framed: bool) -> bool {
     }
 }
 
+/// The server takes the first that it knows. ZRLE at this level needs about half of Tight's bytes for a page of text.
+pub fn lossless(all: &[i32]) -> Vec<i32> {
+    let first = all.contains(&ZRLE).then_some([ZRLE, COMPRESSION_LEVEL_6]).into_iter().flatten();
+    first.chain(all.iter().copied().filter(|&one| one != ZRLE && !allows_jpeg(one))).collect()
+}
+
 /// The hints for quality, fine quality and subsampling. Without any, Tight is exact.
-pub fn allows_jpeg(encoding: i32) -> bool {
+fn allows_jpeg(encoding: i32) -> bool {
     matches!(encoding, -32..=-23 | -512..=-412 | -768..=-763)
 }

@@ -200,11 +200,9 @@ impl Mixer {
         self.has_asked = true;
         self.is_refreshing = !row.is_empty();
         if std::mem::replace(&mut self.is_lossless, self.is_refreshing) != self.is_refreshing {
-            let all = self.encodings.iter().flatten().copied();
-            encodings::write(
-                all.filter(|&one| !(self.is_lossless && encodings::allows_jpeg(one))),
-                to_server,
-            );
+            let all = self.encodings.as_deref().unwrap_or_default();
+            let chosen = if self.is_lossless { encodings::lossless(all) } else { all.to_vec() };
+            encodings::write(chosen.into_iter(), to_server);
         }
         let mut request = |is_incremental: bool, area: Area| {
             to_server.extend([3, is_incremental.into()].into_iter().chain(area.bytes()));

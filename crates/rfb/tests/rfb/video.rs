@@ -129,6 +129,16 @@ fn a_jpeg_is_asked_for_again_once_it_rests() {
 }
 
 #[test]
+fn what_rests_is_asked_for_as_zrle_where_the_viewer_reads_that() {
+    let (mut session, zrle) = (Session::new(Access::View), 16);
+    session.viewer(&encodings(&[VIDEO, TIGHT, zrle, QUALITY]));
+    session.answer(true);
+    session.asked();
+    session.wait(200);
+    assert!(session.asked().starts_with(&encodings(&[zrle, -250, TIGHT])));
+}
+
+#[test]
 fn a_viewer_that_falls_behind_waits_ever_longer_for_a_keyframe() {
     let mut session = Session::new(Access::View);
     for pause_millis in [1000, 2000] {
