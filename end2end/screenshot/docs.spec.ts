@@ -21,8 +21,7 @@ test("the workbench, a request for help and the replay", async ({ newBrowser, lo
   const sandbox = await Sandbox.create(server, "web-agent");
   await sandbox.sh("mkdir site && cat >site/index.html", PAGE);
   await sandbox.serve(3000, "python3 -m http.server -d site 3000");
-  await sandbox.background("x-www-browser http://localhost:3000");
-  await expect.poll(() => sandbox.sh("xdotool getactivewindow getwindowname || true")).toContain("Hello");
+  await server.pols(["browser", "go", sandbox.name, "http://localhost:3000"]);
 
   const terminal = await TerminalPane.open(page, sandbox.page("workbench?path=site"));
   await expect(new DesktopPane(page).connection).toHaveText("Live");

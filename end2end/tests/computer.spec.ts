@@ -69,6 +69,10 @@ test("the CLI does every action, and maps the positions of a scaled picture", as
       ...["8 450,451 450,451", "Tab", "Tab", "Shift_L", "A", "Alt_L"],
     ]);
   expect(await heldDown(sandbox)).toBe(0);
+  const list = { scaled_to: "960x540", actions: [{ action: "move", x: 10, y: 20 }, { action: "position" }] };
+  const results = await sandbox.server.pols(["computer", "actions", sandbox.name], JSON.stringify(list));
+  expect(JSON.parse(results)).toMatchObject([{}, { position: { x: 10, y: 20 } }]);
+  expect(await computer(sandbox, "position")).toBe("21 41\n");
   const zoomed = test.info().outputPath("zoomed.png");
   await computer(sandbox, "zoom", zoomed, 0, 0, 200, 400);
   expect(pngSize(readFileSync(zoomed))).toEqual([540, 1080]);

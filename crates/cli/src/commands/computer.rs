@@ -126,7 +126,7 @@ pub enum Computer {
     KeyDown(Chord),
     /// Let go of a chord
     KeyUp(Chord),
-    /// Do the list of actions that standard input has in JSON, and print their results
+    /// Do the actions that standard input has, as {"actions": [...]}, and print their results
     Actions(Scaled),
     /// Do the calls of a model's computer tool that standard input has, and print the results to send it
     ToolCalls {
@@ -237,7 +237,8 @@ impl Computer {
                 return out.show(&at, || format!("{} {}", at.x, at.y));
             }
             Self::Actions(Scaled { sandbox, scaled_to }) => {
-                let request = ComputerActions { actions: read_json().await?, scaled_to };
+                let request = read_json::<ComputerActions>().await?;
+                let request = ComputerActions { scaled_to: scaled_to.or(request.scaled_to), ..request };
                 return Output { json: true }
                     .show(&client.run_actions(&sandbox, &request).await?.results, String::new);
             }
