@@ -106,6 +106,21 @@ for (const [transport, target, sdk] of [
     expect(timeline).not.toContain("Jörg");
   });
 
+test("navigating waits for its own page, in a browser or a tab that has only just opened", async ({
+  agent,
+  server,
+  sandbox,
+}) => {
+  const { call } = toolsOf(await agent(http(server, "browser")), sandbox);
+  for (let round = 0; round < 4; round++) {
+    for (const new_tab of [false, true])
+      expect(await call("navigate", { url: `localhost:8400/?${String(new_tab)}`, new_tab })).toContain(
+        `(in front): "Order & pay" http://localhost:8400/?${String(new_tab)}`,
+      );
+    await closeBrowser(sandbox);
+  }
+});
+
 test("what cannot be done in a page is refused with the cause", async ({ agent, server, sandbox }) => {
   const { call, refusal, ref } = toolsOf(await agent(http(server, "browser")), sandbox);
   expect(await call("navigate", { url: "localhost:8401" })).toContain("ERR_CONNECTION_REFUSED");

@@ -2,7 +2,7 @@
 
 import { expect } from "@playwright/test";
 import type { Sandbox } from "../sandbox.ts";
-import { type Agent, api, pictureOf, pngSize } from "./agent.ts";
+import { type Agent, api, pictureOf, pngSize, textOf } from "./agent.ts";
 
 const containing = (fields: Record<string, unknown>): unknown => expect.objectContaining(fields);
 
@@ -222,9 +222,9 @@ export async function embedenv(agent: Agent, name: string, { server }: Sandbox):
     expect(await agent.call(tool, { url: site })).toEqual({ text: "Menu\nFish & chips", truncated: false });
   expect(await agent.refusal("web_fetch", { url: `${site}/missing` })).toContain("404");
   expect(pngSize(pictureOf(await agent.result("capture_screenshot")))).toEqual([1920, 1080]);
-  expect(await agent.call("capture_local_screenshot", { save_path: "notes/shot.png" })).toEqual({
-    saved_to: "/home/user/notes/shot.png",
-  });
+  const captured = await agent.result("capture_local_screenshot", { save_path: "notes/shot.png" });
+  expect(captured.structuredContent).toBeUndefined();
+  expect(JSON.parse(textOf(captured))).toEqual({ saved_to: "/home/user/notes/shot.png" });
   expect((await agent.call("list_files", { subdir: "notes" })).files).toHaveLength(2);
   expect(await agent.refusal("execute_local_command", { command: "sudo apt install x" })).toContain(
     "nobody can be root",

@@ -117,9 +117,20 @@ impl Cdp {
 
     /// Takes the first event that fits, if one has come by the deadline.
     pub async fn event(&mut self, deadline: Instant, fits: impl Fn(&Event) -> bool) -> Result<Option<Event>> {
+        Ok(self.position(deadline, fits).await?.and_then(|at| self.events.remove(at)))
+    }
+
+    /// Drops the events before the first that fits, or all if none has come by the deadline.
+    pub async fn skip_to(&mut self, deadline: Instant, fits: impl Fn(&Event) -> bool) -> Result<()> {
+        let at = self.position(deadline, fits).await?;
+        self.events.drain(..at.unwrap_or(self.events.len()));
+        Ok(())
+    }
+
+    async fn position(&mut self, deadline: Instant, fits: impl Fn(&Event) -> bool) -> Result<Option<usize>> {
         loop {
             if let Some(at) = self.events.iter().position(&fits) {
-                return Ok(self.events.remove(at));
+                return Ok(Some(at));
             }
             match timeout_at(deadline, self.receive()).await {
                 Ok(received) if Instant::now() < deadline => drop(received?),

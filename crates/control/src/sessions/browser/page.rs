@@ -58,6 +58,14 @@ impl<'a> Page<'a> {
             self.cdp.note("The address is a download, which goes to ~/Downloads.".into());
         } else if let Some(cause) = reply["errorText"].as_str() {
             self.cdp.note(format!("The page did not load: {}.", shortened(cause, LINE_CHARS)));
+        } else if let Some(loader) = reply["loaderId"].as_str() {
+            // An earlier load, such as a new tab's blank page, may have ended meanwhile.
+            let is_shown = |event: &Event| {
+                event.method == "Page.frameNavigated" && event.params["frame"]["loaderId"] == loader
+            };
+            let deadline = Instant::now() + LOAD_WAIT;
+            self.cdp.skip_to(deadline, is_shown).await?;
+            return self.wait_until_loaded(deadline).await;
         }
         self.wait_for_load().await
     }
@@ -75,17 +83,23 @@ impl<'a> Page<'a> {
 
     /// For a load that the last command has begun, if it has.
     pub async fn wait_for_load(&mut self) -> Result<()> {
-        let is = |method| {
-            let frame = self.target.clone();
-            move |event: &Event| event.method == method && event.params["frameId"] == *frame
-        };
-        let (started, stopped) = (is("Page.frameStartedLoading"), is("Page.frameStoppedLoading"));
-        if self.cdp.event(Instant::now() + REACTION, started).await?.is_some()
-            && self.cdp.event(Instant::now() + LOAD_WAIT, stopped).await?.is_none()
-        {
+        match self.cdp.event(Instant::now() + REACTION, self.is("Page.frameStartedLoading")).await? {
+            Some(_) => self.wait_until_loaded(Instant::now() + LOAD_WAIT).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn wait_until_loaded(&mut self, deadline: Instant) -> Result<()> {
+        if self.cdp.event(deadline, self.is("Page.frameStoppedLoading")).await?.is_none() {
             self.cdp.note("The page is still loading.".into());
         }
         Ok(())
+    }
+
+    /// Matches that event of the main frame.
+    fn is(&self, method: &'static str) -> impl Fn(&Event) -> bool + use<> {
+        let frame = self.target.clone();
+        move |event| event.method == method && event.params["frameId"] == *frame
     }
 
     pub async fn text(&mut self) -> Result<String> {
