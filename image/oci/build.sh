@@ -22,7 +22,7 @@ architecture=$(dpkg --print-architecture)
 packages=(ca-certificates catatonit e2fsprogs iproute2 lxcfs nftables runc tar util-linux xfsprogs)
 case $role in
   pod) arguments='["pod"]' ;;
-  server) arguments='[]' packages+=(bubblewrap curl gpg mmdebstrap npm skopeo umoci xz-utils) ;;
+  server) arguments='[]' packages+=(bubblewrap curl gpg mmdebstrap skopeo umoci xz-utils) ;;
   *) fail "the role is pod or server, not $role" ;;
 esac
 

@@ -11,8 +11,10 @@ here=$(cd "$(dirname "$0")" && pwd)
 architecture=$(dpkg --print-architecture)
 # shellcheck source=SCRIPTDIR/apt.sh
 . "$here/apt.sh"
+# shellcheck source=SCRIPTDIR/npm.sh
+. "$here/npm.sh"
 
-# The newest npm and corepack that run on both flavours' Node.js.
+# The newest npm and corepack that run on both flavours' Node.js. npm comes first.
 node_packages=(npm@10 corepack@0.33 @anthropic-ai/claude-code @openai/codex)
 
 case $distribution in
@@ -28,6 +30,8 @@ inside() {
 install_system_packages() {
   local packages
   read -ra packages <<<"$(grep -hv '^#' "$here/common.list" "$here/$distribution.list" | xargs)"
+  # Ubuntu's base system lacks it.
+  packages+=(apt)
 
   local work=${rootfs%/*}
   mkdir -p "$work/debs" "$downloads/debs/partial"
@@ -53,6 +57,8 @@ install_system_packages() {
     --essential-hook='echo "::step 6 80 Installing packages"' \
     --essential-hook="mount --bind $view/debs \"\$1/var/cache/apt/archives\"" \
     "${extra[@]}" \
+    --customize-hook='mkdir -p "$1/var/tmp/npm-debs/partial" && chroot "$1" apt-get -qq install --download-only \
+      --no-install-recommends -o Dir::Cache::Archives=/var/tmp/npm-debs npm' \
     --customize-hook='chroot "$1" apt-get -qq autoclean' \
     --customize-hook='umount "$1/var/cache/apt/archives"' \
     "$suite" "$view/${rootfs##*/}" "$view/build.sources"
@@ -61,12 +67,10 @@ install_system_packages() {
   rm -r "$work"/{debs,keys.asc,build.sources,apt.conf,dpkg.cfg}
 }
 
-# The host's npm does this, so that its registry, proxy and CA settings apply and stay outside.
 install_node_packages() {
   echo "::step 80 88 Installing npm, Claude Code and Codex"
-  npm install --global --prefix "$rootfs/usr/local" --cache "$rootfs/tmp/npm-cache" \
-    --ignore-scripts --include=optional --no-audit --no-fund --no-update-notifier "${node_packages[@]}"
   mount -t proc proc "$rootfs/proc"
+  install_from_npm "$rootfs" "${node_packages[@]}"
   inside npm rebuild --global --prefix /usr/local --offline --no-update-notifier @anthropic-ai/claude-code
   # npm passes over a native part that it could not fetch; running the programs does not.
   inside claude --version

@@ -55,7 +55,6 @@ pub fn build(
         Some(stage) if !refresh => stage,
         _ => {
             progress::require("mmdebstrap", "mmdebstrap")?;
-            progress::require("npm", "npm")?;
             require_space(scratch)?;
             let stage = Stage { hash: flavour.packages_hash(), created_at: now() };
             let fresh = scratch.join("packages");
@@ -63,7 +62,7 @@ pub fn build(
             let mut install = script("packages/install.sh");
             install.arg(fresh.join("rootfs")).arg(&downloads);
             progress::follow(install, scratch, Progress::at("Starting", 0), report).context(
-                "cannot install the image's packages; check that apt and npm work on this host, then build again",
+                "cannot install the image's packages; check that this host reaches apt's mirrors and npm's registry, then build again",
             )?;
             files::flush(&fresh)?;
             files::write_record(&fresh.join("stage.json"), &stage)?;

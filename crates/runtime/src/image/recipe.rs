@@ -65,6 +65,7 @@ pub(super) const FILES: &[(&str, &[u8])] = embed![
     "packages/debian.list",
     "packages/debian.sources",
     "packages/install.sh",
+    "packages/npm.sh",
     "packages/ubuntu.asc",
     "packages/ubuntu.list",
     "packages/ubuntu.sources",

@@ -256,3 +256,39 @@ fn a_tool_dies_with_its_builder() {
     assert_eq!(output.map(|line| line.unwrap()).collect::<Vec<_>>(), [""; 0]);
     assert!(!tool.wait().unwrap().success());
 }
+
+#[test]
+fn npm_in_the_image_gets_the_hosts_settings_and_the_files_that_they_name() {
+    let host = TempDir::new().unwrap();
+    let files = [
+        ("global", "registry=https://global.test/\nproxy=http://proxy.test:3128"),
+        (
+            ".npmrc",
+            "registry=https://user.test/\r\ncafile = \"~/company ca.pem\"\r\n//user.test/:_authToken=${TOKEN}\n",
+        ),
+        ("company ca.pem", "company"),
+        ("extra.pem", "extra"),
+    ];
+    for (name, content) in files {
+        fs::write(host.path().join(name), content).unwrap();
+    }
+    recipe::write_to(&host.path().join("recipe")).unwrap();
+    let script = ". recipe/packages/npm.sh; mkdir -p image$host_settings; copy_host_settings image";
+    let mut bash = std::process::Command::new("bash");
+    bash.args(["-euo", "pipefail", "-c", script]).current_dir(host.path()).env_clear();
+    bash.env("HOME", host.path())
+        .env("NPM_CONFIG_GLOBALCONFIG", "global")
+        .env("NODE_EXTRA_CA_CERTS", "extra.pem");
+    crate::support::run(&mut bash).unwrap();
+
+    let in_image = |path: &str| fs::read_to_string(format!("{}/image{path}", host.path().display())).unwrap();
+    let cafile =
+        format!("/run/host-settings{}/company ca.pem", host.path().canonicalize().unwrap().display());
+    let expected = format!(
+        "registry=https://global.test/\nproxy=http://proxy.test:3128\nregistry=https://user.test/\n\
+         cafile={cafile}\n//user.test/:_authToken=${{TOKEN}}\n"
+    );
+    assert_eq!(in_image("/run/host-settings/npmrc"), expected);
+    assert_eq!(in_image(&cafile), "company");
+    assert!(in_image("/run/host-settings/ca.pem").ends_with("extra\n"));
+}
