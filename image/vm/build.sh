@@ -18,7 +18,8 @@ architecture=$(dpkg --print-architecture)
 boot_modules=(virtio_mmio virtio_blk virtio_net virtio_balloon virtio-rng crc32c_generic overlay)
 case $architecture in
   amd64) qemu=qemu-system-x86 boot_modules+=(pvpanic-mmio) ;;
-  arm64) qemu=qemu-system-arm boot_modules+=(pvpanic-pci) ;;
+  # Debian builds no pvpanic driver for arm64.
+  arm64) qemu='qemu-system-arm' ;;
   *) echo "pols has no virtual machines for $architecture" && exit 1 ;;
 esac
 
