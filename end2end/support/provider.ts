@@ -7,6 +7,9 @@ import Provider from "oidc-provider";
 
 export const CLIENT = { id: "pols", secret: "a secret of the test's" };
 
+/** The standard has a boolean and a number. These are as Cognito and Auth0 send them. */
+const CLAIMS_AS_TEXT = { email_verified: "true", updated_at: "2024-05-06T07:08:09.123Z" };
+
 export class IdentityProvider {
   /** Who the next sign-on is. Every subject claims the same `email`. */
   subject = "";
@@ -21,11 +24,14 @@ export class IdentityProvider {
       clients: [{ client_id: CLIENT.id, client_secret: CLIENT.secret, redirect_uris: [redirectUrl] }],
       clientAuthMethods: [method],
       clientDefaults: { token_endpoint_auth_method: method },
-      claims: { email: ["email"], profile: ["name"] },
+      claims: { email: ["email", "email_verified"], profile: ["name", "updated_at"] },
       pkce: { required: () => true },
       // Its own pages would fetch a font from another host.
       features: { devInteractions: { enabled: false } },
-      findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, email: this.email, name: sub }) }),
+      findAccount: (_, sub) => ({
+        accountId: sub,
+        claims: () => ({ sub, email: this.email, name: sub, ...CLAIMS_AS_TEXT }),
+      }),
     });
     const handle = provider.callback();
     this.#listener.on("request", (request, response) => {

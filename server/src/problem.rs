@@ -27,14 +27,23 @@ impl Refusal {
         self.render(wants_page(request))
     }
 
-    /// The page needs nothing from the console, since it is also served on other origins.
     pub fn render(self, as_page: bool) -> Response {
-        if !as_page {
-            return self.into_response();
-        }
+        if as_page { self.page(&self.0.title, &[]) } else { self.into_response() }
+    }
+
+    /// It needs nothing from the console, since it is also served on other origins. Each link is a label and a URL.
+    pub fn page(&self, title: &str, links: &[(&str, String)]) -> Response {
         let escape = html_escape::encode_text;
+        let link = |(label, url): &(&str, String)| {
+            format!(r#"<a href="{}">{label}</a>"#, html_escape::encode_double_quoted_attribute(url))
+        };
+        let links: String = links.iter().map(link).collect();
         let page = include_str!("problem.html")
-            .replace("{title}", &escape(&self.0.title))
+            .replace("{title}", &escape(title))
+            .replace(
+                "{links}",
+                &if links.is_empty() { links } else { format!("<nav>{links}</nav>") }.replace('{', "%7B"),
+            )
             .replace("{detail}", &escape(&self.0.detail));
         let policy = [(
             header::CONTENT_SECURITY_POLICY,

@@ -10,22 +10,34 @@ const HOST_PREFIX: &str = "__Host-";
 const OUR_PREFIX: &str = "pols_";
 const LOGIN: &str = "login";
 const PORT: &str = "port";
+const OTHER_PORTS: &str = "other_ports";
 const SSO: &str = "sso";
 
 /// A link's cookie outlives the link by this much, so that its page can say that it expired.
 const LINK_GRACE_SECONDS: u64 = 24 * 3600;
 
+/// A browser that missed a pass for another port gets it again after this long.
+const OTHER_PORTS_SECONDS: u64 = 3600;
+
+fn all(headers: &HeaderMap) -> impl Iterator<Item = Cookie<'_>> {
+    // Another program on the same host name may have set a cookie that is not ASCII.
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    lines.flat_map(Cookie::split_parse).flatten()
+}
+
+fn find(site: &Site, headers: &HeaderMap, name: &str) -> Option<String> {
+    let name = full_name(site, name);
+    all(headers).find(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned())
+}
+
 /// Where a name comes twice, the first counts.
 pub fn read(site: &Site, headers: &HeaderMap) -> BrowserTokens {
     let (prefix, mut tokens) = (full_name(site, ""), BrowserTokens::default());
-    // Another program on the same host name may have set a cookie that is not ASCII.
-    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    for cookie in lines.flat_map(Cookie::split_parse).flatten() {
+    for cookie in all(headers) {
         let secret = || cookie.value().to_owned();
         match cookie.name().strip_prefix(&prefix) {
             Some(LOGIN) => tokens.login.get_or_insert_with(secret),
             Some(SSO) => tokens.sso_flow.get_or_insert_with(secret),
-            Some(PORT) => tokens.port_pass.get_or_insert_with(secret),
             name => match name.and_then(|name| name.parse().ok()) {
                 Some(link) => tokens.link_passes.entry(link).or_insert_with(secret),
                 None => continue,
@@ -52,8 +64,26 @@ pub fn sso(site: &Site, flow: &BrowserToken) -> String {
     set(site, SSO, &flow.secret, seconds_until(flow.expires_at))
 }
 
-pub fn port(site: &Site, pass: &str) -> String {
-    set(site, PORT, pass, limits::LINK_MAX_SECONDS)
+/// With `caller`, it serves only the calls of that other port's pages.
+pub fn port(site: &Site, caller: Option<u16>, pass: &str) -> String {
+    set(site, &port_name(caller), pass, limits::LINK_MAX_SECONDS)
+}
+
+pub fn read_port(site: &Site, headers: &HeaderMap, caller: Option<u16>) -> Option<String> {
+    find(site, headers, &port_name(caller))
+}
+
+fn port_name(caller: Option<u16>) -> String {
+    caller.map_or_else(|| PORT.into(), |caller| format!("{PORT}_{caller}"))
+}
+
+/// Notes which other ports the browser has been given passes for.
+pub fn other_ports(site: &Site, digest: &str) -> String {
+    set(site, OTHER_PORTS, digest, OTHER_PORTS_SECONDS)
+}
+
+pub fn read_other_ports(site: &Site, headers: &HeaderMap) -> Option<String> {
+    find(site, headers, OTHER_PORTS)
 }
 
 /// Whether `pair`, which starts `name=value`, is one of pols's cookies.

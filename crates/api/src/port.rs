@@ -8,6 +8,18 @@ wire_enum! {
     }
 }
 
+wire_enum! {
+    /// The name that a published port's app is given in `Host`, `Origin` and the like.
+    #[derive(Default)]
+    pub enum HostHeader {
+        /// The public name, or localhost if the app refuses that.
+        #[default]
+        Auto,
+        Public,
+        Localhost,
+    }
+}
+
 impl PortAccess {
     pub fn new(org: bool, public: bool) -> Self {
         match (org, public) {
@@ -45,6 +57,8 @@ wire! {
         /// Whether anyone who can reach the server may open it, with no login.
         #[serde(default)]
         pub public: bool,
+        /// By default `auto`, or what the port has if it is published already.
+        pub host_header: Option<HostHeader>,
     }
 
     pub struct Port {
@@ -52,6 +66,8 @@ wire! {
         pub url: String,
         pub org: bool,
         pub public: bool,
+        #[serde(default)]
+        pub host_header: HostHeader,
     }
 
     /// A TCP port on which something in the sandbox listens.

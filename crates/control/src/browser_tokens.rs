@@ -18,5 +18,4 @@ pub struct BrowserTokens {
     pub link_passes: HashMap<LinkId, String>,
     /// Ties a single sign-on that is under way to the browser that began it.
     pub sso_flow: Option<String>,
-    pub port_pass: Option<String>,
 }

@@ -39,8 +39,11 @@ impl Listeners {
             self.process_names = listed().map(|(_, &inode)| (inode, String::new())).collect();
             self.find_processes();
         }
-        let describe =
-            |(&port, inode)| Listener { port: u32::from(port), process: self.process_names[inode].clone() };
+        let describe = |(&port, &inode)| Listener {
+            port: u32::from(port),
+            process: self.process_names[&inode].clone(),
+            inode,
+        };
         listed().map(describe).filter(|listener| listener.process != HIDDEN_PROCESS).collect()
     }
 

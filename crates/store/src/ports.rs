@@ -1,6 +1,6 @@
 //! Published ports.
 
-use pols_api::SandboxId;
+use pols_api::{HostHeader, PortAccess, SandboxId};
 use sqlx::{FromRow, types::Json};
 
 use crate::{Db, Result, Topic, Transaction, outbox::Notice};
@@ -11,6 +11,13 @@ pub struct PortRow {
     pub port: u16,
     pub org: bool,
     pub public: bool,
+    pub host_header: HostHeader,
+}
+
+impl PortRow {
+    pub fn access(&self) -> PortAccess {
+        PortAccess::new(self.org, self.public)
+    }
 }
 
 pub async fn find(db: &mut Db, sandbox: &SandboxId, port: u16) -> Result<Option<PortRow>> {
@@ -33,9 +40,9 @@ pub async fn all(db: &mut Db) -> Result<Vec<PortRow>> {
 
 pub async fn upsert(tx: &mut Transaction, row: &PortRow) -> Result<()> {
     tx.notify(Notice::Topic(Topic::Ports));
-    let upsert = "INSERT INTO ports (sandbox_id, port, org, public) VALUES ($1, $2, $3, $4)
-                  ON CONFLICT (sandbox_id, port) DO UPDATE SET org = $3, public = $4";
-    tx.run(sql!(upsert, &row.sandbox_id, row.port, row.org, row.public)).await.map(drop)
+    let upsert = "INSERT INTO ports (sandbox_id, port, org, public, host_header) VALUES ($1, $2, $3, $4, $5)
+                  ON CONFLICT (sandbox_id, port) DO UPDATE SET org = $3, public = $4, host_header = $5";
+    tx.run(sql!(upsert, &row.sandbox_id, row.port, row.org, row.public, row.host_header)).await.map(drop)
 }
 
 /// Says whether it was published.

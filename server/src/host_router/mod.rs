@@ -29,7 +29,8 @@ use crate::{
     installer::{self, Installer},
     mcp,
     metrics::Metrics,
-    plain_routes, port_proxy,
+    plain_routes,
+    port_proxy::PortProxy,
     problem::{Refusal, Result, wants_page},
     settings::Settings,
 };
@@ -50,6 +51,7 @@ pub struct HostRouter {
     pub metrics: Arc<Metrics>,
     pub drain: Arc<Drain>,
     own_origin: Router,
+    ports: PortProxy,
 }
 
 /// Every route, as a method and a path.
@@ -82,6 +84,7 @@ impl HostRouter {
             .layer(DefaultBodyLimit::max(limits::JSON_BODY_BYTES))
             .layer(axum::middleware::from_fn(observe::mark_route));
         Self {
+            ports: PortProxy::new(control.clone()),
             control,
             proxies: TrustedProxies(settings.trusted_proxies()),
             metrics: Arc::default(),
@@ -129,7 +132,7 @@ impl HostRouter {
                 return Ok(redirect(&site.port_origin(&address), &request));
             }
             Some(Destination::Port(address)) => {
-                let mut response = port_proxy::serve(&self.control, address, request).await;
+                let mut response = self.ports.serve(address, request).await;
                 response.extensions_mut().insert(Route::PublishedPort);
                 return Ok(response);
             }

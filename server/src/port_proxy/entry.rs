@@ -5,13 +5,14 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use http::{HeaderMap, Uri, header};
-use pols_api::ErrorCode;
-use pols_control::{Control, PortAddress, Site};
+use pols_api::{ErrorCode, LinkId};
+use pols_control::{Control, Error, PortAddress, Site};
 use serde::Deserialize;
 
+use super::{error_page, headers::partitioned, source::is_cross_site};
 use crate::{
     api::extract::{ByLink, Path, Query, Tokens},
-    problem::{Refusal, Result},
+    problem::{Refusal, Result, wants_page},
 };
 
 /// On the console's origin.
@@ -26,6 +27,22 @@ pub struct Onward {
     /// The path and query that the visitor first asked for.
     #[serde(default)]
     path: String,
+    /// The link by which they had got in before.
+    earlier_link: Option<LinkId>,
+    /// The other port whose pages the pass is for.
+    caller: Option<u16>,
+}
+
+impl Onward {
+    /// After an origin, it cannot lead to another host.
+    fn safe_path(&self) -> &str {
+        let is_path = self.path.starts_with('/') && self.path.bytes().all(|byte| byte.is_ascii_graphic());
+        if is_path { &self.path } else { "/" }
+    }
+}
+
+pub fn path_of(uri: &Uri) -> &str {
+    uri.path_and_query().map(|path| path.as_str()).filter(|path| path.starts_with('/')).unwrap_or("/")
 }
 
 fn encoded(text: &str) -> String {
@@ -37,9 +54,17 @@ fn redirect(to: &str) -> Response {
         .into_response()
 }
 
-pub fn fetch_ticket(site: &Site, address: &PortAddress, wanted: &Uri) -> Response {
-    let path = wanted.path_and_query().map_or("/", |path| path.as_str());
-    redirect(&format!("{}/ports/{address}?path={}", site.origin(), encoded(path)))
+fn ticket_path(address: &PortAddress, path: &str) -> String {
+    format!("/ports/{address}?path={}", encoded(path))
+}
+
+pub fn login_url(site: &Site, address: &PortAddress, path: &str) -> String {
+    format!("{}/login?next={}", site.origin(), encoded(&ticket_path(address, path)))
+}
+
+pub fn fetch_ticket(site: &Site, address: &PortAddress, wanted: &Uri, link: Option<LinkId>) -> Response {
+    let link = link.map(|link| format!("&earlier_link={link}")).unwrap_or_default();
+    redirect(&format!("{}{}{link}", site.origin(), ticket_path(address, path_of(wanted))))
 }
 
 pub async fn issue_ticket(
@@ -47,36 +72,57 @@ pub async fn issue_ticket(
     Path(address): Path<String>,
     Query(onward): Query<Onward>,
     Query(by): Query<ByLink>,
-    uri: Uri,
     Tokens(tokens): Tokens,
     headers: HeaderMap,
 ) -> Response {
-    let issued = async {
-        let (actor, address) =
-            (control.authz.browser_actor(&tokens, by.link.as_ref()).await?, address.parse()?);
-        let (origin, ticket) =
-            (control.site().port_origin(&address), control.ports.issue_port_ticket(&actor, &address).await?);
-        Ok::<_, pols_control::Error>(format!(
-            "{origin}{REDEEM_PATH}?ticket={ticket}&path={}",
-            encoded(&onward.path)
-        ))
+    let (site, path) = (control.site(), onward.safe_path());
+    let address: PortAddress = match address.parse() {
+        Ok(address) => address,
+        Err(error) => return Refusal::from(error).negotiate(&headers),
     };
-    match issued.await {
-        Ok(url) => redirect(&url),
-        Err(error) if error.code == ErrorCode::Unauthenticated && by.link.is_none() => {
-            redirect(&format!("/login?next={}", encoded(&uri.to_string())))
+    let ticket_for = async |link: Option<&LinkId>| {
+        control.ports.issue_port_ticket(&control.authz.browser_actor(&tokens, link).await?, &address).await
+    };
+    let needs_login = |error: &Error| error.code == ErrorCode::Unauthenticated;
+    let mut issued = ticket_for(by.link.as_ref()).await;
+    // Unless a link is named, any that the browser holds will do as well as its login.
+    for link in tokens.link_passes.keys().filter(|_| by.link.is_none()) {
+        let Err(refusal) = &issued else { break };
+        let by_link = ticket_for(Some(link)).await;
+        // Who has no login is better told how their link ended than asked for one.
+        if by_link.is_ok() || (needs_login(refusal) && onward.earlier_link.as_ref() == Some(link)) {
+            issued = by_link;
         }
-        Err(error) => Refusal::from(error).negotiate(&headers),
+    }
+    match issued {
+        Ok(ticket) => redirect(&format!(
+            "{}{REDEEM_PATH}?ticket={ticket}&path={}",
+            site.port_origin(&address),
+            encoded(path)
+        )),
+        Err(error) if needs_login(&error) && by.link.is_none() => {
+            redirect(&format!("/login?next={}", encoded(&ticket_path(&address, path))))
+        }
+        Err(error) if wants_page(&headers) => error_page::render(site, &address, path, &error.into()),
+        Err(error) => Refusal::from(error).into_response(),
     }
 }
 
-pub fn redeem_ticket(control: &Control, address: &PortAddress, uri: &Uri) -> Result<Response> {
+pub fn redeem_ticket(
+    control: &Control,
+    address: &PortAddress,
+    uri: &Uri,
+    headers: &HeaderMap,
+) -> Result<Response> {
     let onward = axum::extract::Query::<Onward>::try_from_uri(uri)
         .map_err(|error| Refusal::invalid(error.body_text()))?;
     let pass = control.ports.redeem_port_ticket(address, &onward.ticket)?;
-    let cookie = pols_app::cookies::port(control.site(), &pass);
-    // After the origin and a slash, no path can lead to another host.
-    let is_path = onward.path.starts_with('/') && onward.path.bytes().all(|byte| byte.is_ascii_graphic());
-    let url = format!("{}{}", control.site().port_origin(address), if is_path { &onward.path } else { "/" });
+    let cookie = pols_app::cookies::port(control.site(), onward.caller, &pass);
+    if onward.caller.is_some() {
+        let cookie = if is_cross_site(headers) { partitioned(&cookie) } else { cookie };
+        let empty_script = [(header::CONTENT_TYPE, "text/javascript"), (header::CACHE_CONTROL, "no-store")];
+        return Ok((empty_script, [(header::SET_COOKIE, cookie)]).into_response());
+    }
+    let url = format!("{}{}", control.site().port_origin(address), onward.safe_path());
     Ok(([(header::SET_COOKIE, cookie)], redirect(&url)).into_response())
 }

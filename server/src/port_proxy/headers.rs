@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use pols_app::cookies;
 use pols_control::{ClientAddress, is_api_key};
 
+use super::source::{Caller, Source};
 use crate::{api::extract::bearer, host_router::header_text};
 
 const HOP_BY_HOP: [&str; 7] = [
@@ -17,15 +18,42 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-/// The two names of a published port.
+/// Each header that names the app gives the same name, since apps compare them.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Name {
+    Public,
+    /// The same, but its Origin has `http`, for an app that does not believe X-Forwarded-Proto.
+    PublicOverHttp,
+    Localhost,
+}
+
+#[derive(Clone)]
 pub struct Hop {
-    /// What the visitor calls it.
+    /// What the visitor calls the port.
     pub origin: String,
     /// On the guest's loopback.
     pub port: u16,
+    pub name: Name,
+    pub caller: Option<Caller>,
+    /// By default the same as the app's own.
+    pub caller_name: Option<Name>,
+}
+
+impl Name {
+    fn origin(self, public: &str, port: u16) -> String {
+        match self {
+            Self::Public => public.to_owned(),
+            Self::PublicOverHttp => public.replacen("https:", "http:", 1),
+            Self::Localhost => format!("http://localhost:{port}"),
+        }
+    }
 }
 
 impl Hop {
+    pub fn new(origin: String, port: u16, source: Source) -> Self {
+        Self { origin, port, name: Name::Public, caller: source.caller().cloned(), caller_name: None }
+    }
+
     pub fn to_app(&self, request: &mut Request, upgrading: bool) {
         let visitor = request.extensions().get::<ClientAddress>().map(|address| address.0.to_string());
         if let Some(path) = request.uri().path_and_query() {
@@ -40,17 +68,31 @@ impl Hop {
         }
         remove_credentials(headers);
 
-        // Development servers accept only their own name, and compare a WebSocket's Origin with it.
-        let local = format!("localhost:{}", self.port);
-        set(headers, header::HOST, &local);
-        if upgrading && header_text(headers, header::ORIGIN) == Some(&self.origin) {
-            set(headers, header::ORIGIN, &format!("http://{local}"));
+        // Another site's Origin stays, so that the app can refuse it.
+        let (page, port, name) = match &self.caller {
+            Some(caller) => (&caller.origin, caller.port, self.caller_name.unwrap_or(self.name)),
+            None => (&self.origin, self.port, self.name),
+        };
+        for header in [header::ORIGIN, header::REFERER].into_iter().filter(|_| name != Name::Public) {
+            if let Some(path) = header_text(headers, &header).and_then(|url| after_origin(url, page)) {
+                let renamed = format!("{}{path}", name.origin(page, port));
+                set(headers, header, &renamed);
+            }
         }
-        let (scheme, host) = self.origin.split_once("://").unwrap_or_default();
+        let own = if self.name == Name::Localhost {
+            &self.name.origin(&self.origin, self.port)
+        } else {
+            &self.origin
+        };
+        let (scheme, host) = own.split_once("://").unwrap_or_default();
         headers.remove(header::FORWARDED);
+        // A proxy in front of pols may have set it, and it would no longer agree.
+        headers.remove("x-forwarded-port");
+        set(headers, header::HOST, host);
         set(headers, HeaderName::from_static("x-forwarded-proto"), scheme);
         set(headers, HeaderName::from_static("x-forwarded-host"), host);
         set(headers, HeaderName::from_static("x-forwarded-for"), &visitor.unwrap_or_default());
+        set(headers, HeaderName::from_static("x-pols-origin"), &self.origin);
     }
 
     pub fn to_visitor(&self, headers: &mut HeaderMap, upgrading: bool) {
@@ -59,22 +101,49 @@ impl Hop {
         headers.remove("clear-site-data");
         for cookie in take_all(headers, header::SET_COOKIE) {
             if !cookies::is_ours(cookie.as_bytes()) {
-                headers.append(header::SET_COOKIE, cookie);
+                headers.append(header::SET_COOKIE, self.public_cookie(&cookie).unwrap_or(cookie));
             }
         }
-        if let Some(public) =
-            header_text(headers, header::LOCATION).and_then(|location| self.public_form(location))
-        {
-            set(headers, header::LOCATION, &public);
+        for header in [header::LOCATION, header::ACCESS_CONTROL_ALLOW_ORIGIN] {
+            if let Some(public) = header_text(headers, &header).and_then(|url| self.public_url(url)) {
+                set(headers, header, &public);
+            }
         }
     }
 
-    /// For a URL that the app built from the Host that it was given.
-    fn public_form(&self, url: &str) -> Option<String> {
+    /// For a URL with another name of the app, or of the port that calls it.
+    fn public_url(&self, url: &str) -> Option<String> {
         let rest = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"))?;
-        let path = rest.strip_prefix(&format!("localhost:{}", self.port))?;
-        (path.is_empty() || path.starts_with(['/', '?', '#'])).then(|| format!("{}{path}", self.origin))
+        let caller = self.caller.as_ref().map(|caller| (&caller.origin, caller.port));
+        [(&self.origin, self.port)].into_iter().chain(caller).find_map(|(origin, port)| {
+            let hosts =
+                [&format!("localhost:{port}"), &format!("127.0.0.1:{port}"), origin.split_once("://")?.1];
+            Some(format!("{origin}{}", hosts.iter().find_map(|host| after_origin(rest, host))?))
+        })
     }
+
+    /// A browser would drop a cookie that is for localhost, or that another site's call sets in the usual way.
+    fn public_cookie(&self, cookie: &HeaderValue) -> Option<HeaderValue> {
+        let cookie = without_attributes(cookie.to_str().ok()?, &["domain=localhost", "domain=.localhost"]);
+        let is_cross_site = self.caller.as_ref().is_some_and(|caller| caller.is_cross_site);
+        if is_cross_site { partitioned(&cookie) } else { cookie }.parse().ok()
+    }
+}
+
+/// The same Set-Cookie, for all calls from the site in the address bar, and from no other.
+pub fn partitioned(cookie: &str) -> String {
+    let replaced = ["samesite=lax", "samesite=strict", "samesite=none", "secure", "partitioned"];
+    without_attributes(cookie, &replaced) + "; SameSite=None; Secure; Partitioned"
+}
+
+fn without_attributes(cookie: &str, unwanted: &[&str]) -> String {
+    let is_kept = |attribute: &&str| !unwanted.iter().any(|one| attribute.trim().eq_ignore_ascii_case(one));
+    let mut parts = cookie.split(';');
+    parts.next().into_iter().chain(parts.filter(is_kept)).collect::<Vec<_>>().join(";")
+}
+
+fn after_origin<'a>(url: &'a str, origin: &str) -> Option<&'a str> {
+    url.strip_prefix(origin).filter(|path| path.is_empty() || path.starts_with(['/', '?', '#']))
 }
 
 fn set(headers: &mut HeaderMap, name: HeaderName, value: &str) {
@@ -123,7 +192,7 @@ mod tests {
     use super::*;
 
     fn hop() -> Hop {
-        Hop { origin: "https://3000-x.apps.example".into(), port: 3000 }
+        Hop::new("https://3000-x.apps.example".into(), 3000, Source::Own)
     }
 
     #[test]
@@ -138,12 +207,18 @@ mod tests {
 
     #[test]
     fn only_redirects_to_the_app_itself_are_rewritten() {
-        assert_eq!(
-            hop().public_form("http://localhost:3000/a?b").unwrap(),
-            "https://3000-x.apps.example/a?b"
-        );
-        for elsewhere in ["http://localhost:30001/", "http://localhost:3000@other.example/", "/a"] {
-            assert_eq!(hop().public_form(elsewhere), None);
+        for own in ["http://localhost:3000", "https://127.0.0.1:3000", "http://3000-x.apps.example"] {
+            assert_eq!(hop().public_url(&format!("{own}/a?b")).unwrap(), "https://3000-x.apps.example/a?b");
         }
+        for elsewhere in ["http://localhost:30001/", "http://localhost:3000@other.example/", "/a"] {
+            assert_eq!(hop().public_url(elsewhere), None);
+        }
+    }
+
+    #[test]
+    fn a_cookie_keeps_its_value_and_loses_only_what_a_browser_would_drop_it_for() {
+        let cookie = HeaderValue::from_static("a=secure; Domain=localhost; Path=/; SameSite=Lax");
+        assert_eq!(hop().public_cookie(&cookie).unwrap(), "a=secure; Path=/; SameSite=Lax");
+        assert_eq!(partitioned("a=b; samesite=Strict; Secure"), "a=b; SameSite=None; Secure; Partitioned");
     }
 }

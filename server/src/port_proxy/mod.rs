@@ -1,59 +1,86 @@
 //! Serves a sandbox's published port on the port's own origin.
 
 mod entry;
+mod error_page;
 mod forward;
 mod headers;
+mod naming;
+mod other_ports;
+mod source;
 
 use axum::{extract::Request, response::Response};
 pub use entry::{TICKET_ROUTE, issue_ticket};
-use http::{HeaderMap, header};
+use http::HeaderMap;
 use pols_api::ErrorCode;
 use pols_app::cookies;
 use pols_control::{Control, PortAddress, PortVisitor, is_api_key};
 
+use self::{forward::App, headers::Hop, naming::Names, source::Source};
 use crate::{
     api::extract::bearer,
-    host_router::header_text,
     problem::{Refusal, Result, wants_page},
 };
 
-pub async fn serve(control: &Control, address: PortAddress, request: Request) -> Response {
-    let headers = request.headers().clone();
-    respond(control, &address, request).await.unwrap_or_else(|refusal| refusal.negotiate(&headers))
+pub struct PortProxy {
+    control: Control,
+    names: Names,
 }
 
-async fn respond(control: &Control, address: &PortAddress, request: Request) -> Result<Response> {
-    if request.uri().path() == entry::REDEEM_PATH {
-        return entry::redeem_ticket(control, address, request.uri());
+impl PortProxy {
+    pub fn new(control: Control) -> Self {
+        Self { control, names: Names::default() }
     }
-    let (site, headers) = (control.site(), request.headers());
-    let visitor = match bearer(headers).filter(|token| is_api_key(token)) {
-        Some(key) => PortVisitor::Key(key.to_owned()),
-        None => cookies::read(site, headers).port_pass.map_or(PortVisitor::Anonymous, PortVisitor::Pass),
-    };
-    let (session, ended) = match control.ports.visit_port(address, visitor).await {
-        Err(error)
-            if error.code == ErrorCode::Unauthenticated
-                && request.method().is_safe()
-                && wants_page(headers) =>
-        {
-            return Ok(entry::fetch_ticket(site, address, request.uri()));
+
+    pub async fn serve(&self, address: PortAddress, request: Request) -> Response {
+        let (as_page, wanted) = (wants_page(request.headers()), request.uri().clone());
+        self.respond(&address, request).await.unwrap_or_else(|refusal| match as_page {
+            true => error_page::render(self.control.site(), &address, entry::path_of(&wanted), &refusal),
+            false => refusal.render(false),
+        })
+    }
+
+    async fn respond(&self, address: &PortAddress, request: Request) -> Result<Response> {
+        let (head, body) = request.into_parts();
+        let (control, site, headers) = (&self.control, self.control.site(), &head.headers);
+        if head.uri.path() == entry::REDEEM_PATH {
+            return entry::redeem_ticket(control, address, &head.uri, headers);
         }
-        visit => visit?,
-    };
-    let origin = site.port_origin(address);
-    if !session.public && is_from_another_page(headers, &origin) {
-        let detail = "This port is private, so pages at other origins cannot call it. Publish it with --public to allow that.";
-        return Err(Refusal::new(ErrorCode::Forbidden, detail));
+        let origin = site.port_origin(address);
+        let source = Source::of(site, address, &origin, headers);
+        let caller = source.caller().map(|caller| caller.port);
+        let visitor = self.visitor(headers, caller);
+        let (link, is_browser) = (visitor.link(), !matches!(visitor, PortVisitor::Key(_)));
+        let (session, ended) = match control.ports.visit_port(address, visitor, caller).await {
+            Ok(visit) => visit,
+            Err(error) => {
+                // The pass may be of a link or login that has ended, while the browser has another.
+                let is_about_visitor = matches!(error.status, 401 | 403 | 410);
+                if is_about_visitor && is_browser && head.method.is_safe() && wants_page(headers) {
+                    return Ok(entry::fetch_ticket(site, address, &head.uri, link));
+                }
+                let caller = source.caller().filter(|_| error.code == ErrorCode::Unauthenticated);
+                let preflight = caller.and_then(|caller| other_ports::answer_preflight(caller, &head));
+                return preflight.ok_or_else(|| error.into());
+            }
+        };
+        if session.actor.is_some() && matches!(source, Source::Foreign) {
+            let detail = "This port is not public, so only its own pages and those of its sandbox's other ports can \
+                          call it. Open its address directly.";
+            return Err(Refusal::new(ErrorCode::Forbidden, detail));
+        }
+        if let Some(page) = other_ports::hand_out_passes(control, address, &session, &head).await? {
+            return Ok(page);
+        }
+        let hop = Hop::new(origin, address.port, source);
+        self.names.exchange(address, &App::new(session, ended), hop, head, body).await
     }
-    forward::exchange(session.dial().await?, ended, request, headers::Hop { origin, port: address.port })
-        .await
-}
 
-/// Ports are same-site with each other, so their cookies alone would let one's page use another.
-/// Following a link from elsewhere is fine; framing, fetching and posting are not.
-fn is_from_another_page(headers: &HeaderMap, own_origin: &str) -> bool {
-    let foreign_origin = headers.get(header::ORIGIN).is_some_and(|origin| origin != own_origin);
-    let foreign_site = matches!(header_text(headers, "sec-fetch-site"), Some("same-site" | "cross-site"));
-    foreign_origin || (foreign_site && header_text(headers, "sec-fetch-dest") != Some("document"))
+    fn visitor(&self, headers: &HeaderMap, caller: Option<u16>) -> PortVisitor {
+        if let Some(key) = bearer(headers).filter(|token| is_api_key(token)) {
+            return PortVisitor::Key(key.to_owned());
+        }
+        let read = |caller| cookies::read_port(self.control.site(), headers, caller);
+        let pass = read(caller).or_else(|| caller.and_then(|_| read(None)));
+        pass.map_or(PortVisitor::Anonymous, PortVisitor::Pass)
+    }
 }

@@ -7,8 +7,12 @@ use crate::harness::{Sandbox, Server, assert_contains, until, within};
 
 /// Starts fixtures/app.py in the sandbox.
 pub async fn start_app(sandbox: &Sandbox, address: &str, port: u16) {
+    start_app_for(sandbox, address, port, "localhost").await;
+}
+
+async fn start_app_for(sandbox: &Sandbox, address: &str, port: u16, hosts: &str) {
     sandbox.write(&format!("app{port}.py"), include_str!("fixtures/app.py")).await;
-    sandbox.launch(&format!("python3 app{port}.py {address} {port}")).await;
+    sandbox.launch(&format!("python3 app{port}.py {address} {port} {hosts}")).await;
     sandbox.until(&format!("exec 3<>/dev/tcp/{address}/{port}")).await;
 }
 
@@ -40,6 +44,124 @@ async fn apps_that_insist_on_localhost_load_and_an_unused_port_says_so() {
     assert_eq!(server.pols(&["host", "ls", "app"]).json::<Vec<Port>>().await.len(), 2);
 }
 
+/// Takes a browser's way into a port, and returns the port's cookie.
+async fn enter(server: &Server, url: &str, cookies: &str) -> String {
+    let navigate = |url: &str| server.get(url).header("accept", "text/html");
+    let at_console = navigate(url).send().await.redirect();
+    navigate(&navigate(&at_console).cookie(cookies).send().await.redirect()).send().await.cookie()
+}
+
+#[tokio::test]
+async fn an_app_gets_its_public_name_unless_it_refuses_that_and_all_headers_agree() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("app").await;
+    let url = publish(&sandbox, &["3000", "--public"]).await;
+    let names = async |origin: &str, body_bytes: usize| {
+        let post = server
+            .request(Method::POST, &url)
+            .header("origin", origin)
+            .header("referer", &format!("{origin}/a"));
+        let seen: Value = post.body("text/plain", vec![0; body_bytes]).send().await.expect(200).json();
+        assert_eq!(
+            (&seen["body_bytes"], &seen["headers"]["x-pols-origin"]),
+            (&body_bytes.into(), &url.as_str().into())
+        );
+        ["host", "x-forwarded-host", "origin", "referer"]
+            .map(|name| seen["headers"][name].as_str().unwrap().to_owned())
+    };
+    let all =
+        |host: &str| [host.to_owned(), host.to_owned(), format!("http://{host}"), format!("http://{host}/a")];
+    let (public, local) = (all(url.trim_start_matches("http://")), all("localhost:3000"));
+
+    // Its very first requests are posts, one of them too large to be sent twice.
+    start_app(&sandbox, "127.0.0.1", 3000).await;
+    assert_eq!([names(&url, 1 << 20).await, names(&url, 10).await], [local.clone(), local.clone()]);
+    server.get(&url).send().await.expect(200);
+    assert_eq!(names("https://foreign.example", 10).await[2], "https://foreign.example");
+    publish(&sandbox, &["3000", "--public", "--host-header", "public"]).await;
+    server.get(&url).send().await.expect(403);
+    publish(&sandbox, &["3000", "--public", "--host-header", "auto"]).await;
+
+    sandbox.until("! pkill -f '^python3 app3000'").await;
+    start_app_for(&sandbox, "127.0.0.1", 3000, "any").await;
+    until("the new app to get its public name", async || names(&url, 10).await == public).await;
+    server.request(Method::POST, &format!("{url}/forbidden")).header("origin", &url).send().await.expect(403);
+    let seen: Value = server.get(&url).send().await.json();
+    assert_eq!(seen["refused_posts"], 1, "a post that the app itself refused was repeated");
+    assert_eq!(names(&url, 10).await, public);
+
+    publish(&sandbox, &["3000", "--host-header", "localhost"]).await;
+    publish(&sandbox, &["3000", "--public"]).await;
+    assert_eq!(names(&url, 10).await, local);
+}
+
+#[tokio::test]
+async fn a_page_calls_another_port_of_its_sandbox_only_if_the_visitor_may_use_both() {
+    let server = Server::start().await;
+    let (sandbox, neighbour) = (server.sandbox("app").await, server.sandbox("neighbour").await);
+    let viewer = server.add_member("Viewer", pols_api::Role::Viewer).await;
+    start_app_for(&sandbox, "127.0.0.1", 3000, "any").await;
+    let (api, page) = (publish(&sandbox, &["3000", "--org"]).await, publish(&sandbox, &["3001"]).await);
+    let (public, foreign) =
+        (publish(&sandbox, &["3002", "--public"]).await, publish(&neighbour, &["3001"]).await);
+    let pass = enter(&server, &api, &server.log_in().await).await;
+    let call = |origin: &str| server.request(Method::POST, &api).header("origin", origin);
+    let preflight = |origin: &str| {
+        server
+            .request(Method::OPTIONS, &api)
+            .header("origin", origin)
+            .header("access-control-request-method", "PUT")
+    };
+
+    let allowed = preflight(&page).send().await.expect(204);
+    assert_eq!(allowed.header("access-control-allow-origin"), page);
+    call(&page).send().await.expect(401);
+    // The app allows only http://localhost:3001.
+    let answer = call(&page).cookie(&pass).send().await.expect(200);
+    assert_eq!(answer.header("access-control-allow-origin"), page);
+
+    call(&api).bearer(&viewer.key).send().await.expect(200);
+    call(&page).bearer(&viewer.key).send().await.expect(403);
+    for origin in [&public, &foreign] {
+        assert!(matches!(preflight(origin).send().await.status, 401 | 403), "{origin}");
+        call(origin).cookie(&pass).send().await.expect(403);
+    }
+    call("null").header("sec-fetch-site", "same-origin").cookie(&pass).send().await.expect(200);
+    call("null").header("sec-fetch-site", "cross-site").cookie(&pass).send().await.expect(403);
+}
+
+#[tokio::test]
+async fn a_pass_from_a_revoked_link_gives_way_to_a_login_and_a_stranger_is_not_told_the_name() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("secret-name").await;
+    start_app(&sandbox, "127.0.0.1", 3000).await;
+    let url = publish(&sandbox, &["3000"]).await;
+    let navigate = |url: &str| server.get(url).header("accept", "text/html");
+    let link: pols_api::Link = server.pols(&["share", "new", "secret-name", "--scope", "ports"]).json().await;
+    let holder = server.get(link.url.as_ref().unwrap()).send().await.cookie();
+    let stale = enter(&server, &url, &holder).await;
+    navigate(&url).cookie(&stale).send().await.expect(200);
+    server.pols(&["share", "revoke", link.id.as_str()]).ok().await;
+
+    let at_console = navigate(&url).cookie(&stale).send().await.redirect();
+    assert_contains(
+        navigate(&at_console).cookie(&holder).send().await.expect(410).text(),
+        "link was revoked",
+    );
+    let both = format!("{holder}; {}", server.log_in().await);
+    let pass = navigate(&navigate(&at_console).cookie(&both).send().await.redirect()).send().await.cookie();
+    navigate(&url).cookie(&pass).send().await.expect(200);
+
+    sandbox.pols("stop").ok().await;
+    assert_contains(navigate(&url).cookie(&pass).send().await.expect(409).text(), "secret-name is stopped");
+    publish(&sandbox, &["3000", "--public"]).await;
+    assert_contains(navigate(&url).send().await.text(), "<h1>This app is not running</h1>");
+    for request in [navigate(&url), server.get(&url)] {
+        let text = request.send().await.expect(409).text().to_owned();
+        assert!(!text.contains("secret-name") && !text.contains('`'), "{text}");
+    }
+}
+
 #[tokio::test]
 async fn a_private_port_is_entered_by_a_ticket_that_works_once_and_ends_with_the_login() {
     let server = Server::start().await;
@@ -66,7 +188,13 @@ async fn a_private_port_is_entered_by_a_ticket_that_works_once_and_ends_with_the
     let by_key: Value = server.get(&url).bearer(&server.key).send().await.expect(200).json();
     assert!(!by_key.to_string().contains(&server.key), "{by_key}");
     server.get(&other).cookie(&pass).send().await.expect(401);
-    server.request(Method::POST, &url).cookie(&pass).header("origin", &other).send().await.expect(403);
+    server
+        .request(Method::POST, &url)
+        .cookie(&pass)
+        .header("origin", &server.origin())
+        .send()
+        .await
+        .expect(403);
 
     let socket = server.get(&url).cookie(&pass).header("origin", &url).socket().await;
     server.submit("log_out", &[]).cookie(&login).send().await.expect(200);

@@ -10,20 +10,20 @@ use crate::server;
 use crate::{error::Error, load::load, pages::use_query_value, paths, ui::*};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct HttpListener {
+pub struct LoginOptions {
     needs_setup: bool,
     sso_name: Option<String>,
 }
 
 /// Whoever is logged in goes straight on to `next`.
 #[server(prefix = "/fn", endpoint = "login_page", input = Json)]
-async fn login_page(next: String) -> Result<HttpListener, Error> {
+async fn login_page(next: String) -> Result<LoginOptions, Error> {
     let control = server::control()?;
     if control.authz.console_actor(&server::tokens(&control)).await.is_ok() {
         server::redirect_page(paths::local_or_home(&next));
     }
     let http = async {
-        Ok(HttpListener {
+        Ok(LoginOptions {
             needs_setup: control.accounts.needs_setup().await?,
             sso_name: control.accounts.sso_name().await?,
         })
@@ -84,8 +84,8 @@ pub fn LoginPage() -> impl IntoView {
         move || login_page(next.get()),
         |_| false,
         move |http| match http.get() {
-            HttpListener { needs_setup: true, .. } => setup_link_needed(),
-            HttpListener { sso_name, .. } => {
+            LoginOptions { needs_setup: true, .. } => setup_link_needed(),
+            LoginOptions { sso_name, .. } => {
                 form(sso_name, next.get(), invitation.get(), after.get() == "reset")
             }
         },

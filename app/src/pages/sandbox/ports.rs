@@ -1,5 +1,5 @@
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{Listener, Port, PortAccess};
+use pols_api::{HostHeader, Listener, Port, PortAccess};
 
 use super::Shown;
 #[cfg(feature = "ssr")]
@@ -20,6 +20,15 @@ fn look(access: PortAccess) -> (Tone, &'static str, &'static str, &'static str) 
     }
 }
 
+/// Completes "The app is told …".
+fn told(host_header: HostHeader) -> &'static str {
+    match host_header {
+        HostHeader::Auto => "whichever name it accepts",
+        HostHeader::Public => "its public name",
+        HostHeader::Localhost => "that it is localhost",
+    }
+}
+
 #[server(prefix = "/fn", endpoint = "publish_port")]
 async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
@@ -28,9 +37,27 @@ async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
             port: fields.parse("port", PORT_RANGE)?,
             org: access == Some(PortAccess::Org),
             public: access == Some(PortAccess::Public),
+            host_header: None,
         };
         let port = control.ports.publish_port(&actor, fields.text("sandbox"), request).await?;
         Ok(Done::saying(format!("Port {} is open to {}.", port.port, port.access().audience())))
+    })
+    .await
+}
+
+#[server(prefix = "/fn", endpoint = "set_host_header")]
+async fn set_host_header(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    server::submit(fields, |control, actor, fields| async move {
+        let (sandbox, port) = (fields.text("sandbox"), fields.parse("port", PORT_RANGE)?);
+        // The page may be older than another admin's change of who may use the port.
+        let ports = control.ports.list_ports(&actor, sandbox).await?;
+        let Some(&Port { org, public, .. }) = ports.iter().find(|other| other.port == port) else {
+            return Err(pols_control::Error::not_found(format!("Port {port} is no longer published.")).into());
+        };
+        let host_header = Some(fields.parse("intent", "auto, public or localhost")?);
+        let request = pols_api::PublishPort { port, org, public, host_header };
+        let changed = control.ports.publish_port(&actor, sandbox, request).await?;
+        Ok(Done::saying(format!("The app on port {port} is told {}.", told(changed.host_header))))
     })
     .await
 }
@@ -113,11 +140,38 @@ fn published(shown: Shown, port: &Port) -> AnyView {
                     {PortAccess::ALL.iter().map(choice).collect_view()}
                 </Menu>
             </Form>
+            {host_header_menu(shown, port)}
             <Form action=UnpublishPort::PATH>
                 {fields(shown, port)}
                 <Button submit=true unavailable label=format!("Unpublish port {port}")>"Unpublish"</Button>
             </Form>
         </li>
+    }
+    .into_any()
+}
+
+fn host_header_menu(shown: Shown, port: u16) -> AnyView {
+    let unavailable = lifecycle::why_not_change(shown.summary);
+    let current = Memo::new(move |_| {
+        shown.summary.read().ports.iter().find(|other| other.port == port).map(|port| port.host_header)
+    });
+    let choice = move |&other: &HostHeader| {
+        let unavailable = Signal::derive(move || {
+            unavailable.get().or((current.get() == Some(other)).then_some("This is the present setting."))
+        });
+        view! {
+            <Button kind=Kind::MenuItem intent=other.as_str() unavailable>
+                {format!("Tell the app {}", told(other))}
+            </Button>
+        }
+    };
+    view! {
+        <Form action=SetHostHeader::PATH>
+            {fields(shown, port)}
+            <Menu id=format!("host-header-{port}") label=format!("Host header of port {port}")>
+                {HostHeader::ALL.iter().map(choice).collect_view()}
+            </Menu>
+        </Form>
     }
     .into_any()
 }

@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
-use pols_api::{PortAccess, PublishPort};
+use pols_api::{HostHeader, PortAccess, PublishPort};
 use pols_client::Client;
 
 use crate::{format::inert, output::Output, parse, table::cell};
@@ -18,7 +18,9 @@ Examples:
   pols host ls web
   pols host rm web 3000"
 )]
-#[command(override_usage = "pols host <SB> <PORT> [--org] [--public]\n       pols host <COMMAND>")]
+#[command(
+    override_usage = "pols host <SB> <PORT> [--org] [--public] [--host-header <NAME>]\n       pols host <COMMAND>"
+)]
 pub struct Host {
     #[command(subcommand)]
     command: Option<Manage>,
@@ -34,6 +36,9 @@ pub struct Host {
     /// Let anyone who can reach the server open it, with no login
     #[arg(long)]
     public: bool,
+    /// The name that the app is told it has; auto gives the public one, or localhost if the app refuses that
+    #[arg(long, value_name = "NAME", value_parser = parse::one_of(HostHeader::ALL, HostHeader::as_str))]
+    host_header: Option<HostHeader>,
 }
 
 #[derive(Subcommand)]
@@ -57,10 +62,12 @@ enum Manage {
 
 impl Host {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let Self { org, public, .. } = self;
+        let Self { org, public, host_header, .. } = self;
+        let has_flags = org || public || host_header.is_some();
         match (self.command, self.sandbox, self.port) {
             (None, Some(sandbox), Some(port)) => {
-                let port = client.publish_port(&sandbox, &PublishPort { port, org, public }).await?;
+                let port =
+                    client.publish_port(&sandbox, &PublishPort { port, org, public, host_header }).await?;
                 out.show(&port, || inert(&port.url))?;
                 let access = port.access();
                 let wider = if access == PortAccess::Private {
@@ -71,13 +78,13 @@ impl Host {
                 out.note(&format!("It is open to {}.{wider}", access.audience()));
                 Ok(())
             }
-            (Some(Manage::Ls { sandbox }), None, None) if !org && !public => out.list(
+            (Some(Manage::Ls { sandbox }), None, None) if !has_flags => out.list(
                 &client.list_ports(&sandbox).await?,
                 &format!("{sandbox} has no published ports. Publish one with `pols host {sandbox} PORT`."),
-                ["PORT", "ACCESS", "URL"],
-                |port| [cell(port.port), cell(port.access()), cell(&port.url)],
+                ["PORT", "ACCESS", "URL", "HOST HEADER"],
+                |port| [cell(port.port), cell(port.access()), cell(&port.url), cell(port.host_header)],
             ),
-            (Some(Manage::Rm { sandbox, port }), None, None) if !org && !public => {
+            (Some(Manage::Rm { sandbox, port }), None, None) if !has_flags => {
                 client.unpublish_port(&sandbox, port).await?;
                 out.note(&format!("Port {port} of {sandbox} is no longer published."));
                 Ok(())

@@ -46,7 +46,7 @@ impl Ports {
 
     /// Publishing a port again changes who may use it.
     pub async fn publish_port(&self, actor: &Actor, sandbox: &str, request: PublishPort) -> Result<Port> {
-        let PublishPort { port, org, public } = request;
+        let PublishPort { port, org, public, host_header } = request;
         let access = PortAccess::new(org, public);
         let actor = &actor.with_object(format!("port {port} ({access})"));
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::PublishPort, sandbox).await?;
@@ -70,17 +70,15 @@ impl Ports {
 
         let mut tx = self.store.begin().await?;
         undeleted(&mut tx, &sandbox.id).await?;
-        let others = store::ports::list(&mut tx, &[&sandbox.id])
-            .await?
-            .iter()
-            .filter(|other| other.port != port)
-            .count();
-        if others >= limits::PORTS_PER_SANDBOX {
+        let published = store::ports::list(&mut tx, &[&sandbox.id]).await?;
+        let before = published.iter().find(|other| other.port == port);
+        if before.is_none() && published.len() >= limits::PORTS_PER_SANDBOX {
             let detail =
                 format!("A sandbox can publish {} ports. Unpublish one first.", limits::PORTS_PER_SANDBOX);
             return Err(Error::new(ErrorCode::LimitExceeded, detail));
         }
-        let row = PortRow { sandbox_id: sandbox.id, port, org, public };
+        let host_header = host_header.or(before.map(|row| row.host_header)).unwrap_or_default();
+        let row = PortRow { sandbox_id: sandbox.id, port, org, public, host_header };
         store::ports::upsert(&mut tx, &row).await?;
         permit.commit(tx, &format!("{port} ({access})")).await?;
         Ok(port_of(&self.site, &row))
@@ -114,5 +112,5 @@ impl Ports {
 
 pub(crate) fn port_of(site: &Site, row: &PortRow) -> Port {
     let url = site.port_origin(&PortAddress { sandbox: row.sandbox_id.clone(), port: row.port });
-    Port { port: row.port, url, org: row.org, public: row.public }
+    Port { port: row.port, url, org: row.org, public: row.public, host_header: row.host_header }
 }

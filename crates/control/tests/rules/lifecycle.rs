@@ -91,7 +91,7 @@ fn reports_that_come_faster_than_they_are_shown_do_not_queue_up() {
     host.serve(async |server| {
         let id = server.sandbox("busy").await;
         for port in 1..=2000 {
-            let listeners = vec![Listener { port, process: "app".into() }];
+            let listeners = vec![Listener { port, process: "app".into(), inode: 0 }];
             host.driver.report(&id, GuestState { listeners, ..GuestState::default() }).unwrap();
         }
         let mut shown = std::collections::BTreeSet::new();

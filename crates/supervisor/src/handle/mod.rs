@@ -4,7 +4,7 @@ mod activity;
 mod control;
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     ops::Deref,
     sync::{Arc, Weak, atomic::AtomicBool},
     time::{Duration, Instant},
@@ -74,6 +74,7 @@ pub(crate) struct Generations {
 #[derive(Clone, Default, PartialEq)]
 pub struct GuestReport {
     pub listeners: Vec<Listener>,
+    pub(crate) listener_inodes: HashMap<u32, u32>,
     pub terminals: Vec<Terminal>,
     pub desktop_running: bool,
     pub running_commands: bool,
@@ -133,6 +134,11 @@ impl Handle {
 
     pub fn report(&self) -> GuestReport {
         self.report.borrow().clone()
+    }
+
+    /// A number that changes, within a second, when another process takes the port.
+    pub fn listener_on(&self, port: u16) -> Option<u32> {
+        self.report.borrow().listener_inodes.get(&port.into()).copied()
     }
 
     pub fn is_desktop_running(&self) -> bool {

@@ -234,6 +234,12 @@ fn bounded(state: proto::GuestState) -> GuestReport {
     };
     GuestReport {
         listeners: state.listeners.iter().filter_map(listener).take(MAX_REPORTED_ITEMS).collect(),
+        listener_inodes: state
+            .listeners
+            .iter()
+            .map(|one| (one.port, one.inode))
+            .take(MAX_REPORTED_ITEMS)
+            .collect(),
         terminals: state.terminals.iter().filter_map(terminal).take(MAX_REPORTED_ITEMS).collect(),
         desktop_running: state.desktop_running,
         running_commands: state.running_commands > 0,

@@ -1,0 +1,225 @@
+//! Finds out by which name an app accepts its requests.
+//!
+//! An app gets its public name first, so that the URLs that it builds are right. Development servers refuse that
+//! name before they act on a request, which is then sent again as if it came to localhost.
+
+use std::collections::HashMap;
+
+use axum::{
+    body::{Body, HttpBody, to_bytes},
+    response::Response,
+};
+use bytes::Bytes;
+use http::{HeaderValue, Method, StatusCode, header, request::Parts};
+use parking_lot::Mutex;
+use pols_api::{ErrorCode, HostHeader};
+use pols_control::PortAddress;
+
+use super::{
+    forward::{App, upgrade_of},
+    headers::{Hop, Name},
+};
+use crate::problem::{Refusal, Result};
+
+/// A larger body is streamed, so it cannot be sent again.
+const KEPT_BODY_BYTES: usize = 64 << 10;
+const MAX_REMEMBERED: usize = 10_000;
+/// How Django refuses an `https` Origin on a connection that it takes for plain HTTP.
+const WRONG_SCHEME: &str = "Origin checking failed";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Use {
+    Requests,
+    /// Next.js takes any name, except in a WebSocket's Origin.
+    Sockets,
+    /// The Origin of that other port's pages, which the app's CORS settings may list under either name.
+    CallsFrom(u16),
+}
+
+/// What each app has accepted, and the listener that it was learned from.
+#[derive(Default)]
+pub struct Names(Mutex<HashMap<(PortAddress, Use), (Option<u32>, Name)>>);
+
+/// One request on its way.
+struct Exchange<'a> {
+    names: &'a Names,
+    address: &'a PortAddress,
+    app: &'a App,
+    listener: Option<u32>,
+    head: Parts,
+    hop: Hop,
+}
+
+impl Names {
+    pub async fn exchange(
+        &self,
+        address: &PortAddress,
+        app: &App,
+        hop: Hop,
+        head: Parts,
+        body: Body,
+    ) -> Result<Response> {
+        let name = match app.session.host_header {
+            HostHeader::Public => Name::Public,
+            HostHeader::Localhost => Name::Localhost,
+            HostHeader::Auto => {
+                let exchange =
+                    Exchange { names: self, address, app, listener: app.session.listener(), head, hop };
+                return if upgrade_of(&exchange.head).is_some() {
+                    exchange.socket().await
+                } else {
+                    exchange.plain(body).await
+                };
+            }
+        };
+        app.send(&head, body, &Hop { name, ..hop }).await
+    }
+}
+
+impl Exchange<'_> {
+    async fn socket(mut self) -> Result<Response> {
+        let first = self.recall(Use::Sockets).or_else(|| self.recall(Use::Requests)).unwrap_or(Name::Public);
+        let answer = self.send(first, Body::empty()).await;
+        // Next.js refuses with a word that is not HTTP.
+        if first == Name::Localhost || answer.as_ref().is_ok_and(|answer| !is_refusal(answer.status())) {
+            return answer;
+        }
+        match self.send(Name::Localhost, Body::empty()).await {
+            Ok(upgraded) if upgraded.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                self.remember(Use::Sockets, Name::Localhost);
+                Ok(upgraded)
+            }
+            _ => answer,
+        }
+    }
+
+    async fn plain(mut self, body: Body) -> Result<Response> {
+        let known = self.recall(Use::Requests);
+        self.hop.name = known.unwrap_or(Name::Public);
+        self.hop.caller_name = self.name_of_caller().await;
+        if self.hop.name != Name::Public {
+            return self.send(self.hop.name, body).await;
+        }
+        if !is_small(&body) {
+            let needs_localhost = known.is_none() && self.only_localhost_is_accepted().await;
+            return self.send(if needs_localhost { Name::Localhost } else { Name::Public }, body).await;
+        }
+
+        let body = self.read(body).await?;
+        let answer = self.send(Name::Public, body.clone().into()).await?;
+        let status = answer.status();
+        if known.is_none() && status.is_success() {
+            self.remember(Use::Requests, Name::Public);
+        }
+        // An app that has accepted the name can still refuse it on some paths, as Jupyter does, with a 403.
+        if !is_refusal(status) || (known.is_some() && status != StatusCode::FORBIDDEN) {
+            return Ok(answer);
+        }
+        let (answer, other) = self.name_to_try(answer, known.is_none()).await?;
+        let Some(other) = other else { return Ok(answer) };
+        let second = self.send(other, body.into()).await?;
+        // What refuses one Origin, as Next.js does for its own files, may still want its public name elsewhere.
+        if second.status() != status
+            && (other != Name::Localhost || !self.head.headers.contains_key(header::ORIGIN))
+        {
+            self.remember(Use::Requests, other);
+        }
+        Ok(second)
+    }
+
+    /// A request that may change something is repeated only once the app has shown that it refused the name.
+    async fn name_to_try(&self, refusal: Response, is_first: bool) -> Result<(Response, Option<Name>)> {
+        if (is_first && self.head.method.is_safe()) || self.only_localhost_is_accepted().await {
+            return Ok((refusal, Some(Name::Localhost)));
+        }
+        if !self.hop.origin.starts_with("https:") || !is_small(refusal.body()) {
+            return Ok((refusal, None));
+        }
+        let (head, body) = refusal.into_parts();
+        let text = self.read(body).await?;
+        let is_about_scheme =
+            String::from_utf8_lossy(&text).contains(&format!("{WRONG_SCHEME} - {}", self.hop.origin));
+        Ok((Response::from_parts(head, text.into()), is_about_scheme.then_some(Name::PublicOverHttp)))
+    }
+
+    async fn only_localhost_is_accepted(&self) -> bool {
+        let probe = self.probe(Method::HEAD);
+        let status_as = async |name| {
+            let answer = self.app.send(&probe, Body::empty(), &Hop { name, ..self.hop.clone() }).await;
+            answer.ok().map(|answer| answer.status())
+        };
+        let Some(refused) = status_as(Name::Public).await.filter(|&status| is_refusal(status)) else {
+            return false;
+        };
+        status_as(Name::Localhost).await.is_some_and(|status| status != refused)
+    }
+
+    /// Asks as a browser's preflight does.
+    async fn name_of_caller(&self) -> Option<Name> {
+        let caller = self.hop.caller.as_ref().filter(|_| self.head.headers.contains_key(header::ORIGIN))?;
+        let calls = Use::CallsFrom(caller.port);
+        if let Some(known) = self.recall(calls) {
+            return Some(known);
+        }
+        let mut probe = self.probe(Method::OPTIONS);
+        let method = HeaderValue::from_str(self.head.method.as_str()).ok()?;
+        probe.headers.entry(header::ACCESS_CONTROL_REQUEST_METHOD).or_insert(method);
+        for name in [Name::Public, Name::Localhost] {
+            let hop = Hop { caller_name: Some(name), ..self.hop.clone() };
+            let answer = self.app.send(&probe, Body::empty(), &hop).await.ok()?;
+            let allowed = answer.headers().get(header::ACCESS_CONTROL_ALLOW_ORIGIN);
+            if allowed.is_some_and(|allowed| allowed == "*" || allowed == &caller.origin) {
+                self.remember(calls, name);
+                return Some(name);
+            }
+        }
+        None
+    }
+
+    /// The request under a method that changes nothing, and with no body.
+    fn probe(&self, method: Method) -> Parts {
+        let mut probe = self.head.clone();
+        probe.method = method;
+        for name in [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::EXPECT] {
+            probe.headers.remove(name);
+        }
+        probe
+    }
+
+    async fn send(&mut self, name: Name, body: Body) -> Result<Response> {
+        self.hop.name = name;
+        self.app.send(&self.head, body, &self.hop).await
+    }
+
+    async fn read(&self, body: Body) -> Result<Bytes> {
+        if body.is_end_stream() {
+            return Ok(Bytes::new());
+        }
+        let read = self.app.while_allowed(to_bytes(body, KEPT_BODY_BYTES)).await.and_then(Result::ok);
+        read.ok_or_else(|| {
+            Refusal::new(ErrorCode::GuestFailed, "The connection ended within a body. Try again.")
+        })
+    }
+
+    fn recall(&self, purpose: Use) -> Option<Name> {
+        let (listener, name) = *self.names.0.lock().get(&(self.address.clone(), purpose))?;
+        (listener == self.listener).then_some(name)
+    }
+
+    fn remember(&self, purpose: Use, name: Name) {
+        let mut names = self.names.0.lock();
+        // Learning one again costs one request.
+        if names.len() >= MAX_REMEMBERED {
+            names.clear();
+        }
+        names.insert((self.address.clone(), purpose), (self.listener, name));
+    }
+}
+
+fn is_refusal(status: StatusCode) -> bool {
+    matches!(status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN | StatusCode::MISDIRECTED_REQUEST)
+}
+
+fn is_small(body: &Body) -> bool {
+    body.size_hint().upper().is_some_and(|bytes| bytes <= KEPT_BODY_BYTES as u64)
+}
