@@ -3,7 +3,7 @@ import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["target", "end2end/test-results"] },
+  { ignores: ["target", "end2end/test-results", "end2end/apps/projects"] },
   js.configs.recommended,
   typescript.configs.strictTypeChecked,
   {

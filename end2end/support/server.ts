@@ -21,6 +21,8 @@ export class Server {
   apiKey: string | undefined;
   /** Where its next start finds `pols-server`. */
   binDir = BIN_DIR;
+  /** For one that is started with HTTPS: its `--domain`, and the file of the CA that the CLI is to trust. */
+  https: { domain: string; ca: string } | undefined;
   readonly #folder = mkdtempSync(join(tmpdir(), "pols-e2e-"));
   readonly #dataDir = ["--data-dir", join(this.#folder, "data")];
   #process: ChildProcess | undefined;
@@ -32,7 +34,9 @@ export class Server {
   }
 
   get url(): string {
-    return `http://localhost:${this.port}`;
+    return this.https
+      ? new URL(`https://${this.https.domain}:${this.port}`).origin
+      : `http://localhost:${this.port}`;
   }
 
   /** Of the root process. */
@@ -71,7 +75,7 @@ export class Server {
     ));
     for (const stream of [child.stdout, child.stderr])
       stream?.on("data", (text: Buffer) => (this.log += text.toString()));
-    const port = () => /listening on http:\/\/127\.0\.0\.1:(\d+)/.exec(this.log.slice(since))?.[1];
+    const port = () => /listening on https?:\/\/127\.0\.0\.1:(\d+)/.exec(this.log.slice(since))?.[1];
     await expect.poll(() => port() ?? child.exitCode ?? false).not.toBe(false);
     expect(port(), `the server did not start:\n${this.log}`).toBeDefined();
     this.port = Number(port());
@@ -122,6 +126,6 @@ export class Server {
   #env(program: string): NodeJS.ProcessEnv {
     const { PATH, POLS_IMAGE_DIR } = process.env;
     const forCli = { XDG_CONFIG_HOME: this.#folder, POLS_URL: this.url, POLS_API_KEY: this.apiKey };
-    return program === "pols" ? forCli : { PATH, POLS_IMAGE_DIR };
+    return program === "pols" ? { ...forCli, SSL_CERT_FILE: this.https?.ca } : { PATH, POLS_IMAGE_DIR };
   }
 }

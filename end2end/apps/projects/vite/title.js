@@ -1,0 +1,2 @@
+document.querySelector("h1").textContent = "Before the edit";
+import.meta.hot.accept();
