@@ -52,6 +52,11 @@ pub fn is_own(address: IpAddr) -> io::Result<bool> {
     }
 }
 
+/// Whether the host has a route to the address. It asks the kernel, and sends nothing.
+pub fn has_route(address: Ipv4Addr) -> bool {
+    UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).and_then(|socket| socket.connect((address, 9))).is_ok()
+}
+
 #[cfg(test)]
 mod tests {
     use pols_api::IpRange;

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use pols_api::{Denial, EgressPolicy, HostPattern};
+use pols_api::{Denial, EgressPolicy, EgressPreset, HostPattern};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -78,7 +78,10 @@ impl Rules {
         } else {
             return Ok(());
         };
-        Err(Refusal::denied(denial, format!("the {whose} does not allow {}:{}", target.host(), target.port)))
+        let preset = target.name.as_deref().and_then(EgressPreset::listing);
+        let hint = preset.map(|preset| format!(", which is in the preset @{preset}")).unwrap_or_default();
+        let reason = format!("the {whose} does not allow {}:{}{hint}", target.host(), target.port);
+        Err(Refusal::denied(denial, reason))
     }
 
     pub(crate) fn allows_name(&self, name: &str) -> bool {

@@ -98,3 +98,23 @@ fn presets_hold_well_formed_hosts_and_count_against_a_ceiling_host_by_host() {
     assert_eq!(policy("@npm,@openai,a.test").beyond(&policy("@packages")).as_deref(), Some("@openai"));
     assert_eq!(policy("open").beyond(&policy("*:443")).as_deref(), Some("open"));
 }
+
+#[test]
+fn a_host_where_anyone_can_store_data_is_in_its_own_preset_alone() {
+    let holders = |name| {
+        let holds = |preset: &&EgressPreset| policy(&format!("@{preset}")).allows_name(name);
+        EgressPreset::ALL.iter().filter(holds).copied().collect::<Vec<_>>()
+    };
+    assert_eq!(holders("storage.googleapis.com"), [EgressPreset::Gcs]);
+    assert_eq!(holders("github.com"), [EgressPreset::Github]);
+    for bucket in ["s3.amazonaws.com", "any.s3.amazonaws.com", "any.r2.cloudflarestorage.com"] {
+        assert_eq!(holders(bucket), []);
+    }
+}
+
+#[test]
+fn a_name_leads_to_the_narrowest_preset_that_allows_it() {
+    assert_eq!(EgressPreset::listing("pypi.org"), Some(EgressPreset::Pypi));
+    assert_eq!(EgressPreset::listing("release-assets.githubusercontent.com"), Some(EgressPreset::Github));
+    assert_eq!(EgressPreset::listing("a.test"), None);
+}

@@ -29,11 +29,12 @@ use tokio::{
 use self::names::Names;
 pub use self::resolver::LookupError;
 pub use self::resolver::Resolver;
-use crate::{Rules, rules::Target};
+use crate::{Rules, ranges, rules::Target};
 
 pub const PORT: u16 = 53;
 /// Short, so that a change of rules or a restart is soon felt.
 const TTL_SECONDS: u32 = 10;
+const MAX_REAL_ADDRESSES: usize = 16;
 const MAX_QUERIES_UNDER_WAY: usize = 256;
 /// 500 queries a second, after a burst of 1000.
 const QUERY_COST: Duration = Duration::from_millis(2);
@@ -166,7 +167,11 @@ impl Dns {
             // Sandboxes have no IPv6, and the other two would offer QUIC and a hidden server name.
             RecordType::AAAA | RecordType::HTTPS | RecordType::SVCB => Ok(Vec::new()),
             RecordType::AXFR | RecordType::IXFR => Err(ResponseCode::Refused),
-            _ if is_allowed && !self.is_behind_proxy => resolver::ask(question).await,
+            _ if is_allowed && !self.is_behind_proxy => {
+                let mut records = resolver::ask(question).await?;
+                records.retain(|record| !is_denied_web_server(&name, record, rules));
+                Ok(records)
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -182,10 +187,11 @@ impl Dns {
                 LookupError::NoSuchName => ResponseCode::NXDomain,
                 LookupError::Unanswered => ResponseCode::ServFail,
             })?;
-            let v4 = |address| if let IpAddr::V4(address) = address { Some(address) } else { None };
-            let real: Vec<_> = found.into_iter().filter_map(v4).take(16).collect();
             // A browser would send a bound host's requests down any connection to the same address.
-            if rules.is_open() && !rules.has_secrets_for(name) && !real.is_empty() {
+            if rules.is_open()
+                && !rules.has_secrets_for(name)
+                && let Some(real) = real_addresses(&found, ranges::has_route)
+            {
                 return Ok(real);
             }
         } else if !is_allowed && !name.contains('.') {
@@ -195,9 +201,37 @@ impl Dns {
     }
 }
 
+/// The IPv4 addresses among a name's, unless the host can reach it only by IPv6. The gateway must then
+/// learn the name from a synthetic address.
+fn real_addresses(found: &[IpAddr], has_route: impl Fn(Ipv4Addr) -> bool) -> Option<Vec<Ipv4Addr>> {
+    let v4 = |address: &IpAddr| if let IpAddr::V4(address) = *address { Some(address) } else { None };
+    let real: Vec<_> = found.iter().filter_map(v4).take(MAX_REAL_ADDRESSES).collect();
+    let needs_ipv6 = found.iter().any(IpAddr::is_ipv6) && !real.iter().copied().any(has_route);
+    (!needs_ipv6).then_some(real)
+}
+
+/// Whether an answer for `name` would send an HTTP client, such as apt, to a server that is denied.
+/// Without it the client uses the site's own address. Clients of other services have no such
+/// fallback, so they keep the answer, and their denied connection is recorded.
+fn is_denied_web_server(name: &str, record: &Record, rules: &Rules) -> bool {
+    let RData::SRV(server) = &record.data else { return false };
+    let target = Target { name: host_name(&server.target.to_ascii()), address: None, port: server.port };
+    matches!(name.split('.').next(), Some("_http" | "_https")) && rules.check(&target).is_err()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn real_addresses_are_withheld_only_where_ipv6_is_the_only_way() {
+        let v4 = Ipv4Addr::new(203, 0, 113, 1);
+        let v6: IpAddr = "2001:db8::1".parse().unwrap();
+        assert_eq!(real_addresses(&[v6, v4.into()], |_| true), Some(vec![v4]));
+        assert_eq!(real_addresses(&[v4.into()], |_| false), Some(vec![v4]));
+        assert_eq!(real_addresses(&[v6, v4.into()], |_| false), None);
+        assert_eq!(real_addresses(&[v6], |_| true), None);
+    }
 
     fn dns() -> Dns {
         Dns::new(Arc::new(Semaphore::new(1)), false)

@@ -74,8 +74,10 @@ pub async fn ask(question: &Query) -> Result<Vec<Record>, ResponseCode> {
     query.metadata.recursion_desired = true;
     query.queries.push(Query::query(question.name.clone(), question.query_type));
     let settings = tokio::fs::read_to_string("/etc/resolv.conf").await.unwrap_or_default();
-    let servers: Vec<IpAddr> =
-        settings.lines().filter_map(|line| line.strip_prefix("nameserver")?.trim().parse().ok()).collect();
+    let servers: Vec<&str> = settings
+        .lines()
+        .filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next())
+        .collect();
     for server in servers {
         let Ok(Some(reply)) = tokio::time::timeout(SERVER_LIMIT, ask_server(server, &query)).await else {
             continue;
@@ -89,17 +91,19 @@ pub async fn ask(question: &Query) -> Result<Vec<Record>, ResponseCode> {
     Err(ResponseCode::ServFail)
 }
 
-async fn ask_server(server: IpAddr, query: &Message) -> Option<Message> {
+async fn ask_server(server: &str, query: &Message) -> Option<Message> {
+    // The C library reads an address with a zone, such as fe80::1%eth0.
+    let server = tokio::net::lookup_host((server, PORT)).await.ok()?.next()?;
     let any: IpAddr =
         if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0)).await.ok()?;
-    socket.connect((server, PORT)).await.ok()?;
+    socket.connect(server).await.ok()?;
     socket.send(&query.to_vec().ok()?).await.ok()?;
     let mut bytes = Vec::with_capacity(4096);
     socket.recv_buf(&mut bytes).await.ok()?;
     let mut reply = Message::from_vec(&bytes).ok()?;
     if reply.metadata.truncation {
-        let mut stream = TcpStream::connect((server, PORT)).await.ok()?;
+        let mut stream = TcpStream::connect(server).await.ok()?;
         stream.write_all(&with_length(query)?).await.ok()?;
         reply = read_message(&mut stream).await?;
     }

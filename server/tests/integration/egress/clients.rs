@@ -3,8 +3,8 @@
 use pols_api::{Denial, Verdict};
 use rustix::process::Signal;
 
-use super::{Internet, browse, closed, connect, sandbox_under};
-use crate::harness::{Server, assert_contains};
+use super::{Internet, browse, closed, connect, sandbox_under, set_policy};
+use crate::harness::{Program, Server, assert_contains};
 
 /// Makes a package of each kind and a repository, and uploads them.
 const PUBLISH: &str = r#"
@@ -133,6 +133,26 @@ async fn all_goes_through_the_operators_proxy() {
     assert_contains(closed(&server, &sandbox, "a.test", 7).await.reason.unwrap(), "status 403");
     assert_eq!(connect(&sandbox, "private.test", 443).await, "ECONNREFUSED");
     assert_eq!(internet.hosts_seen("proxy"), ["a.test:7", "b.test:443", "http://a.test/x"]);
+}
+
+#[tokio::test]
+async fn a_host_with_only_ipv6_reaches_names_under_every_policy() {
+    let internet = Internet::join().await;
+    let only_ipv6 = "
+        ip -4 address flush dev uplink
+        for address in 2001:db8::1/64 fe80::1/64; do ip address add $address dev uplink nodad; done
+        echo nameserver fe80::53%uplink >resolv.conf
+    ";
+    Program::new("sh").args(&["-ec", only_ipv6]).in_folder(internet.path(".")).ok().await;
+    let server = internet.server(&[]).await;
+    let sandbox = server.sandbox("open").await;
+    for policy in ["open", "beside-a.test"] {
+        set_policy(&server, &sandbox, policy).await;
+        assert_eq!(sandbox.sh("curl -sS http://beside-a.test/").await, "hello from beside-a.test");
+        assert_eq!(sandbox.sh("dig +short beside-a.test TXT").await, "\"hello\"");
+    }
+    let connection = closed(&server, &sandbox, "beside-a.test", 80).await;
+    assert_eq!(connection.address.as_deref(), Some("2001:db8::10"));
 }
 
 #[tokio::test]

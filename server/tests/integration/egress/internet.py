@@ -1,12 +1,14 @@
 """The servers of a small internet. nginx stands before the web app, for TLS and HTTP/2.
 
 Each query and request is added to seen.jsonl. No reply repeats a request's headers.
+The hosts of stand-ins.list serve whatever was PUT at a path, and redirect as the real ones do.
 """
 
 import base64
 import hashlib
 import http.server
 import json
+import pathlib
 import socket
 import socketserver
 import struct
@@ -25,6 +27,19 @@ ADDRESSES = {
     "loopback.test": "127.0.0.1",
     "private.test": "10.99.0.2",
 }
+ADDRESSES |= dict.fromkeys(pathlib.Path(__file__).with_name("stand-ins.list").read_text().split(), "203.0.113.12")
+IPV6_ADDRESSES = {"beside-a.test": "2001:db8::10"}
+SERVICES = {
+    "_http._tcp.deb.debian.org": ("debian.map.fastlydns.net", 80),
+    "_mongodb._tcp.wild.test": ("b.test", 27017),
+}
+# A host, a part of a path, and the host that it sends such a request on to.
+REDIRECTS = [
+    ("proxy.golang.org", ".zip", "storage.googleapis.com"),
+    ("registry-1.docker.io", "/blobs/", "docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com"),
+    ("services.gradle.org", "/distributions/", "github.com"),
+    ("github.com", "/distributions/", "release-assets.githubusercontent.com"),
+]
 LOGIN = "Basic " + base64.b64encode(b"me:pass").decode()
 files = {}
 released = threading.Event()
@@ -45,6 +60,16 @@ def splice(first, second):
     copy(second, first)
 
 
+def record(name, kind):
+    if kind == 28 and name in IPV6_ADDRESSES:
+        return socket.inet_pton(socket.AF_INET6, IPV6_ADDRESSES[name])
+    if kind == 33 and name in SERVICES:
+        target, port = SERVICES[name]
+        labels = b"".join(bytes([len(label)]) + label for label in target.encode().split(b"."))
+        return struct.pack("!3H", 10, 1, port) + labels + b"\0"
+    return name in ADDRESSES and {1: socket.inet_aton(ADDRESSES[name]), 16: b"\x05hello"}.get(kind)
+
+
 class Dns(socketserver.BaseRequestHandler):
     def handle(self):
         query, server = self.request
@@ -54,8 +79,8 @@ class Dns(socketserver.BaseRequestHandler):
             end += 1 + query[end]
         name, kind = ".".join(labels).lower(), query[end + 2]
         see("dns", name)
-        known = name in ADDRESSES
-        data = known and {1: socket.inet_aton(ADDRESSES[name]), 16: b"\x05hello"}.get(kind)
+        known = name in ADDRESSES or name in SERVICES
+        data = record(name, kind)
         header = query[:2] + struct.pack("!5H", 0x8180 if known else 0x8183, 1, bool(data), 0, 0)
         answer = struct.pack("!3HIH", 0xC00C, kind, 1, 60, len(data)) + data if data else b""
         server.sendto(header + query[12 : end + 5] + answer, self.client_address)
@@ -69,6 +94,7 @@ class Web(http.server.BaseHTTPRequestHandler):
         path, host = urllib.parse.urlsplit(self.path).path.replace("/./", "/"), self.headers["host"]
         headers = {name.lower(): value for name, value in self.headers.items()}
         see("http", host, path=path, body=body[:200].decode(errors="replace"), **headers)
+        onward = next((to for origin, part, to in REDIRECTS if origin == host and part in path), None)
         if path == "/socket":
             self.echo_one_message()
         elif path == "/stream":
@@ -77,21 +103,29 @@ class Web(http.server.BaseHTTPRequestHandler):
             released.set()
             self.reply(200, b"")
         elif self.command == "PUT":
-            files[path] = body
+            files[path] = body, headers.get("content-type", "text/plain")
             self.reply(200, b"")
-        elif path.startswith("/files/"):
-            self.reply(200 if path in files else 404, files.get(path, b""))
+        elif host == "registry-1.docker.io" and "authorization" not in headers:
+            challenge = 'Bearer realm="https://auth.docker.io/token",service="registry.docker.io"'
+            self.reply(401, b"", headers={"www-authenticate": challenge})
+        elif onward:
+            self.reply(307, b"", headers={"location": f"https://{onward}{path}"})
+        elif path in files:
+            self.reply(200, *files[path])
+        elif path.startswith(("/files/", "/debian/")):
+            self.reply(404, b"")
         else:
             self.reply(200, f"hello from {host}\n".encode())
 
-    do_GET = do_POST = do_PUT = answer
+    do_GET = do_HEAD = do_POST = do_PUT = answer
 
-    def reply(self, status, body):
+    def reply(self, status, body, kind="text/plain", headers={}):
         self.send_response(status)
-        self.send_header("content-type", "text/plain")
-        self.send_header("content-length", str(len(body)))
+        for name, value in {"content-type": kind, "content-length": str(len(body)), **headers}.items():
+            self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def stream(self):
         """Sends its second line only once someone has asked for /release."""
@@ -152,9 +186,14 @@ class Rendezvous(socketserver.BaseRequestHandler):
         splice(self.request, self.listener.accept()[0])
 
 
+class Ipv6UdpServer(socketserver.UDPServer):
+    address_family = socket.AF_INET6
+
+
 socketserver.ThreadingTCPServer.request_queue_size = 2048
 for each in [
     socketserver.UDPServer(("203.0.113.53", 53), Dns),
+    Ipv6UdpServer(("fe80::53", 53, 0, socket.if_nametoindex("internet")), Dns),
     socketserver.ThreadingTCPServer(("127.0.0.1", 8000), Web),
     socketserver.ThreadingTCPServer(("", 3128), Proxy),
     socketserver.ThreadingTCPServer(("", 7), Echo),

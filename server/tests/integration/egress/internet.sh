@@ -8,6 +8,7 @@ here=$(dirname "$(realpath "$0")")
 if [[ ${1:-} == --inside ]]; then
   ip link add internet type veth peer name uplink netns "$2"
   for address in 203.0.113.{10,11,12,53}/24 10.99.0.2/24; do ip address add "$address" dev internet; done
+  for address in 2001:db8::10/64 fe80::53/64; do ip address add "$address" dev internet nodad; done
   ip link set lo up
   ip link set internet up
   echo linked
@@ -21,9 +22,10 @@ certify() {
   openssl req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
     -keyout "$1.key" -out "$1.pem" -subj "/CN=test $1" "${@:2}" 2>/dev/null
 }
+mapfile -t stand_ins <"$here/stand-ins.list"
 certify ca -addext keyUsage=keyCertSign
 certify site -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=serverAuth \
-  -addext 'subjectAltName=DNS:a.test,DNS:beside-a.test,DNS:b.test,DNS:c.test,DNS:*.wild.test'
+  -addext 'subjectAltName=DNS:a.test,DNS:beside-a.test,DNS:b.test,DNS:c.test,DNS:*.wild.test'"$(printf ',DNS:%s' "${stand_ins[@]}")"
 cp "$here/nginx.conf" .
 
 exec 3< <(exec setpriv --pdeathsig KILL unshare --net --pid --kill-child "$0" --inside "/proc/$$/ns/net" 2>servers.log)

@@ -4,6 +4,7 @@ mod clients;
 mod hanging_up;
 mod limits;
 mod policies;
+mod presets;
 mod secrets;
 
 use std::{fs, path::PathBuf};
