@@ -11,10 +11,15 @@ jobs:
   server:
     strategy:
       matrix:
-        # The oldest supported release, so that the binaries run on all the others.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
+    # The supported release with the oldest C library, so that the binaries run on all the others.
+    container: ubuntu:22.04
+    defaults:
+      run:
+        shell: bash
     steps:
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git
       - uses: actions/checkout@v4
       - run: scripts/package dist
       - name: Check that the tag is the package's version
@@ -42,7 +47,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
-          name: ubuntu-22.04
+          name: ubuntu-24.04
           path: linux
       - run: |
           rustup update stable
