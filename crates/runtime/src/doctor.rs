@@ -1,5 +1,7 @@
 //! What a host needs in order to run sandboxes. The checks change nothing and start no process.
 
+mod kernel;
+
 use std::{fs, path::Path};
 
 use pols_api::{Check, CheckStatus};
@@ -7,6 +9,7 @@ use rustix::mount::FsOpenFlags;
 
 use crate::{
     Config, VmSupport,
+    apparmor::{self, Profile},
     disk::{LOOP_CONTROL, Space},
     image::Store,
     local::{
@@ -17,8 +20,6 @@ use crate::{
     vm::Hypervisor,
 };
 
-/// The first kernel that can put an overlay on idmapped layers.
-const OLDEST_KERNEL: (u32, u32) = (5, 19);
 const ENOUGH_INOTIFY_INSTANCES: u64 = 128;
 /// systemd's default.
 const ENOUGH_PROCESS_IDS: u64 = 4_194_304;
@@ -46,7 +47,8 @@ pub fn doctor(config: &Config) -> Vec<Check> {
     let findings = [
         ("root", root()),
         ("tools", tools()),
-        ("kernel", kernel()),
+        ("image tools", image_tools()),
+        ("kernel", kernel::check()),
         ("user namespaces", user_namespaces()),
         ("filesystems", filesystems()),
         ("network", network()),
@@ -95,6 +97,22 @@ fn tools() -> Finding {
     )
 }
 
+/// Only a warning, since the images in the store work without them.
+fn image_tools() -> Finding {
+    let tools =
+        [("mmdebstrap", "mmdebstrap"), ("bwrap", "bubblewrap"), ("skopeo", "skopeo"), ("umoci", "umoci")];
+    let tools = tools.map(|(name, package)| Tool { name, package });
+    let missing: Vec<&str> =
+        tools.iter().filter(|tool| tool.find().is_none()).map(|tool| tool.package).collect();
+    if missing.is_empty() {
+        return ok("images can be built and imported");
+    }
+    warn(
+        format!("building or importing images needs {}", missing.join(", ")),
+        format!("run `sudo apt-get install {}`", missing.join(" ")),
+    )
+}
+
 fn network() -> Finding {
     let device = crate::network::TUN_CONTROL;
     if !Path::new(device).exists() {
@@ -119,29 +137,12 @@ fn virtual_machines(config: &Config) -> Finding {
     }
 }
 
-fn kernel_version(release: &str) -> Option<(u32, u32)> {
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().ok());
-    Some((numbers.next()??, numbers.next()??))
-}
-
-fn kernel() -> Finding {
-    let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    if kernel_version(&release).is_some_and(|version| version < OLDEST_KERNEL) {
-        let (major, minor) = OLDEST_KERNEL;
-        return fail(format!("Linux {release} is too old"), format!("boot Linux {major}.{minor} or later"));
-    }
-    if !read_text("/proc/self/status").is_ok_and(|status| status.contains("Seccomp_filters:")) {
-        return fail(
-            format!("Linux {release} has no seccomp filters"),
-            "boot your distribution's stock kernel",
-        );
-    }
-    ok(format!("Linux {release}, with seccomp"))
-}
-
 fn user_namespaces() -> Finding {
     if read_number("/proc/sys/user/max_user_namespaces").unwrap_or(0) == 0 {
-        return fail("user namespaces are turned off", "run `sudo sysctl user.max_user_namespaces=65536`");
+        return fail(
+            "user namespaces are turned off (user.max_user_namespaces is 0)",
+            "run pols in a VM of its own, since turning them on would offer them to every user of this host",
+        );
     }
     if !read_text("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"])) {
         return fail("this is itself a user namespace, with too few uids to share out", "use a host or a VM");
@@ -231,15 +232,26 @@ fn apparmor() -> Finding {
     let profile = read_text("/proc/self/attr/apparmor/current").unwrap_or_default();
     if profile.trim().ends_with("(enforce)") {
         let detail = format!("the profile {} may forbid the mounts that sandboxes need", profile.trim());
-        return warn(detail, "run pols-server unconfined");
+        return warn(detail, "start pols-server outside that profile, as the package's pols.service does");
     }
-    if read_number("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == Some(1) {
-        return warn(
-            "it restricts user namespaces, which can keep the browser in a sandbox from starting",
-            "if so, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
-        );
+    if !is_root() {
+        return warn("not checked", "run the check with sudo");
     }
-    ok("enabled, and not in the way")
+    apparmor_profile(Profile::on_this_host())
+}
+
+fn apparmor_profile(profile: Profile) -> Finding {
+    match profile {
+        Profile::Unneeded => ok("enabled, and not in the way"),
+        Profile::Loaded => ok(format!("sandboxes and imports run in the profile {}", apparmor::NAME)),
+        Profile::Loadable => {
+            ok(format!("the first sandbox or import will load the profile {}", apparmor::NAME))
+        }
+        Profile::Unavailable => warn(
+            "pols cannot load its profile, so bwrap and the browser's own sandbox may fail in sandboxes",
+            "run `sudo apt-get install apparmor`, and run pols-server on the host itself",
+        ),
+    }
 }
 
 /// The folder itself or, if it has yet to be made, the one that will hold it.
@@ -286,9 +298,12 @@ mod tests {
     }
 
     #[test]
-    fn kernel_releases_compare_by_number() {
-        assert!(kernel_version("5.4.0-216-generic").unwrap() < OLDEST_KERNEL);
-        assert!(kernel_version("6.12+deb13-amd64").unwrap() > OLDEST_KERNEL);
-        assert_eq!(kernel_version("next"), None);
+    fn no_advice_about_apparmor_turns_a_protection_off() {
+        for profile in [Profile::Unneeded, Profile::Loaded, Profile::Loadable] {
+            assert_eq!(apparmor_profile(profile).0, CheckStatus::Ok);
+        }
+        let (status, _, fix) = apparmor_profile(Profile::Unavailable);
+        assert_eq!(status, CheckStatus::Warn);
+        assert!(fix.is_some_and(|fix| fix.contains("install apparmor") && !fix.contains("sysctl")));
     }
 }

@@ -3,6 +3,7 @@
 //! The root process opens a [`Host`] and serves it on one end of a [`socket_pair`]. The unprivileged
 //! process uses the other end through a [`RuntimeClient`].
 
+mod apparmor;
 mod disk;
 mod doctor;
 mod guest_system;
