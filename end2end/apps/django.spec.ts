@@ -37,3 +37,22 @@ for (const [site, description] of Object.entries(SITES))
       await expect(page.getByText(`The group “By ${access}” was added successfully.`)).toBeVisible();
       await expect(page).toHaveURL(`${origin}/admin/auth/group/`);
     });
+
+// runserver gives static files to any name, so their success says nothing of the names that the site accepts.
+test("Django loads when its first request is for a static file", async ({
+  member,
+  sandbox,
+  start,
+  publish,
+}) => {
+  await start(8000, `${enter} && cd stock && python manage.py runserver`);
+  // Once pols has noticed the server, it has no reason to forget what it learns of it.
+  await member.goto(sandbox.page());
+  await expect(button(member, "Publish port 8000")).toBeVisible();
+  const origin = await publish(8000, "private");
+
+  await member.goto(`${origin}/static/admin/css/login.css`);
+  await expect(member.getByText("LOGIN FORM")).toBeVisible();
+  await member.goto(`${origin}/admin`);
+  await expect(button(member, "Log in")).toBeVisible();
+});

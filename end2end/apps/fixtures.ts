@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { expect, type Page } from "@playwright/test";
+import { type BrowserContext, expect, type Page } from "@playwright/test";
 import { link, visit } from "../support/console.ts";
 import { test as base } from "../support/fixtures.ts";
 import type { Link, Sandbox } from "../support/sandbox.ts";
@@ -96,15 +96,18 @@ export const test = base.extend<Fixtures, Options>({
     for (const port of published.values()) await server.pols(["host", "rm", ...port]);
   },
 
-  open: ({ sandbox, login, newBrowser, publish }, use) =>
-    use(async (access, port, ...others) => {
+  open: async ({ sandbox, login, newBrowser, publish }, use) => {
+    const browsers: BrowserContext[] = [];
+    await use(async (access, port, ...others) => {
       const origin = await publish(port, access);
       for (const other of others) await publish(other, access);
       const page = await newBrowser(access === "private" ? { storageState: login } : {});
-      if (access !== "link") {
-        await page.goto(origin);
-        return { page, origin };
-      }
-      return { page: await openThroughLink(page, sandbox, port), origin };
-    }),
+      browsers.push(page.context());
+      if (access === "link") return { page: await openThroughLink(page, sandbox, port), origin };
+      await page.goto(origin);
+      return { page, origin };
+    });
+    // Before the ports and the apps go, of which an open page would complain.
+    for (const page of browsers.flatMap((browser) => browser.pages())) await page.close();
+  },
 });
