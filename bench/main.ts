@@ -12,6 +12,7 @@ import { link } from "./groups/link.ts";
 import { list, page } from "./groups/list.ts";
 import { masking } from "./groups/masking.ts";
 import { neighbours } from "./groups/neighbours.ts";
+import { ports } from "./groups/ports.ts";
 import { restarts } from "./groups/restarts.ts";
 import { screenshot, vnc } from "./groups/desktop.ts";
 import { terminal } from "./groups/terminal.ts";
@@ -27,6 +28,7 @@ const USUAL = {
   masking,
   fork,
   link,
+  ports,
   vnc,
   video,
   terminal,

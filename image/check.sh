@@ -4,7 +4,8 @@
 # Usage: pols exec SB -- bash -l -s -- [--list | CHECK...] <image/check.sh
 # shellcheck disable=SC2317,SC2329 # The checks are called by name.
 
-checks=(system account packages tools compilers python node go agents ssh manifest docker desktop browser recording)
+checks=(system account services cron packages tools devices compilers python node go agents ssh manifest docker
+  desktop browser recording)
 
 # Runs a command until it succeeds, for at most about two minutes.
 eventually() {
@@ -38,6 +39,39 @@ check_account() {
   [[ $(sudo getent shadow user) == 'user:*:'* ]]
 }
 
+check_services() {
+  # It is the first to use the service manager, and hands it descriptors.
+  [[ $(systemd-run --user --quiet --pipe id -un) == user ]]
+  mkdir -p ~/.config/systemd/user
+  printf '[Service]\nExecStart=sleep infinity\n' >~/.config/systemd/user/check.service
+  systemctl --user start check.service
+  systemctl --user is-active check.service
+  systemctl --user stop check.service
+  rm ~/.config/systemd/user/check.service
+}
+
+check_cron() {
+  echo "@reboot id -un >$PWD/ran" | crontab -
+  # So that it need not wait for the next minute.
+  sudo rm -f /run/crond.reboot
+  sudo systemctl restart cron.service
+  eventually grep -x user ran
+  crontab -r
+}
+
+check_devices() {
+  ping -c 1 -W 20 "$(hostname)"
+  mkdir served mounted
+  printf '#!/bin/sh\nexec /usr/lib/openssh/sftp-server\n' >sftp
+  chmod +x sftp
+  sshfs -o "ssh_command=$PWD/sftp" "here:$PWD/served" mounted
+  echo through >mounted/file
+  fusermount3 -u mounted
+  grep -x through served/file
+  sudo ip tuntap add dev check0 mode tun user user
+  sudo ip link delete check0
+}
+
 check_packages() {
   [[ -z $(sudo find /var/lib/apt/lists -type f ! -name lock) ]]
   [[ $(apt-get update --print-uris) == *InRelease* ]]
@@ -50,7 +84,8 @@ check_packages() {
 
 check_tools() {
   git init --quiet repository
-  git -C repository lfs install --local
+  git -C repository commit --allow-empty --message first
+  [[ $(git -C repository config filter.lfs.required) == true ]]
   echo '{"word": "needle"}' >a.json
   [[ $(jq -r .word a.json) == needle && $(rg --files-with-matches needle .) == ./a.json ]]
   [[ $(fd --extension json) == *a.json && $(curl --silent "file://$PWD/a.json") == *needle* ]]
@@ -77,6 +112,9 @@ check_compilers() {
   make -C build
   [[ $(build/p) == 42 ]]
   pkg-config --exists libcrypt
+  [[ $(uname -m) == x86_64 ]] || return 0
+  echo '.globl _start; _start: mov $1, %eax; mov $32, %ebx; int $0x80' | gcc -m32 -nostdlib -static -x assembler -o old -
+  [[ $(./old || echo $?) == 32 ]]
 }
 
 check_python() {
@@ -88,8 +126,14 @@ check_python() {
 }
 
 check_node() {
-  echo '{"scripts": {"answer": "node -p 6*7"}}' >package.json
-  [[ $(npm run --silent answer) == 42 && $(npm prefix --global) == /usr/local ]]
+  echo '{"name": "answer", "version": "1.0.0", "bin": "answer.js"}' >package.json
+  printf '#!/usr/bin/env node\nconsole.log(6 * 7)\n' >answer.js
+  npm install --global --offline "./$(npm pack --silent)"
+  [[ $(answer) == 42 ]]
+  npm uninstall --global --offline answer
+  sudo npm install --global --offline ./answer-1.0.0.tgz
+  [[ $(/usr/local/bin/answer) == 42 ]]
+  sudo npm uninstall --global --offline answer
   corepack --version
 }
 
@@ -122,13 +166,18 @@ check_docker() {
   fails systemctl --quiet is-active docker.service
   mkdir context
   printf '#include <stdio.h>\nint main() { puts("from a container"); }\n' | gcc -static -x c -o context/hello -
-  printf 'FROM scratch\nCOPY hello /\nRUN ["/hello"]\nCMD ["/hello"]\n' >context/Dockerfile
+  printf 'FROM scratch\nCOPY --chown=300000:300000 hello /\nRUN ["/hello"]\nCMD ["/hello"]\n' >context/Dockerfile
   docker buildx build --tag pols-check context
   [[ $(docker info --format '{{.Driver}}') == overlay* ]]
   [[ $(docker run --rm pols-check) == 'from a container' ]]
-  echo 'services: {hello: {image: pols-check}}' >compose.yaml
+  echo 'services: {hello: {image: pols-check, ulimits: {memlock: -1, nofile: 1073741816}}}' >compose.yaml
   [[ $(docker compose --project-name check run --rm --no-TTY hello) == 'from a container' ]]
   docker compose --project-name check down
+  printf '#include <unistd.h>\nint main() { pause(); }\n' | gcc -static -x c -o wait -
+  docker run --detach --name check --ulimit memlock=-1 --volume "$PWD/wait:/wait" pols-check /wait
+  [[ $(docker exec check /hello) == 'from a container' ]]
+  ping -c 1 -W 20 "$(docker inspect --format '{{.NetworkSettings.Networks.bridge.IPAddress}}' check)"
+  docker rm --force check
   docker image rm pols-check
 }
 

@@ -20,7 +20,12 @@ copy_packages() {
 }
 
 add_files() {
+  # Git LFS has put its filter there.
+  mv "$rootfs/etc/gitconfig" "$rootfs/tmp/gitconfig"
   cp --recursive --remove-destination "$here/files/." "$rootfs"
+  cat "$rootfs/tmp/gitconfig" >>"$rootfs/etc/gitconfig"
+  rm "$rootfs/tmp/gitconfig"
+  ln -s /usr/local "$rootfs/root/.npm-global"
   ln -s /usr/bin/fdfind "$rootfs/usr/local/bin/fd"
   ln -s /etc/pols/npmrc "$rootfs/usr/local/lib/node_modules/npm/npmrc"
   mount --bind --read-only "$rootfs/usr" "$rootfs/usr"
@@ -49,7 +54,7 @@ configure_units() {
   # Everything that a package enabled is either unwanted or starts on first use.
   rm -r "$units"/*.wants
   rm -f "$units/sshd.service"
-  inside systemctl --quiet enable docker.socket pols-desktop.socket pols-guest.service \
+  inside systemctl --quiet enable cron.service docker.socket pols-desktop.socket pols-guest.service \
     pols-docker-resume.service pols-window-manager.service pols-panel.service
   inside systemctl --quiet set-default multi-user.target
   # D-Bus and logind also start on first use.

@@ -63,6 +63,8 @@ pub fn describe(operation: &str) -> (&'static str, String) {
         "sandbox.failed" => ("icon-[triangle-alert] text-bad", "Failed"),
         "command.run" => ("icon-[chevron-right]", "Command run"),
         "command.start" => ("icon-[chevron-right]", "Background command started"),
+        "command.input" => ("icon-[chevron-right]", "Input sent to a command"),
+        "sandbox.limit" => ("icon-[triangle-alert] text-warn", "Limit reached"),
         "command.kill" => ("icon-[circle-stop]", "Command killed"),
         "file.read" | "file.watch" => ("icon-[file]", "File read"),
         "file.write" => ("icon-[file-pen]", "File written"),

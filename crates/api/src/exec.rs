@@ -1,6 +1,6 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use crate::{CommandId, Problem, Timestamp, WindowSize};
+use crate::{CommandId, Problem, Timestamp, WindowSize, text::CappedOutput};
 
 /// The first byte of each binary message from `/exec/stream`.
 pub const STARTED_TAG: u8 = 0;
@@ -11,13 +11,44 @@ pub const STDIN_OFFSET_TAG: u8 = 3;
 /// Follows `STARTED_TAG` if the command can be resumed.
 pub const RESUMABLE_FLAG: u8 = 1;
 
+wire_enum! {
+    pub enum NoticeKind {
+        MemoryLimit,
+        ProcessLimit,
+        DiskLimit,
+        NetworkDenied,
+        /// The sandbox does not allow something, for safety. Also what a client reads for a newer kind.
+        #[serde(other)]
+        Refused,
+    }
+}
+
 wire! {
+    /// A limit or a refusal that a command met. The sandbox itself reports all but those of the network.
+    #[derive(Eq)]
+    pub struct Notice {
+        pub kind: NoticeKind,
+        /// The cause, and what to do about it.
+        pub message: String,
+    }
+
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    pub struct CommandInput {
+        /// Sent as it is, so end an answer with a line end.
+        #[serde(default)]
+        pub text: String,
+        /// Ends the command's input after `text`.
+        #[serde(default)]
+        pub close_stdin: bool,
+    }
+
     #[derive(Default)]
     #[serde(deny_unknown_fields)]
     pub struct ExecRequest {
         /// The program and its arguments. No shell reads them: for one, use `["bash", "-lc", "..."]`.
         pub command: Vec<String>,
-        /// /home/user by default.
+        /// By default /home/user, or the working folder of an imported image.
         pub cwd: Option<String>,
         #[serde(default)]
         pub env: BTreeMap<String, String>,
@@ -29,6 +60,12 @@ wire! {
         pub timeout_seconds: Option<u64>,
         /// Run on a terminal of this size; all output is then stdout.
         pub tty: Option<WindowSize>,
+        /// For `/exec`: how much of each stream to keep, from 256 bytes to the default of 512 KiB.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub max_output_bytes: Option<usize>,
+        /// For a background command: keep its input open, so that it can be sent more.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub open_stdin: bool,
     }
 
     pub struct ExecResult {
@@ -37,10 +74,15 @@ wire! {
         /// Bytes that are not UTF-8 become U+FFFD. `/exec/stream` gives exact bytes.
         pub stdout: String,
         pub stderr: String,
-        /// Whether either stream was cut at 512 KiB.
+        /// Whether a stream was too long. It then has its start and its end, and between them a line that says so.
         pub truncated: bool,
+        /// How much is left out of both streams together.
+        #[serde(default)]
+        pub omitted_bytes: u64,
         pub timed_out: bool,
         pub duration_millis: u64,
+        #[serde(default)]
+        pub notices: Vec<Notice>,
     }
 
     /// A command that runs in the background until it ends, is killed or its sandbox stops.
@@ -54,6 +96,9 @@ wire! {
         /// Null while it runs, and for one that was cut off by a stop of its sandbox or a restart of pols-guest.
         pub exit_code: Option<i32>,
         pub timed_out: bool,
+        /// Known once it has ended.
+        #[serde(default)]
+        pub notices: Vec<Notice>,
     }
 
     #[derive(Default)]
@@ -109,8 +154,30 @@ wire! {
     /// The one text message from `/exec/stream`, which is also its last.
     #[serde(tag = "type", rename_all = "snake_case")]
     pub enum ExecEnd {
-        Exit { exit_code: i32, timed_out: bool },
+        Exit {
+            exit_code: i32,
+            timed_out: bool,
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            notices: Vec<Notice>,
+        },
         Error(Problem),
+    }
+}
+
+impl ExecResult {
+    /// With no timeout and no notices.
+    pub fn new(exit_code: i32, stdout: CappedOutput, stderr: CappedOutput, duration: Duration) -> Self {
+        let ((stdout, from_stdout), (stderr, from_stderr)) = (stdout.finish(), stderr.finish());
+        Self {
+            exit_code,
+            stdout,
+            stderr,
+            truncated: from_stdout + from_stderr > 0,
+            omitted_bytes: from_stdout + from_stderr,
+            timed_out: false,
+            duration_millis: u64::try_from(duration.as_millis()).unwrap_or(u64::MAX),
+            notices: Vec::new(),
+        }
     }
 }
 
@@ -158,6 +225,12 @@ macro_rules! exec_endpoints {
             reply: "Its output from the offsets on",
             who: Controller, scope: Commands, by: commands.poll_command,
             seconds: query.wait_seconds.unwrap_or(0),
+        }
+
+        /// Send input to a background command that was started with `open_stdin`
+        send_to_command(sb: Path<str>, command: Path<CommandId>, input: Json<CommandInput>) -> Json<Command> {
+            route: POST "/sandboxes/{sb}/commands/{command}/stdin", tag: commands, reply: "The input is queued",
+            who: Controller, scope: Commands, by: commands.send_to_command,
         }
 
         /// Kill a background command and all that it started

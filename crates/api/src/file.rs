@@ -100,6 +100,51 @@ wire! {
     }
 
     #[derive(Default)]
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+    pub struct SearchFiles {
+        /// A folder or one file; /home/user by default.
+        pub path: String,
+        pub root: bool,
+        /// Such as `*.rs`, for a name at any depth, or `src/**/*.{ts,tsx}`, for a path from the folder.
+        pub glob: String,
+        /// A regular expression for one line. Without it, each file is a match.
+        pub pattern: String,
+        /// Take `pattern` as plain text.
+        pub literal: bool,
+        pub ignore_case: bool,
+        /// Before and after each match, 10 at most.
+        pub context_lines: u32,
+        /// Also search what .gitignore and .ignore name.
+        pub include_ignored: bool,
+        /// 100 by default, 1000 at most.
+        pub limit: Option<u32>,
+    }
+
+    pub struct FileMatches {
+        /// The folder, as an absolute path.
+        pub path: String,
+        pub items: Vec<FileMatch>,
+        /// How many matches came after these.
+        pub omitted_items: u64,
+        /// Files and folders that could not be read.
+        pub unreadable_files: u64,
+        /// Whether the search was given up after 20 seconds.
+        pub timed_out: bool,
+    }
+
+    pub struct FileMatch {
+        /// From the folder.
+        pub path: String,
+        /// From 1. Null without a pattern.
+        pub line_number: Option<u64>,
+        /// The line, or 400 bytes of it around the match.
+        pub text: String,
+        /// Whether the line is only near a match.
+        pub is_context: bool,
+    }
+
+    #[derive(Default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct StatFile {
         pub path: String,
@@ -218,6 +263,14 @@ macro_rules! file_endpoints {
                 seconds: limits::WAIT_MAX_SECONDS,
             }
 
+            /// Find files by name, or lines in them
+            ///
+            /// It passes over `.git`, symlinks and the content of binary files.
+            search_files(sb: Path<str>, request: Query<SearchFiles>) -> Json<FileMatches> {
+                route: GET "/sandboxes/{sb}/files/search", tag: files, reply: "In the order of their paths",
+                who: Viewer, scope: Files, by: files.search_files,
+            }
+
             /// Describe a path
             stat_file(sb: Path<str>, request: Query<StatFile>) -> Json<FileInfo> {
                 route: GET "/sandboxes/{sb}/files/stat", tag: files, reply: "What is there",
@@ -233,7 +286,8 @@ macro_rules! file_endpoints {
 
             /// Upload a file
             ///
-            /// It is replaced in one step once all of the body has arrived. A broken upload changes nothing.
+            /// It is replaced in one step once all of the body has arrived. A broken upload changes nothing. A
+            /// file that has a hard link, or that a container mounts, is then overwritten in place.
             write_file(sb: Path<str>, request: Query<WriteFile>, content: Upload) -> Json<FileInfo> {
                 route: PUT "/sandboxes/{sb}/files/content", tag: files, reply: "The new file",
                 who: Controller, scope: Files, by: files.write_file,

@@ -2,6 +2,8 @@
 
 pub const JSON_BODY_BYTES: usize = 4 << 20;
 pub const EXEC_OUTPUT_BYTES: usize = 512 << 10;
+/// The least that a request can lower that to.
+pub const EXEC_MIN_OUTPUT_BYTES: usize = 256;
 pub const EXEC_DEFAULT_TIMEOUT_SECONDS: u64 = 600;
 pub const EXEC_MAX_TIMEOUT_SECONDS: u64 = 7 * 24 * 3600;
 /// A foreground command is killed once it has had no client for this long, as after a restart of the server.
@@ -25,6 +27,9 @@ pub const VOLUME_MAX_BYTES: u64 = 1 << 40;
 pub const TIMER_MAX_SECONDS: u64 = 365 * 24 * 3600;
 pub const BACKGROUND_STDIN_BYTES: usize = 256 << 10;
 pub const FILE_PAGE_MAX_ITEMS: u32 = 1000;
+pub const SEARCH_DEFAULT_MATCHES: u32 = 100;
+pub const SEARCH_MAX_MATCHES: u32 = 1000;
+pub const SEARCH_CONTEXT_LINES: u32 = 10;
 pub const TYPED_CHARS: usize = 10_000;
 pub const SCROLL_CLICKS: u32 = 50;
 pub const ACTIONS_PER_CALL: usize = 50;
@@ -72,6 +77,9 @@ pub const SOCKET_SILENCE_SECONDS: u64 = 30;
 
 /// Covers a cold start of the desktop and the browser, or typing the longest text.
 pub const DESKTOP_ACTION_SECONDS: u64 = 300;
+
+/// A container's uids and gids are below this.
+pub const CONTAINER_IDS: u32 = 1 << 19;
 
 /// Threads count as processes.
 pub const PROCESSES_PER_CPU: u32 = 2048;

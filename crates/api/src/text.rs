@@ -1,6 +1,11 @@
 //! Makes text from people and guests fit to stand in a message or an event.
 
+use std::collections::VecDeque;
+
 use crate::limits;
+
+const GAP_START: &str = "\n[... ";
+const GAP_END: &str = " bytes left out ...]\n";
 
 /// Control characters, and those that reverse the text after them. Right-to-left text needs neither.
 pub fn is_unsafe_to_show(character: char) -> bool {
@@ -54,24 +59,77 @@ pub fn without_cut_character(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.len() - bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len())]
 }
 
-/// The first `EXEC_OUTPUT_BYTES` of a command's stream.
-#[derive(Default)]
+/// A stream of any length, of which the start and the end are kept.
 pub struct CappedOutput {
-    bytes: Vec<u8>,
-    pub truncated: bool,
+    max_bytes: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    /// Between the two.
+    omitted_bytes: u64,
+}
+
+impl Default for CappedOutput {
+    fn default() -> Self {
+        Self::new(limits::EXEC_OUTPUT_BYTES)
+    }
 }
 
 impl CappedOutput {
-    pub fn push(&mut self, data: &[u8]) {
-        let room = limits::EXEC_OUTPUT_BYTES - self.bytes.len();
-        self.truncated |= data.len() > room;
-        self.bytes.extend_from_slice(&data[..data.len().min(room)]);
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, head: Vec::new(), tail: VecDeque::new(), omitted_bytes: 0 }
     }
 
-    pub fn into_text(self) -> String {
-        String::from_utf8_lossy(if self.truncated { without_cut_character(&self.bytes) } else { &self.bytes })
-            .into_owned()
+    pub fn push(&mut self, data: &[u8]) {
+        let room = if self.omitted_bytes == 0 { self.max_bytes / 2 - self.head.len() } else { 0 };
+        let (head, rest) = data.split_at(data.len().min(room));
+        self.head.extend_from_slice(head);
+        self.tail.extend(rest);
+        let excess = (self.head.len() + self.tail.len()).saturating_sub(self.max_bytes);
+        self.omitted_bytes = self.omitted_bytes.saturating_add(self.tail.drain(..excess).len() as u64);
     }
+
+    /// For a part of the stream that is not to be had.
+    pub fn skip(&mut self, bytes: u64) {
+        if bytes > 0 {
+            let dropped = std::mem::take(&mut self.tail).len() as u64;
+            self.omitted_bytes = self.omitted_bytes.saturating_add(bytes).saturating_add(dropped);
+        }
+    }
+
+    /// Cuts a text from `finish` to half its length, and says how much more is left out.
+    pub fn halved(text: &str) -> (String, u64) {
+        let earlier =
+            text.rsplit_once(GAP_END).and_then(|(before, _)| before.rsplit_once(GAP_START)?.1.parse().ok());
+        let mut output = Self::new(text.len() / 2);
+        output.push(text.as_bytes());
+        if let Some(earlier) = earlier {
+            output.omitted_bytes =
+                output.omitted_bytes.saturating_add(earlier).saturating_sub(gap(earlier).len() as u64);
+        }
+        let (shorter, omitted) = output.finish();
+        (shorter, omitted.saturating_sub(earlier.unwrap_or(0)))
+    }
+
+    /// The text, which is within the limit with its line on what is left out, and how much that is.
+    pub fn finish(self) -> (String, u64) {
+        let tail = Vec::from(self.tail);
+        if self.omitted_bytes == 0 {
+            return (String::from_utf8_lossy(&[self.head, tail].concat()).into_owned(), 0);
+        }
+        let head = without_cut_character(&self.head);
+        let excess = (head.len() + gap(u64::MAX).len() + tail.len()).saturating_sub(self.max_bytes);
+        let start = (excess..tail.len())
+            .take(4)
+            .find(|&at| tail[at] & 0xc0 != 0x80)
+            .unwrap_or(excess.min(tail.len()));
+        let omitted = self.omitted_bytes.saturating_add((self.head.len() - head.len() + start) as u64);
+        let [head, tail] = [head, &tail[start..]].map(String::from_utf8_lossy);
+        (format!("{head}{}{tail}", gap(omitted)), omitted)
+    }
+}
+
+fn gap(bytes: u64) -> String {
+    format!("{GAP_START}{bytes}{GAP_END}")
 }
 
 #[cfg(test)]
@@ -85,13 +143,15 @@ mod tests {
     }
 
     #[test]
-    fn the_cut_falls_between_characters() {
-        for room in 0..3 {
-            let mut output = CappedOutput::default();
-            output.push(&vec![b'a'; limits::EXEC_OUTPUT_BYTES - room]);
-            output.push("語".as_bytes());
-            assert!(output.truncated);
-            assert_eq!(output.into_text(), "a".repeat(limits::EXEC_OUTPUT_BYTES - room));
+    fn a_long_stream_keeps_its_start_and_end_within_the_limit_and_counts_the_rest() {
+        let text = format!("start{}end", "語".repeat(200));
+        for (max_bytes, piece) in (256..=text.len() + 1).zip((1..40).cycle()) {
+            let mut output = CappedOutput::new(max_bytes);
+            text.as_bytes().chunks(piece).for_each(|piece| output.push(piece));
+            let (kept, omitted) = output.finish();
+            assert!(kept.len() <= max_bytes && kept.starts_with("start") && kept.ends_with("end"), "{kept}");
+            assert_eq!(omitted == 0, max_bytes >= text.len());
+            assert_eq!(kept.replace(&gap(omitted), "").len() as u64 + omitted, text.len() as u64, "{kept}");
         }
     }
 
@@ -99,6 +159,6 @@ mod tests {
     fn a_character_split_across_reads_survives_and_a_stray_byte_is_replaced() {
         let mut output = CappedOutput::default();
         "🙂".bytes().chain([0xFF]).for_each(|byte| output.push(&[byte]));
-        assert_eq!(output.into_text(), "🙂\u{FFFD}");
+        assert_eq!(output.finish().0, "🙂\u{FFFD}");
     }
 }

@@ -32,6 +32,7 @@ pub enum ExecEvent {
     Exit {
         exit_code: i32,
         timed_out: bool,
+        notices: Vec<pols_api::Notice>,
     },
 }
 
@@ -188,7 +189,9 @@ impl Relay {
                 Ok(place) = events.reserve(), if incoming.is_some() => incoming.take().map_or((), |event| place.send(Ok(event))),
                 received = socket.receiver.next(), if incoming.is_none() => match received? {
                     Received::Bytes(message) => incoming = self.receive(&message),
-                    Received::Json(ExecEnd::Exit { exit_code, timed_out }) => return Ok(ExecEvent::Exit { exit_code, timed_out }),
+                    Received::Json(ExecEnd::Exit { exit_code, timed_out, notices }) => {
+                        return Ok(ExecEvent::Exit { exit_code, timed_out, notices });
+                    }
                     Received::Json(ExecEnd::Error(problem)) => return Err(problem.into()),
                 },
                 else => return std::future::pending().await,

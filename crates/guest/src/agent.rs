@@ -2,7 +2,7 @@
 
 use pols_channel::proto::Unpacked;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use pols_channel::CHUNK_BYTES;
@@ -21,7 +21,7 @@ use crate::machine::Machine;
 use crate::process::Cgroups;
 use crate::ssh::Ssh;
 use crate::terminal::Terminals;
-use crate::{dial, files, identity, privacy, watch};
+use crate::{dial, files, identity, privacy, user_services, watch};
 
 const RESIZE_WAIT: Duration = Duration::from_secs(5);
 
@@ -33,6 +33,7 @@ pub struct Agent {
     commands: Commands,
     ssh: Ssh,
     computer: Computer,
+    user_services: Once,
 }
 
 impl Agent {
@@ -54,6 +55,7 @@ impl Agent {
             terminals,
             commands: Commands::default(),
             ssh: Ssh::default(),
+            user_services: Once::new(),
         }
     }
 }
@@ -72,6 +74,7 @@ impl Guest for Agent {
         let Configuration { private_entry, screen, .. } = *request.get_ref();
         identity::configure(&self.machine, request.into_inner())?;
         log_failure(computer::link_commands(&self.machine));
+        self.user_services.call_once(|| _ = log_failure(user_services::offer(&self.machine)));
         if let Some(size) = screen {
             // An X server that hangs must not hold up the rest.
             let resized =
@@ -137,6 +140,11 @@ impl Guest for Agent {
         self.commands.read(request.into_inner()).await.map(Response::new)
     }
 
+    async fn send_to_command(&self, request: Request<CommandInput>) -> Reply<Command> {
+        privacy::refuse_during_entry(&self.machine)?;
+        self.commands.send(request.into_inner()).map(Response::new)
+    }
+
     async fn kill_command(&self, request: Request<CommandRef>) -> Reply<Command> {
         self.commands.kill(&request.get_ref().id).await.map(Response::new)
     }
@@ -186,6 +194,10 @@ impl Guest for Agent {
 
     async fn list_files(&self, request: Request<FileListing>) -> Reply<FilePage> {
         files::list(&self.machine, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn search_files(&self, request: Request<FileSearch>) -> Reply<FileMatches> {
+        files::search(&self.machine, request.into_inner()).await.map(Response::new)
     }
 
     async fn read_file(&self, request: Request<FileRead>) -> Reply<BoxStream<FileReadOutput>> {

@@ -15,6 +15,7 @@ mod error;
 mod files;
 mod identity;
 mod init;
+mod limits;
 mod listeners;
 mod machine;
 mod privacy;
@@ -23,6 +24,7 @@ mod secrets;
 mod ssh;
 mod terminal;
 mod trust;
+mod user_services;
 mod utf8;
 mod vm;
 mod watch;
@@ -53,6 +55,8 @@ pub async fn serve() -> anyhow::Result<()> {
     setrlimit(Resource::Nofile, open_files)?;
 
     return_large_buffers();
+    // Lets every account ping. It is a setting of the sandbox's own network namespace.
+    let _ = std::fs::write("/proc/sys/net/ipv4/ping_group_range", "0 65535");
 
     let agent = Arc::new(Agent::for_this_machine());
     if vm::is_vm() {

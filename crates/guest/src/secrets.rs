@@ -48,9 +48,10 @@ pub fn publish(machine: &Machine, files: &[SecretFile]) -> Result<()> {
 
     // Root would follow the user's symlinks, and could be led to hand over a system folder.
     let maker = Account::user_or_root(machine, machine.allows_root())?;
+    let home = account::home(machine);
     let linked = files.iter().filter(|file| !file.path.is_empty());
     let links: Vec<(PathBuf, PathBuf)> =
-        linked.map(|file| (account::resolve(&user.home, &file.path), directory.join(&file.name))).collect();
+        linked.map(|file| (account::resolve(&home, &file.path), directory.join(&file.name))).collect();
     let recorded = machine.read(LINKS_FILE)?;
     for path in recorded.split_terminator('\0').map(Path::new) {
         if let Ok(target) = fs::read_link(path)

@@ -11,7 +11,7 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 use tonic::Status;
 
-use crate::account::Account;
+use crate::account::{self, Account};
 use crate::error::{Context, Result};
 use crate::machine::{Machine, Owner};
 use crate::{environment, privacy};
@@ -92,22 +92,25 @@ impl Ssh {
         let directory = format!("/run/pols-guest/ssh/{}-{number}", std::process::id());
         let server = Server(machine.path(&directory));
         let sftp = SFTP_SERVERS.into_iter().find(|path| machine.path(path).exists());
-        let mut accounts = vec![Account::user(machine)?];
-        accounts.extend(machine.allows_root().then(|| Account::root(machine)));
+        // An imported image's own user logs in as `user` too.
+        let mut accounts = vec![(account::USER, Account::user(machine)?)];
+        accounts.extend(machine.allows_root().then(|| ("root", Account::root(machine))));
         let configuration = format!(
             "{SETTINGS}AllowUsers {names}\nHostKey {host_key}\nAuthorizedKeysFile {own}/key\n\
              ForceCommand exec /bin/sh {own}/$USER.sh\n{sftp}\n",
-            names = accounts.iter().map(|account| &*account.name).collect::<Vec<_>>().join(" "),
+            names = accounts.iter().map(|(login, _)| *login).collect::<Vec<_>>().join(" "),
             host_key = machine.path(HOST_KEY).display(),
             own = server.0.display(),
             sftp = sftp.map(|path| format!("Subsystem sftp {path}")).unwrap_or_default(),
         );
         machine.write(&format!("{directory}/sshd_config"), &configuration, 0o600, Owner::Root)?;
         machine.write(&format!("{directory}/key"), format!("{public_key}\n"), 0o644, Owner::Root)?;
-        for account in accounts {
-            let script = environment::as_script(&environment::for_account(machine, &account)) + START_SESSION;
+        let folder = environment::shell_quoted(&account::working_directory(machine).to_string_lossy());
+        for (login, account) in accounts {
+            let variables = environment::as_script(&environment::for_account(machine, &account));
+            let script = format!("cd {folder}\n{variables}{START_SESSION}");
             machine.write(
-                &format!("{directory}/{}.sh", account.name),
+                &format!("{directory}/{login}.sh"),
                 &script,
                 0o640,
                 Owner::RootAndGroup(account.gid),

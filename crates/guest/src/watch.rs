@@ -7,10 +7,11 @@ use pols_channel::proto::GuestState;
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 
-use crate::computer;
 use crate::error::{Result, log_failure};
+use crate::limits::Counters;
 use crate::listeners::Listeners;
 use crate::machine::{Machine, VNC_SOCKET};
+use crate::{account, computer};
 
 /// The kernel announces no new listener, so they are polled.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,7 +24,9 @@ pub fn watch(machine: Arc<Machine>) -> mpsc::Receiver<Result<GuestState>> {
         let mut polls = interval(POLL_INTERVAL);
         polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
         polls.reset();
-        let mut listeners = scanner.scan();
+        let (mut listeners, mut counters) = (scanner.scan(), Counters::read(&machine));
+        let working_directory =
+            account::image_folder(&machine).unwrap_or_default().to_string_lossy().into_owned();
         let mut sent: Option<GuestState> = None;
         loop {
             let state = GuestState {
@@ -31,6 +34,9 @@ pub fn watch(machine: Arc<Machine>) -> mpsc::Receiver<Result<GuestState>> {
                 listeners: listeners.clone(),
                 desktop_running: machine.path(VNC_SOCKET).exists(),
                 has_video_encoder: computer::has_video_encoder(&machine),
+                working_directory: working_directory.clone(),
+                memory_kills: counters.memory_kills,
+                refused_forks: counters.refused_forks,
                 ..activity.borrow_and_update().clone()
             };
             if state.desktop_running && sent.as_ref().is_some_and(|before| !before.desktop_running) {
@@ -41,7 +47,7 @@ pub fn watch(machine: Arc<Machine>) -> mpsc::Receiver<Result<GuestState>> {
                 let _ = states.send(Ok(sent.insert(state).clone())).await;
             }
             tokio::select! {
-                _ = polls.tick() => listeners = scanner.scan(),
+                _ = polls.tick() => (listeners, counters) = (scanner.scan(), Counters::read(&machine)),
                 _ = activity.changed() => {}
                 () = states.closed() => return,
             }

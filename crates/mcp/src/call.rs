@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use pols_api::{ExecRequest, ExecResult, NextOperation, Sandbox, Status};
+use pols_api::{ErrorCode, ExecRequest, ExecResult, NextOperation, Sandbox, Status};
 use pols_client::Client;
 use tokio::sync::watch;
 
@@ -12,6 +12,8 @@ use crate::content;
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub message: String,
+    /// The API's, if it refused.
+    pub code: Option<ErrorCode>,
     next: Option<NextOperation>,
 }
 
@@ -19,7 +21,12 @@ pub type Result<T> = std::result::Result<T, Failure>;
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), next: None }
+        Self { message: message.into(), code: None, next: None }
+    }
+
+    /// Puts a sentence before its own.
+    pub fn after(self, sentence: &str) -> Self {
+        Self { message: format!("{sentence} {}", self.message), ..self }
     }
 
     /// With the tool that would help, if the agent has it.
@@ -43,7 +50,11 @@ impl Failure {
 
 impl From<pols_client::Error> for Failure {
     fn from(error: pols_client::Error) -> Self {
-        Self { message: error.to_string(), next: error.next_step().map(|step| step.operation) }
+        Self {
+            message: error.to_string(),
+            code: error.code(),
+            next: error.next_step().map(|step| step.operation),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use pols_api::{ExecResult, FileInfo, PictureFormat, ReadFile, WriteFile};
+use pols_api::{ExecResult, FileInfo, PictureFormat, ReadFile, WriteFile, text::CappedOutput};
 use rmcp::model::ContentBlock;
 
 use crate::call::{Call, Failure, Result};
@@ -103,8 +103,9 @@ pub fn fitted(mut result: ExecResult) -> ExecResult {
     const STREAM_JSON_BYTES: usize = RESULT_BYTES / 2 - 1024;
     for stream in [&mut result.stdout, &mut result.stderr] {
         while serde_json::json!(stream).to_string().len() > STREAM_JSON_BYTES {
-            stream.truncate(stream.floor_char_boundary(stream.len() / 2));
-            result.truncated = true;
+            let (shorter, more_omitted) = CappedOutput::halved(stream);
+            (*stream, result.truncated) = (shorter, true);
+            result.omitted_bytes += more_omitted;
         }
     }
     result

@@ -3,6 +3,8 @@
 
 mod browser;
 mod call;
+mod coding;
+mod coerce;
 mod compat;
 mod content;
 

@@ -23,6 +23,7 @@ use tokio::{sync::watch, time::Instant};
 use crate::{
     browser,
     call::{Call, Failure},
+    coding,
     compat::{embedenv, microsandbox},
     pols,
     presence::Presence,
@@ -35,6 +36,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Toolset {
     Pols,
+    Coding,
     Browser,
     Microsandbox,
     Embedenv,
@@ -46,13 +48,14 @@ impl FromStr for Toolset {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name {
             "pols" => Ok(Self::Pols),
+            "coding" => Ok(Self::Coding),
             "browser" => Ok(Self::Browser),
             "microsandbox" => Ok(Self::Microsandbox),
             "embedenv" => Ok(Self::Embedenv),
             "local" => Err(
                 "The local toolset acts on the client's own machine. Run `pols mcp --toolset local` there.",
             ),
-            _ => Err("toolset must be pols, browser, microsandbox or embedenv."),
+            _ => Err("toolset must be pols, coding, browser, microsandbox or embedenv."),
         }
     }
 }
@@ -77,11 +80,13 @@ impl Server {
     ) -> Self {
         type Shared = LazyLock<Arc<[Tool]>>;
         static POLS: Shared = LazyLock::new(|| pols::tools().into());
+        static CODING: Shared = LazyLock::new(|| coding::tools().into());
         static BROWSER: Shared = LazyLock::new(|| browser::tools().into());
         static MICROSANDBOX: Shared = LazyLock::new(|| microsandbox::tools().into());
         static EMBEDENV: Shared = LazyLock::new(|| embedenv::tools().into());
         let (name, tools, instructions) = match toolset {
             Toolset::Pols => ("pols", &POLS, pols::INSTRUCTIONS),
+            Toolset::Coding => ("coding", &CODING, coding::INSTRUCTIONS),
             Toolset::Browser => ("browser", &BROWSER, browser::INSTRUCTIONS),
             Toolset::Microsandbox => ("microsandbox", &MICROSANDBOX, microsandbox::INSTRUCTIONS),
             Toolset::Embedenv => ("embedenv", &EMBEDENV, embedenv::INSTRUCTIONS),

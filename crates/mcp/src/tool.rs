@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::{
     call::{Call, Failure, Result},
+    coerce,
     content::{Picture, RESULT_BYTES},
     schema,
 };
@@ -45,6 +46,8 @@ pub enum Hint {
     NotDestructive,
     /// It may delete or overwrite, and doing it twice does no more.
     Destructive,
+    /// It overwrites, and doing it twice may do more.
+    Edits,
     /// Runs commands or input, which can do anything and reach the internet.
     OpenWorld,
 }
@@ -54,6 +57,8 @@ type Run = dyn Fn(Call, JsonObject) -> BoxFuture<'static, Result<CallToolResult>
 #[derive(Clone)]
 pub struct Tool {
     pub definition: rmcp::model::Tool,
+    /// The schema by which arguments of another type are converted.
+    types: Arc<Value>,
     run: Arc<Run>,
 }
 
@@ -72,7 +77,7 @@ impl Tool {
         let read_only = matches!(hint, Hint::ReadOnly | Hint::Fetches);
         let annotations = ToolAnnotations::new()
             .read_only(read_only)
-            .destructive(matches!(hint, Hint::Destructive | Hint::OpenWorld))
+            .destructive(matches!(hint, Hint::Destructive | Hint::Edits | Hint::OpenWorld))
             .idempotent(read_only || hint == Hint::Destructive)
             .open_world(matches!(hint, Hint::Fetches | Hint::OpenWorld));
         let mut definition = rmcp::model::Tool::new(name, description, schema::of_arguments::<A>())
@@ -83,7 +88,13 @@ impl Tool {
             let running = parse(name, &input, arguments).map(|arguments| run(call, arguments));
             async move { running?.await?.into_result() }.boxed()
         };
-        Self { definition, run: Arc::new(run) }
+        Self { types: Arc::new(json!(definition.input_schema)), definition, run: Arc::new(run) }
+    }
+
+    /// For a list whose items the client is shown no schema of.
+    pub fn with_items<T: ToSchema>(mut self, argument: &str) -> Self {
+        Arc::make_mut(&mut self.types)["properties"][argument]["items"] = schema::of::<T>().into();
+        self
     }
 
     /// The same tool under a second name as well.
@@ -95,7 +106,8 @@ impl Tool {
     }
 
     /// `tools` are all that the agent has.
-    pub async fn run(&self, call: Call, arguments: JsonObject, tools: &[Self]) -> CallToolResult {
+    pub async fn run(&self, call: Call, mut arguments: JsonObject, tools: &[Self]) -> CallToolResult {
+        coerce::fields(&mut arguments, &[&self.types]);
         (self.run)(call, arguments).await.unwrap_or_else(|failure| {
             let text = failure.into_text(|name| tools.iter().any(|tool| tool.definition.name == name));
             CallToolResult::error(vec![ContentBlock::text(text)])

@@ -1,8 +1,8 @@
 //! Commands from their start until their end is on the timeline, which the row makes happen exactly once.
 //! A background command's row stays after that, with the end of its output.
 
-use pols_api::{Command, CommandId, EventType, SandboxId, Timestamp, UserId, limits};
-use sqlx::FromRow;
+use pols_api::{Command, CommandId, EventType, Notice, SandboxId, Timestamp, UserId, limits};
+use sqlx::{FromRow, types::Json};
 
 use crate::{
     Db, Result, Store, Transaction, events,
@@ -11,7 +11,7 @@ use crate::{
 };
 
 const SELECT_BACKGROUND: &str = "
-    SELECT c.id, c.sealed_command, e.at AS started_at, c.ended_at, c.exit_code, c.timed_out
+    SELECT c.id, c.sealed_command, e.at AS started_at, c.ended_at, c.exit_code, c.timed_out, c.notices
     FROM commands c JOIN events e ON e.id = c.start_id WHERE c.sandbox_id = $1 AND c.background";
 
 pub struct NewCommand<'a> {
@@ -46,6 +46,7 @@ pub struct CommandEnd {
     /// It gets its author from the command's start.
     pub event: NewEvent,
     pub timed_out: bool,
+    pub notices: Vec<Notice>,
     /// Stdout and stderr, which are kept for a background command.
     pub tails: [Tail; 2],
 }
@@ -58,6 +59,7 @@ struct BackgroundRow {
     ended_at: Option<Timestamp>,
     exit_code: Option<i32>,
     timed_out: bool,
+    notices: Json<Vec<Notice>>,
 }
 
 #[derive(FromRow)]
@@ -80,6 +82,7 @@ impl BackgroundRow {
             ended_at: self.ended_at,
             exit_code: self.exit_code,
             timed_out: self.timed_out,
+            notices: self.notices.0,
         }
     }
 }
@@ -150,7 +153,7 @@ pub(crate) async fn finish(tx: &mut Transaction, end: &CommandEnd) -> Result<()>
     let author = Author { user: start.user_id, grant: start.grant_id, label: start.actor };
     let mut event = NewEvent { start_id: Some(start.start_id), ..end.event.clone().by(author) };
     if start.redacted {
-        (event.output, event.restricted) = (None, None);
+        (event.detail, event.output, event.restricted) = (String::new(), None, None);
     }
     events::insert(tx, &event).await?;
     if !start.background {
@@ -162,7 +165,7 @@ pub(crate) async fn finish(tx: &mut Transaction, end: &CommandEnd) -> Result<()>
     };
     let update = sql!(
         "UPDATE commands SET ended_at = $2, exit_code = $3, timed_out = $4, stdout_bytes = $5, sealed_stdout = $6,
-             stderr_bytes = $7, sealed_stderr = $8
+             stderr_bytes = $7, sealed_stderr = $8, notices = $9
          WHERE id = $1",
         &end.id,
         event.at,
@@ -172,6 +175,7 @@ pub(crate) async fn finish(tx: &mut Transaction, end: &CommandEnd) -> Result<()>
         seal(stdout)?,
         signed(stderr.end_offset),
         seal(stderr)?,
+        Json(&end.notices),
     );
     tx.run(update).await?;
     let forget_oldest = "DELETE FROM commands WHERE id IN (

@@ -200,7 +200,7 @@ impl Supervisor {
             return Ok(());
         }
         let row = store::sandboxes::get(&mut self.store.read(), id).await?;
-        let handle = Handle::new(self.store.clone(), &row, lease);
+        let handle = Handle::new(self.store.clone(), self.gateway.clone(), &row, lease);
         self.handles.lock().insert(id.clone(), handle.clone());
         tokio::spawn(task::run(self.clone(), handle));
         Ok(())

@@ -30,7 +30,7 @@ const WRONG_SCHEME: &str = "Origin checking failed";
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Use {
     Requests,
-    /// Next.js takes any name, except in a WebSocket's Origin.
+    /// Some apps check only a WebSocket's Origin.
     Sockets,
     /// The Origin of that other port's pages, which the app's CORS settings may list under either name.
     CallsFrom(u16),
@@ -62,6 +62,7 @@ impl Names {
         let name = match app.session.host_header {
             HostHeader::Public => Name::Public,
             HostHeader::Localhost => Name::Localhost,
+            HostHeader::Auto if is_next_js_resource(&head, &hop) => Name::Localhost,
             HostHeader::Auto => {
                 let exchange =
                     Exchange { names: self, address, app, listener: app.session.listener(), head, hop };
@@ -80,7 +81,7 @@ impl Exchange<'_> {
     async fn socket(mut self) -> Result<Response> {
         let first = self.recall(Use::Sockets).or_else(|| self.recall(Use::Requests)).unwrap_or(Name::Public);
         let answer = self.send(first, Body::empty()).await;
-        // Next.js refuses with a word that is not HTTP.
+        // A refusal may not even be HTTP.
         if first == Name::Localhost || answer.as_ref().is_ok_and(|answer| !is_refusal(answer.status())) {
             return answer;
         }
@@ -101,7 +102,7 @@ impl Exchange<'_> {
             return self.send(self.hop.name, body).await;
         }
         if !is_small(&body) {
-            let needs_localhost = known.is_none() && self.only_localhost_is_accepted().await;
+            let needs_localhost = self.only_localhost_is_accepted().await;
             return self.send(if needs_localhost { Name::Localhost } else { Name::Public }, body).await;
         }
 
@@ -111,14 +112,14 @@ impl Exchange<'_> {
         if known.is_none() && status.is_success() {
             self.remember(Use::Requests, Name::Public);
         }
-        // An app that has accepted the name can still refuse it on some paths, as Jupyter does, with a 403.
-        if !is_refusal(status) || (known.is_some() && status != StatusCode::FORBIDDEN) {
+        // An app that has accepted the name for a static file can still refuse it for a page.
+        if !is_refusal(status) {
             return Ok(answer);
         }
         let (answer, other) = self.name_to_try(answer, known.is_none()).await?;
         let Some(other) = other else { return Ok(answer) };
         let second = self.send(other, body.into()).await?;
-        // What refuses one Origin, as Next.js does for its own files, may still want its public name elsewhere.
+        // What refuses only an Origin may still want its public name elsewhere.
         if second.status() != status
             && (other != Name::Localhost || !self.head.headers.contains_key(header::ORIGIN))
         {
@@ -214,6 +215,12 @@ impl Exchange<'_> {
         }
         names.insert((self.address.clone(), purpose), (self.listener, name));
     }
+}
+
+/// Next.js takes any Host, but refuses the public Origin for these, and its log then asks for a setting.
+fn is_next_js_resource(head: &Parts, hop: &Hop) -> bool {
+    head.headers.get(header::ORIGIN).is_some_and(|origin| origin == &hop.origin)
+        && ["/_next/", "/__nextjs"].iter().any(|part| head.uri.path().contains(part))
 }
 
 fn is_refusal(status: StatusCode) -> bool {

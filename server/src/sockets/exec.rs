@@ -36,7 +36,9 @@ pub async fn run(
             ExecOutput::StdinOffset(offset) => {
                 Message::binary([&[STDIN_OFFSET_TAG], &offset.to_be_bytes()[..]].concat())
             }
-            ExecOutput::Exit { code, timed_out } => json(&ExecEnd::Exit { exit_code: code, timed_out }),
+            ExecOutput::Exit { code, timed_out, notices } => {
+                json(&ExecEnd::Exit { exit_code: code, timed_out, notices })
+            }
         })
     });
     let started = if is_resumable { vec![STARTED_TAG, RESUMABLE_FLAG] } else { vec![STARTED_TAG] };

@@ -32,9 +32,11 @@ async fn sandboxes_have_user_ids_of_their_own_even_on_different_servers() {
     for sandbox in [first.sandbox("a").await, first.sandbox("b").await, second.sandbox("a").await] {
         let map = sandbox.sh("cat /proc/self/uid_map").await;
         let numbers: Vec<u64> = map.split_whitespace().map(|number| number.parse().unwrap()).collect();
-        let [0, start, length] = numbers[..] else { panic!("unexpected map {map:?}") };
-        assert!(start > 65_535 && length > 65_534, "{map}");
-        ranges.push((start, start + length));
+        let [0, start, 65_536, 65_536, more_start, more] = numbers[..] else {
+            panic!("unexpected map {map:?}")
+        };
+        assert!(start > 65_535 && more_start > 65_535, "{map}");
+        ranges.extend([(start, start + 65_536), (more_start, more_start + more)]);
     }
     ranges.sort_unstable();
     assert!(ranges.windows(2).all(|pair| pair[0].1 <= pair[1].0), "{ranges:?}");

@@ -7,7 +7,7 @@ use crate::ui::{Card, CopyField, prose};
 pub const CLAUDE_CODE_SET_UP: &str = "claude mcp add --scope user pols -- pols mcp";
 const SERVERS_JSON: &str = r#"{"mcpServers": {"pols": {"command": "pols", "args": ["mcp"]}}}"#;
 
-const OTHER_TOOLSETS: &str = "For tools that read and fill in web pages, add a second server with `--toolset browser`. For the tools of Microsandbox or Embedenv, add `--toolset microsandbox` or `--toolset embedenv`.";
+const OTHER_TOOLSETS: &str = "For tools that search, edit and patch code, add a second server with `--toolset coding`, and for those that read and fill in web pages, one with `--toolset browser`. For the tools of Microsandbox or Embedenv, add `--toolset microsandbox` or `--toolset embedenv`.";
 
 const CLIENTS: [(&str, &str, &str); 4] = [
     ("Claude Code", "Run this.", CLAUDE_CODE_SET_UP),

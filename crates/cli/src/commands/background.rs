@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use clap::Subcommand;
-use pols_api::{Command, CommandId, CommandQuery};
+use pols_api::{Command, CommandId, CommandInput, CommandQuery};
 use pols_client::Client;
 
 use crate::{
@@ -12,12 +12,13 @@ use crate::{
 
 const POLL_SECONDS: u64 = 15;
 
-/// List, read and kill the commands that `pols exec --background` started
+/// List, read, answer and kill the commands that `pols exec --background` started
 #[derive(Subcommand)]
 #[command(after_help = "\
 Examples:
   pols command ls web
   pols command logs web cmd-7k2m9x4qh0vd --follow
+  pols command send web cmd-7k2m9x4qh0vd yes
   pols command kill web cmd-7k2m9x4qh0vd")]
 pub enum Background {
     /// List a sandbox's background commands
@@ -36,6 +37,20 @@ pub enum Background {
         /// Go on until the command ends, and exit with its exit code
         #[arg(long, short)]
         follow: bool,
+    },
+    /// Send a line to a command that was started with --open-stdin
+    Send {
+        /// The sandbox's name or id
+        #[arg(value_name = "SB")]
+        sandbox: String,
+        /// The command's id, from `pols command ls`
+        id: CommandId,
+        /// The line, without its end
+        #[arg(required_unless_present = "close")]
+        text: Option<String>,
+        /// End the command's input afterwards
+        #[arg(long)]
+        close: bool,
     },
     /// Kill a command and all that it started
     Kill {
@@ -60,6 +75,13 @@ impl Background {
                 },
             )?,
             Self::Logs { sandbox, id, follow } => return logs(client, &sandbox, &id, follow, out).await,
+            Self::Send { sandbox, id, text, close } => {
+                let input = CommandInput {
+                    text: text.map(|line| line + "\n").unwrap_or_default(),
+                    close_stdin: close,
+                };
+                out.done(&client.send_to_command(&sandbox, &id, &input).await?, &format!("Sent to {id}."))?;
+            }
             Self::Kill { sandbox, id } => {
                 let command = client.kill_command(&sandbox, &id).await?;
                 out.done(&command, &format!("{id} has ended: {}.", state(&command)))?;
@@ -97,6 +119,9 @@ async fn logs(client: &Client, sandbox: &str, id: &CommandId, follow: bool, out:
                     ));
                 }
                 stream.write_blocking(piece.text.as_bytes())?;
+            }
+            if polled.finished {
+                super::exec::show_notices(&polled.command.notices);
             }
         }
         if follow && polled.finished && polled.command.exit_code.is_none() {

@@ -5,7 +5,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
-use pols_api::{ExecRequest, ExecResult, text::CappedOutput};
+use pols_api::{ExecRequest, ExecResult, Notice, text::CappedOutput};
 use pols_client::{Client, ExecEvent, ExecInput, ExecOutput};
 
 use super::lifecycle::{Blueprint, settle};
@@ -23,7 +23,7 @@ struct Manner {
     /// Run as root instead of as `user`
     #[arg(long)]
     root: bool,
-    /// The folder to run in [default: /home/user]
+    /// The folder to run in [default: /home/user, or an imported image's own]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
     /// Kill the command and all that it started after this long, and exit with 124
@@ -67,9 +67,12 @@ pub struct Exec {
     manner: Manner,
     #[command(flatten)]
     environment: Environment,
-    /// Print the command's id and leave it running, with no input (see `pols command`)
+    /// Print the command's id and leave it running (see `pols command`)
     #[arg(long, short, conflicts_with = "tty")]
     background: bool,
+    /// Keep the background command's input open, for `pols command send`
+    #[arg(long, requires = "background")]
+    open_stdin: bool,
     /// The program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<String>,
@@ -77,7 +80,11 @@ pub struct Exec {
 
 impl Exec {
     pub async fn run(self, client: &Client, out: Output) -> Result<i32> {
-        let request = ExecRequest { env: self.environment.read()?, ..self.manner.request(self.command) };
+        let request = ExecRequest {
+            env: self.environment.read()?,
+            open_stdin: self.open_stdin,
+            ..self.manner.request(self.command)
+        };
         if self.background {
             let command = client.start_command(&self.sandbox, &request).await?;
             return out.show(&command, || command.id.to_string()).map(|()| 0);
@@ -140,7 +147,7 @@ impl Run {
 /// Joins a command to our own standard streams, and returns its exit code.
 pub async fn execute(client: &Client, sandbox: &str, request: &ExecRequest, out: Output) -> Result<i32> {
     let (input, output) = client.run_command(sandbox, request).await?;
-    let _raw_mode = (request.tty.is_some() && stdin().is_terminal()).then(RawMode::enter).transpose()?;
+    let raw_mode = (request.tty.is_some() && stdin().is_terminal()).then(RawMode::enter).transpose()?;
     let resizing = async {
         let Some(mut size) = request.tty else { return std::future::pending().await };
         loop {
@@ -148,12 +155,20 @@ pub async fn execute(client: &Client, sandbox: &str, request: &ExecRequest, out:
             input.resize(size).await;
         }
     };
-    let finishing = async { if out.json { collect(output, out).await } else { relay(output).await } };
-    tokio::select! {
+    let finishing =
+        async { if out.json { Ok((collect(output, out).await?, Vec::new())) } else { relay(output).await } };
+    let (exit_code, notices) = tokio::select! {
         result = finishing => result,
         result = resizing => result,
         Err(error) = feed(&input) => Err(error),
-    }
+    }?;
+    drop(raw_mode);
+    show_notices(&notices);
+    Ok(exit_code)
+}
+
+pub fn show_notices(notices: &[Notice]) {
+    notices.iter().for_each(|notice| warn(&notice.message));
 }
 
 async fn feed(input: &ExecInput) -> Result<()> {
@@ -165,12 +180,12 @@ async fn feed(input: &ExecInput) -> Result<()> {
     Ok(())
 }
 
-async fn relay(mut output: ExecOutput) -> Result<i32> {
+async fn relay(mut output: ExecOutput) -> Result<(i32, Vec<Notice>)> {
     loop {
         match output.next().await? {
             ExecEvent::Stdout(data) => Stream::Stdout.write(data).await?,
             ExecEvent::Stderr(data) => Stream::Stderr.write(data).await?,
-            ExecEvent::Exit { exit_code, .. } => return Ok(exit_code),
+            ExecEvent::Exit { exit_code, notices, .. } => return Ok((exit_code, notices)),
         }
     }
 }
@@ -183,16 +198,9 @@ async fn collect(mut output: ExecOutput, out: Output) -> Result<i32> {
         match output.next().await? {
             ExecEvent::Stdout(data) => stdout.push(&data),
             ExecEvent::Stderr(data) => stderr.push(&data),
-            ExecEvent::Exit { exit_code, timed_out } => {
-                let result = ExecResult {
-                    exit_code,
-                    timed_out,
-                    truncated: stdout.truncated || stderr.truncated,
-                    stdout: stdout.into_text(),
-                    stderr: stderr.into_text(),
-                    duration_millis: u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX),
-                };
-                out.show(&result, String::new)?;
+            ExecEvent::Exit { exit_code, timed_out, notices } => {
+                let result = ExecResult::new(exit_code, stdout, stderr, started.elapsed());
+                out.show(&ExecResult { timed_out, notices, ..result }, String::new)?;
                 return Ok(exit_code);
             }
         }

@@ -24,6 +24,7 @@ use crate::{
 #[command(after_help = "\
 Examples:
   claude mcp add --scope user pols -- pols mcp
+  pols mcp --toolset coding
   pols mcp --toolset browser
   pols mcp --toolset local --skills files,web --folder notes")]
 pub struct Mcp {
@@ -41,6 +42,8 @@ pub struct Mcp {
 enum ToolsetName {
     /// Sandboxes, commands, files, the desktop and the browser
     Pols,
+    /// Read, search, edit and patch code in a sandbox, and run and answer commands there
+    Coding,
     /// Navigate, read, click and fill in a sandbox's browser, without screenshots
     Browser,
     /// The tools of Microsandbox's server, on sandboxes
@@ -78,6 +81,7 @@ impl Mcp {
     fn server(self) -> Result<Server> {
         let toolset = match self.toolset {
             ToolsetName::Pols => Toolset::Pols,
+            ToolsetName::Coding => Toolset::Coding,
             ToolsetName::Browser => Toolset::Browser,
             ToolsetName::Microsandbox => Toolset::Microsandbox,
             ToolsetName::Embedenv => Toolset::Embedenv,

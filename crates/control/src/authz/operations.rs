@@ -230,6 +230,7 @@ operations! {
     Exec             CommandRun            Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
     ResumeExec       CommandRun            Execute     Commands    Controller -            -          Command  -            Work        -;
     StartCommand     CommandStart          Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
+    SendToCommand    CommandInput          Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
     ReadCommands     CommandRead           Read        Commands    Controller Privacy      -          Command  -            -           -;
     KillCommand      CommandKill           Destructive Commands    Controller Privacy      -          Command  -            Work        -;
     WatchFiles       FileWatch             Read        Files       Viewer     Privacy      -          Files    -            Work        -;

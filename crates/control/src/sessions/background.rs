@@ -3,7 +3,9 @@
 use std::{collections::HashSet, time::Duration};
 
 use bytes::Bytes;
-use pols_api::{Command, CommandId, CommandOutput, CommandQuery, ExecRequest, OutputPiece, Status, limits};
+use pols_api::{
+    Command, CommandId, CommandInput, CommandOutput, CommandQuery, ExecRequest, OutputPiece, Status, limits,
+};
 use pols_channel::proto;
 use pols_store as store;
 use pols_store::{commands::Tail, sandboxes::SandboxRow, tokens};
@@ -36,18 +38,44 @@ impl Commands {
         let actor = &actor.running(Operation::StartCommand, &request).await?;
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::StartCommand, sandbox).await?;
         let stdin = request.stdin.take().unwrap_or_default();
-        if stdin.len() > limits::BACKGROUND_STDIN_BYTES {
-            let kib = limits::BACKGROUND_STDIN_BYTES >> 10;
-            return Err(Error::invalid(format!(
-                "A background command takes {kib} KiB of stdin. Write more to a file first."
-            )));
+        check_stdin(&stdin)?;
+        let open_stdin = std::mem::take(&mut request.open_stdin);
+        if open_stdin {
+            self.supervisor.running(&sandbox)?.require_current_guest().await?;
         }
         let (id, start) = (CommandId::from_entropy(tokens::random()), checked_start(request, &sandbox)?);
         let mut guest = permit.client(&sandbox).await?;
         // Dropped at the end of this call, from when on the guest is polled.
         let _follower = self.follow_command(&permit, &sandbox, &id, &start, stdin.as_bytes()).await?;
-        let new = proto::NewCommand { id: id.to_string(), start: Some(start), stdin: stdin.into() };
-        command(guest::reply(guest.start_command(new)).await?)
+        let new =
+            proto::NewCommand { id: id.to_string(), start: Some(start), stdin: stdin.into(), open_stdin };
+        self.command(&sandbox, guest::reply(guest.start_command(new)).await?)
+    }
+
+    pub async fn send_to_command(
+        &self,
+        actor: &Actor,
+        sandbox: &str,
+        id: &CommandId,
+        input: CommandInput,
+    ) -> Result<Command> {
+        let actor = &self.acting_on(actor, sandbox, id).await?;
+        let (permit, sandbox) = self.authz.permit_on(actor, Operation::SendToCommand, sandbox).await?;
+        let CommandInput { text, close_stdin } = input;
+        check_stdin(&text)?;
+        let (mut guest, handle) = (permit.client(&sandbox).await?, self.supervisor.running(&sandbox)?);
+        // Before it is sent, so that watchers are never shown its echo.
+        let event = handle.command_input(id, text.as_bytes(), permit.event(id.as_str()));
+        let input = proto::CommandInput { id: id.to_string(), data: text.into(), close_stdin };
+        let store = self.store.clone();
+        let sent = detached(async move {
+            let sent = guest::reply(guest.send_to_command(input)).await;
+            if let Some(detail) = guest::if_done(event.detail.clone())(&sent) {
+                store.queue_event(store::events::NewEvent { detail, ..event });
+            }
+            sent
+        });
+        self.command(&sandbox, sent.await?)
     }
 
     /// Oldest first.
@@ -59,7 +87,11 @@ impl Commands {
                 self.supervisor.connection(&sandbox).await?.client().list_commands(proto::Empty {}),
             )
             .await?;
-            let live = listed.commands.into_iter().map(command).collect::<Result<Vec<_>>>()?;
+            let live = listed
+                .commands
+                .into_iter()
+                .map(|one| self.command(&sandbox, one))
+                .collect::<Result<Vec<_>>>()?;
             let ids: HashSet<&CommandId> = live.iter().map(|command| &command.id).collect();
             commands.retain(|stored| !ids.contains(&stored.id));
             commands.extend(live);
@@ -103,25 +135,30 @@ impl Commands {
         let finished = state.exit.is_some()
             && stdout.next_offset >= state.stdout_bytes
             && stderr.next_offset >= state.stderr_bytes;
-        Ok(CommandOutput { command: command(state)?, stdout, stderr, finished })
+        Ok(CommandOutput { command: self.command(&sandbox, state)?, stdout, stderr, finished })
     }
 
     /// Kills it and all that it started.
     pub async fn kill_command(&self, actor: &Actor, sandbox: &str, id: &CommandId) -> Result<Command> {
-        let handle = self.supervisor.handle(&self.authz.find_for(actor, sandbox).await?.id);
-        let line = handle.and_then(|handle| handle.command_line(id));
-        let actor = &actor.with_object(line.unwrap_or_else(|| id.to_string()));
+        let actor = &self.acting_on(actor, sandbox, id).await?;
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::KillCommand, sandbox).await?;
         let killed = async {
             let (mut guest, which) =
                 (permit.client(&sandbox).await?, proto::CommandRef { id: id.to_string() });
             let killing = async move { guest::reply(guest.kill_command(which)).await };
-            command(permit.perform(killing, guest::if_done(id.to_string())).await?)
+            self.command(&sandbox, permit.perform(killing, guest::if_done(id.to_string())).await?)
         };
         match killed.await {
             Err(error) => Ok(self.stored_command(&sandbox, id, error).await?.0),
             killed => killed,
         }
+    }
+
+    /// Names the command for whoever must approve the call.
+    async fn acting_on(&self, actor: &Actor, sandbox: &str, id: &CommandId) -> Result<Actor> {
+        let handle = self.supervisor.handle(&self.authz.find_for(actor, sandbox).await?.id);
+        let line = handle.and_then(|handle| handle.command_line(id));
+        Ok(actor.with_object(line.unwrap_or_else(|| id.to_string())))
     }
 
     /// For a command that the guest could not be asked about, for the reason `error`.
@@ -138,17 +175,30 @@ impl Commands {
             None => Err(error),
         }
     }
+
+    fn command(&self, sandbox: &SandboxRow, reported: proto::Command) -> Result<Command> {
+        let exit = reported.exit.as_ref();
+        let notices = exit.and_then(|exit| Some(self.supervisor.handle(&sandbox.id)?.notices(exit)));
+        Ok(Command {
+            id: reported.id.parse().map_err(|_| guest::malformed())?,
+            command: reported.command,
+            started_at: reported.started_unix_millis.into(),
+            ended_at: reported.ended_unix_millis.map(Into::into),
+            exit_code: exit.map(|exit| exit.code),
+            timed_out: exit.is_some_and(|exit| exit.timed_out),
+            notices: notices.unwrap_or_default(),
+        })
+    }
 }
 
-fn command(reported: proto::Command) -> Result<Command> {
-    Ok(Command {
-        id: reported.id.parse().map_err(|_| guest::malformed())?,
-        command: reported.command,
-        started_at: reported.started_unix_millis.into(),
-        ended_at: reported.ended_unix_millis.map(Into::into),
-        exit_code: reported.exit.map(|exit| exit.code),
-        timed_out: reported.exit.is_some_and(|exit| exit.timed_out),
-    })
+fn check_stdin(text: &str) -> Result<()> {
+    if text.len() > limits::BACKGROUND_STDIN_BYTES {
+        let kib = limits::BACKGROUND_STDIN_BYTES >> 10;
+        return Err(Error::invalid(format!(
+            "A background command takes {kib} KiB of stdin at a time. Write more to a file first."
+        )));
+    }
+    Ok(())
 }
 
 fn piece(reported: Option<proto::OutputPiece>, asked_offset: u64) -> OutputPiece {

@@ -41,31 +41,30 @@ pub struct Commands {
 }
 
 impl Commands {
-    /// Runs a command to its end and keeps the start of its output.
+    /// Runs a command to its end and keeps the start and the end of its output.
     pub async fn exec(&self, actor: &Actor, sandbox: &str, mut request: ExecRequest) -> Result<ExecResult> {
         let timeout =
             Duration::from_secs(*request.timeout_seconds.get_or_insert(limits::EXEC_DEFAULT_TIMEOUT_SECONDS));
+        let max_bytes = request.max_output_bytes.take().unwrap_or(limits::EXEC_OUTPUT_BYTES);
+        let (least, most) = (limits::EXEC_MIN_OUTPUT_BYTES, limits::EXEC_OUTPUT_BYTES);
+        if !(least..=most).contains(&max_bytes) {
+            return Err(Error::invalid(format!("max_output_bytes must be from {least} to {most}.")));
+        }
         let started = Instant::now();
         let ExecSession { streams, attachment: _killed_on_hang_up, .. } =
             self.exec_stream(actor, sandbox, request, ExecStreamQuery::default()).await?;
         let Session { input, mut output, ended } = streams;
         let _ = input.send(ExecInput::CloseStdin).await;
         let collected = async {
-            let (mut stdout, mut stderr) = (CappedOutput::default(), CappedOutput::default());
+            let (mut stdout, mut stderr) = (CappedOutput::new(max_bytes), CappedOutput::new(max_bytes));
             loop {
                 match output.next().await.ok_or_else(guest::lost)?? {
                     ExecOutput::Stdout(data) => stdout.push(&data),
                     ExecOutput::Stderr(data) => stderr.push(&data),
                     ExecOutput::StdinOffset(_) => {}
-                    ExecOutput::Exit { code, timed_out } => {
-                        return Ok(ExecResult {
-                            exit_code: code,
-                            truncated: stdout.truncated || stderr.truncated,
-                            stdout: stdout.into_text(),
-                            stderr: stderr.into_text(),
-                            timed_out,
-                            duration_millis: u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX),
-                        });
+                    ExecOutput::Exit { code, timed_out, notices } => {
+                        let result = ExecResult::new(code, stdout, stderr, started.elapsed());
+                        return Ok(ExecResult { timed_out, notices, ..result });
                     }
                 }
             }
@@ -87,7 +86,14 @@ impl Commands {
     ) -> Result<Follower> {
         let handle = self.supervisor.running(sandbox)?;
         let masks = self.supervisor.mask_variables(sandbox, Credential::among(&command.env)).await?;
-        let log = CommandLog::new(permit.event(""), id.clone(), command, stdin, &masks);
+        let log = CommandLog::new(
+            permit.event(""),
+            id.clone(),
+            command,
+            &handle.folder_of(&command.cwd),
+            stdin,
+            &masks,
+        );
         let words = (permit.operation == Operation::StartCommand)
             .then(|| pols_channel::first_words(&command.command));
         let mut tx = self.store.begin().await?;
@@ -132,6 +138,15 @@ pub(crate) fn checked_start(request: ExecRequest, sandbox: &SandboxRow) -> Resul
             ARGUMENT_BYTES >> 10,
             COMMAND_BYTES >> 10
         )));
+    }
+    // Whoever takes one of these has removed it by now.
+    if request.max_output_bytes.is_some() {
+        return Err(Error::invalid(
+            "max_output_bytes is only for a command whose result is waited for. Leave it out.",
+        ));
+    }
+    if request.open_stdin {
+        return Err(Error::invalid("open_stdin is only for a background command. Leave it out."));
     }
     if sandbox.no_root {
         refuse_system_commands(&request.command)?;

@@ -5,13 +5,14 @@ use std::{collections::HashMap, sync::Arc, task::Poll};
 use bytes::Bytes;
 use futures::StreamExt;
 use parking_lot::Mutex;
-use pols_api::{CommandId, DesiredState, ExecRequest, ExecStreamQuery, Status, WindowSize, limits};
+use pols_api::{CommandId, DesiredState, ExecRequest, ExecStreamQuery, Notice, Status, WindowSize, limits};
 use pols_channel::{
     proto,
     proto::{exec_input::Input, exec_output::Output},
 };
 use pols_store::tokens;
 use pols_supervisor::{
+    Handle,
     commands::{Follower, Observer, Stream},
     guest,
 };
@@ -46,6 +47,7 @@ pub enum ExecOutput {
     Exit {
         code: i32,
         timed_out: bool,
+        notices: Vec<Notice>,
     },
 }
 
@@ -122,7 +124,8 @@ impl Commands {
         let stdin = Bytes::from(request.stdin.take().unwrap_or_default());
         let mut start = checked_start(request, &sandbox)?;
         let handle = self.supervisor.running(&sandbox)?;
-        let guest = handle.connection().await?.client();
+        // So that the guest has said which revision it is.
+        handle.connection().await?;
         let ended = permit.watch_revocation()?;
         start.resumable = wants_resuming && handle.has_current_guest();
         let follower = self.follow_command(&permit, &sandbox, &id, &start, &stdin).await?;
@@ -131,7 +134,7 @@ impl Commands {
         start.forget = handle.take_finished_commands();
         let is_resumable = start.resumable;
         let first = [Input::Start(start)].into_iter().chain(guest::pieces(stdin).map(Input::Stdin)).collect();
-        open_streams(&self.attachments, guest, id, first, Some(follower), ended, is_resumable).await
+        open_streams(&self.attachments, handle, id, first, Some(follower), ended, is_resumable).await
     }
 
     async fn resume(
@@ -150,10 +153,9 @@ impl Commands {
         }
         let handle = self.supervisor.running(&sandbox)?;
         handle.require_current_guest().await?;
-        let guest = handle.connection().await?.client();
         open_streams(
             &self.attachments,
-            guest,
+            handle,
             id,
             vec![Input::Attach(attach)],
             None,
@@ -181,13 +183,14 @@ fn resumable_id(actor: &Actor, key: &str, request: &ExecRequest) -> Result<Comma
 
 async fn open_streams(
     all: &Attachments,
-    mut guest: pols_channel::Client,
+    handle: Handle,
     id: CommandId,
     first: Vec<Input>,
     mut follower: Option<Follower>,
     ended: Ended,
     is_resumable: bool,
 ) -> Result<ExecSession> {
+    let mut guest = handle.connection().await?.client();
     let observer = follower.as_ref().map(Follower::observer);
     let input_observer = observer.clone();
     let (input, requests) = guest::requests(first, move |input| match input {
@@ -232,24 +235,26 @@ async fn open_streams(
             if matches!(output, Output::Exit(_)) {
                 *progress.lock() = Progress::Exited;
             }
-            return Poll::Ready(Some(Ok(for_client(output, follower.as_mut()))));
+            return Poll::Ready(Some(Ok(for_client(&handle, output, follower.as_mut()))));
         }
     });
     Ok(ExecSession { streams: Session { input, output: output.boxed(), ended }, is_resumable, attachment })
 }
 
-fn for_client(output: Output, follower: Option<&mut Follower>) -> ExecOutput {
+fn for_client(handle: &Handle, output: Output, follower: Option<&mut Follower>) -> ExecOutput {
     match (&output, follower) {
         (Output::Stdout(data), Some(follower)) => follower.printed(Stream::Stdout, data),
         (Output::Stderr(data), Some(follower)) => follower.printed(Stream::Stderr, data),
-        (Output::Exit(exit), Some(follower)) => follower.exited(*exit),
+        (Output::Exit(exit), Some(follower)) => follower.exited(exit.clone()),
         _ => {}
     }
     match output {
         Output::Stdout(data) => ExecOutput::Stdout(data),
         Output::Stderr(data) => ExecOutput::Stderr(data),
         Output::StdinOffset(offset) => ExecOutput::StdinOffset(offset),
-        Output::Exit(exit) => ExecOutput::Exit { code: exit.code, timed_out: exit.timed_out },
+        Output::Exit(exit) => {
+            ExecOutput::Exit { code: exit.code, timed_out: exit.timed_out, notices: handle.notices(&exit) }
+        }
     }
 }
 

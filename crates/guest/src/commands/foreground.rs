@@ -225,7 +225,7 @@ impl State {
         }
         let at =
             self.output.partition_point(|(start, piece)| start + piece.data.len() as u64 <= cursor.output);
-        let Some((start, piece)) = self.output.get(at) else { return self.exit.map(Event::Exit) };
+        let Some((start, piece)) = self.output.get(at) else { return self.exit.clone().map(Event::Exit) };
         let data =
             bytes::Bytes::copy_from_slice(&piece.data[cursor.output.saturating_sub(*start) as usize..]);
         cursor.output = start + piece.data.len() as u64;

@@ -1,6 +1,7 @@
 //! Commands, which outlive the host's connection. The exit and the latest output of each are kept, to be polled.
 
 mod foreground;
+mod refusals;
 mod run;
 mod tail;
 
@@ -10,9 +11,10 @@ use std::time::{Duration, SystemTime};
 
 use pols_channel::proto::exec_input::Input;
 use pols_channel::proto::exec_output::Output as Event;
-use pols_channel::proto::{Command, CommandOutput, CommandRead, ExecStart, NewCommand};
+use pols_channel::proto::{Command, CommandInput, CommandOutput, CommandRead, ExecStart, NewCommand};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
@@ -23,6 +25,8 @@ use crate::lock;
 use crate::machine::Machine;
 
 const MAX_RUNNING_IN_BACKGROUND: usize = 64;
+/// How many pieces of input wait for a background command to read them.
+const WAITING_INPUTS: usize = 16;
 
 /// How much is kept of one kind of command.
 struct Retention {
@@ -53,6 +57,8 @@ struct Job {
     record: watch::Receiver<Record>,
     kill: Arc<Notify>,
     buffers: Option<Buffers>,
+    /// Of a background command, for as long as its stdin is open.
+    input: Option<mpsc::Sender<Input>>,
 }
 
 struct Record {
@@ -75,7 +81,30 @@ impl Commands {
             stdin_bytes: new.stdin.len() as u64,
             ..Command::default()
         };
-        let job = jobs.start(machine, start, command, tokio_stream::once(Input::Stdin(new.stdin)), None)?;
+        let (sender, later) = mpsc::channel(WAITING_INPUTS);
+        let input = tokio_stream::once(Input::Stdin(new.stdin)).chain(ReceiverStream::new(later));
+        let command = jobs.start(machine, start, command, input, None)?.command();
+        jobs.by_id.entry(command.id.clone()).and_modify(|job| job.input = new.open_stdin.then_some(sender));
+        Ok(command)
+    }
+
+    pub fn send(&self, CommandInput { id, data, close_stdin }: CommandInput) -> Result<Command> {
+        let mut jobs = lock(&self.background);
+        let job = jobs.by_id.get_mut(&id).ok_or_else(|| unknown(&id))?;
+        if job.ended_at().is_some() {
+            return Err(Status::failed_precondition("the command has ended, so it takes no more input"));
+        }
+        let input = job.input.as_ref().ok_or_else(|| {
+            Status::failed_precondition(
+                "the command's stdin is closed; start one with open_stdin to send it input",
+            )
+        })?;
+        if !data.is_empty() {
+            input.try_send(Input::Stdin(data)).map_err(|_| {
+                Status::resource_exhausted("the command has not read its earlier input; wait until it has")
+            })?;
+        }
+        job.input.take_if(|_| close_stdin);
         Ok(job.command())
     }
 
@@ -175,9 +204,16 @@ impl Jobs {
             stdout: Tail::new(retention.bytes_per_stream),
             stderr: Tail::new(retention.bytes_per_stream),
         });
-        let job = Job { number: self.started, record, kill, buffers: buffers.clone() };
+        let job = Job { number: self.started, record, kill, buffers: buffers.clone(), input: None };
+        let machine = machine.clone();
         tokio::spawn(async move {
-            while let Some(event) = events.recv().await {
+            while let Some(mut event) = events.recv().await {
+                if let Event::Exit(exit) = &mut event
+                    && exit.code != 0
+                {
+                    let found = refusals::find(&machine, exit.code, &recorder.borrow().last_output());
+                    exit.obstacles.extend(found.into_iter().map(i32::from));
+                }
                 recorder.send_modify(|record| record.add(&event));
                 if let Some(buffers) = &buffers {
                     buffers.push_output(event).await;
@@ -220,12 +256,17 @@ impl Job {
 }
 
 impl Record {
+    fn last_output(&self) -> String {
+        let ends = [&self.stdout, &self.stderr].map(|stream| stream.end(refusals::EXAMINED_BYTES));
+        String::from_utf8_lossy(&ends.join(&b'\n')).into_owned()
+    }
+
     fn add(&mut self, event: &Event) {
         match event {
             Event::Stdout(data) => self.command.stdout_bytes = self.stdout.append(data),
             Event::Stderr(data) => self.command.stderr_bytes = self.stderr.append(data),
             Event::Exit(exit) => {
-                (self.command.exit, self.command.ended_unix_millis) = (Some(*exit), Some(now()))
+                (self.command.exit, self.command.ended_unix_millis) = (Some(exit.clone()), Some(now()))
             }
             Event::StdinOffset(_) => {}
         }

@@ -17,11 +17,12 @@ use tonic::Status;
 
 use crate::account::{self, Account};
 use crate::error::Result;
+use crate::limits::Counters;
 use crate::machine::Machine;
 use crate::process::{ExitTime, Launch, Output, Pipe, Process, Size, Streams};
 use crate::{environment, privacy};
 
-const TIMED_OUT: ExecExit = ExecExit { code: 124, timed_out: true };
+const TIMED_OUT_CODE: i32 = 124;
 const END_OF_FILE_KEY: u8 = 4;
 
 /// The last event is the exit. Dropping the receiver before then kills the command, as `kill` does.
@@ -32,6 +33,7 @@ pub fn start(
     kill: impl Future<Output = ()> + Send + 'static,
 ) -> Result<mpsc::Receiver<Event>> {
     let time_limit = (start.timeout_millis > 0).then(|| Duration::from_millis(start.timeout_millis));
+    let (started_unix_millis, counted) = (super::now(), Counters::read(machine));
     let (mut process, Streams { input: stdin, output, errors }) = launch(machine, start)?;
     let (events, receiver) = mpsc::channel(1);
     let machine = machine.clone();
@@ -41,13 +43,19 @@ pub fn start(
         let on_pty = errors.is_none();
         // Apart from the output, so that a client that stops reading cannot put off the time limit.
         let supervise = async {
-            let ended = |code| ExecExit { code, timed_out: false };
+            let ended = |code| ExecExit {
+                code,
+                timed_out: false,
+                obstacles: Counters::read(&machine).met_since(counted).map(i32::from).collect(),
+                started_unix_millis,
+                ended_unix_millis: super::now(),
+            };
             let exit = tokio::select! {
                 biased;
                 code = process.wait() => ended(code),
                 () = sleep(time_limit.unwrap_or_default()), if time_limit.is_some() => {
                     process.kill().await;
-                    TIMED_OUT
+                    ExecExit { timed_out: true, ..ended(TIMED_OUT_CODE) }
                 }
                 () = events.closed() => ended(process.kill().await),
                 () = kill => ended(process.kill().await),
@@ -80,17 +88,15 @@ fn launch(machine: &Machine, start: ExecStart) -> Result<(Process, Streams)> {
     }
     privacy::refuse_during_entry(machine)?;
     let account = Account::user_or_root(machine, start.root)?;
-    let home = account::working_directory(machine);
     let cwd = match start.cwd.as_str() {
-        // Commands must still run after the home directory is removed.
-        "" if !home.is_dir() => "/".into(),
-        path => account::resolve(&home, path),
+        "" => account::working_directory(machine),
+        path => account::resolve(&account::home(machine), path),
     };
     let mut variables = environment::for_account(machine, &account);
     if start.tty.is_some() {
         variables.entry("TERM".into()).or_insert("xterm-256color".into());
     }
-    variables.extend(environment::checked(start.env)?);
+    environment::add_own(&mut variables, environment::checked(start.env)?);
     let launch =
         Launch { program, arguments: start.command, variables, account, cwd, cgroup: machine.new_cgroup() };
     match start.tty {

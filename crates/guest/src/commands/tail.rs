@@ -26,6 +26,10 @@ impl Tail {
         self.dropped_bytes + self.kept.len() as u64
     }
 
+    pub fn end(&self, max_bytes: usize) -> Vec<u8> {
+        self.kept.range(self.kept.len().saturating_sub(max_bytes)..).copied().collect()
+    }
+
     pub fn piece(&self, offset: u64, ended: bool) -> OutputPiece {
         let mut start = offset.saturating_sub(self.dropped_bytes).min(self.kept.len() as u64) as usize;
         if offset < self.dropped_bytes {

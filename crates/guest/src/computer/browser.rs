@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 
 use crate::account::Account;
-use crate::environment;
+use crate::environment::{self, Variables};
 use crate::error::Result;
 use crate::machine::Machine;
 use crate::process::{Launch, Process};
@@ -70,7 +70,9 @@ fn launch(machine: &Machine, urls: &[&str]) -> Result<Process> {
     arguments.extend(urls.iter().map(ToString::to_string));
     let inherited =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let variables = inherited.chain(environment::for_account(machine, &account)).collect();
+    let mut variables: Variables = inherited.chain(environment::for_account(machine, &account)).collect();
+    // As when the panel starts it. It would otherwise wait for the user's service manager to start.
+    variables.remove("XDG_RUNTIME_DIR");
     let cwd = account.home.clone();
     Launch { program, arguments, variables, account, cwd, cgroup: None }.detached().map_err(|status| {
         match status.code() {

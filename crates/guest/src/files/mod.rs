@@ -8,6 +8,8 @@ mod download;
 mod pack;
 mod removal;
 mod scope;
+mod search;
+mod shared;
 mod unpack;
 mod upload;
 
@@ -15,5 +17,6 @@ pub use browse::{list, stat};
 pub use change::{make_directory, make_symlink, remove, rename};
 pub use download::read;
 pub use pack::pack;
+pub use search::search;
 pub use unpack::unpack;
 pub use upload::write;

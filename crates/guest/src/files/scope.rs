@@ -31,7 +31,7 @@ impl Scope {
         if file.path.contains('\0') {
             return Err(Status::invalid_argument("the path holds a NUL byte"));
         }
-        let home = account::working_directory(machine);
+        let home = account::home(machine);
         Ok(Self {
             path: account::resolve(&home, &file.path),
             account: Account::user_or_root(machine, file.access() == FileAccess::Root)?,

@@ -10,6 +10,7 @@ use pols_channel::proto::{FileWrite, FileWriteInput, Unpacked};
 use tonic::{Code, Status, Streaming};
 
 use super::removal::in_part;
+use super::shared::MountedNames;
 use super::upload::{Draft, copy, receive, replace};
 use crate::error::{Context, Result, quoted};
 use crate::machine::Machine;
@@ -17,17 +18,17 @@ use crate::machine::Machine;
 const NAMED_FAILURES: usize = 100;
 
 pub async fn unpack(machine: &Machine, input: Streaming<FileWriteInput>) -> Result<Unpacked> {
-    receive(machine, input, |scope, _, archive| unpack_into(&scope.path, archive)).await
+    receive(machine, input, |scope, _, mounted, archive| unpack_into(&scope.path, mounted, archive)).await
 }
 
-fn unpack_into(top: &Path, archive: &mut dyn Read) -> Result<Unpacked> {
+fn unpack_into(top: &Path, mounted: &MountedNames, archive: &mut dyn Read) -> Result<Unpacked> {
     let (mut unpacked, mut links, mut has_begun) = (Unpacked::default(), Vec::new(), false);
     let mut fatal = None;
     let read = pols_archive::read(archive, |entry| {
         let path = top.join(&entry.path);
         let made = match entry.kind {
             Kind::Folder => make_folder(&path, entry.mode),
-            Kind::File(content) => make_file(&path, entry.mode, content).map(|size| {
+            Kind::File(content) => make_file(&path, entry.mode, mounted, content).map(|size| {
                 unpacked.files += 1;
                 unpacked.size_bytes += size;
             }),
@@ -89,11 +90,12 @@ fn make_folder(path: &Path, mode: u32) -> Result<()> {
 }
 
 /// Returns its size. A new file is written in its place, which is quicker, and removed if that fails.
-fn make_file(path: &Path, mode: u32, content: &mut dyn Read) -> Result<u64> {
+fn make_file(path: &Path, mode: u32, mounted: &MountedNames, content: &mut dyn Read) -> Result<u64> {
     let mut file =
         match with_parents(path, || OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                let file = replace(path, &FileWrite { mode: Some(mode), ..FileWrite::default() }, content)?;
+                let file =
+                    replace(path, &FileWrite { mode: Some(mode), ..FileWrite::default() }, mounted, content)?;
                 return Ok(file.metadata().cannot_on("write", path)?.len());
             }
             created => created.cannot_on("write", path)?,

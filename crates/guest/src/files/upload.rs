@@ -6,7 +6,9 @@ use std::future::pending;
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use pols_channel::proto::file_write_input::Input;
 use pols_channel::proto::{FileInfo, FileWrite, FileWriteInput};
@@ -16,14 +18,20 @@ use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
 use super::scope::{Scope, checked_mode, modified_unix_millis, require_regular};
+use super::shared::{MountedNames, overwrite};
 use crate::error::{Context, Result, quoted};
+use crate::lock;
 use crate::machine::Machine;
 
 const MAX_SYMLINKS: usize = 40;
+const CLOCK_TICK_MILLIS: i64 = 10;
+
+/// Held from the check of a file's time until the write, so that of two such writes one is refused.
+static CHECKED_WRITE: Mutex<()> = Mutex::new(());
 
 pub async fn write(machine: &Machine, input: Streaming<FileWriteInput>) -> Result<FileInfo> {
-    receive(machine, input, |scope, start, content| {
-        let file = replace(&scope.path, start, content)?;
+    receive(machine, input, |scope, start, mounted, content| {
+        let file = replace(&scope.path, start, mounted, content)?;
         scope.describe(&file, &scope.path).cannot_on("write", &scope.path)
     })
     .await
@@ -33,7 +41,7 @@ pub async fn write(machine: &Machine, input: Streaming<FileWriteInput>) -> Resul
 pub async fn receive<T: Send + 'static>(
     machine: &Machine,
     mut input: Streaming<FileWriteInput>,
-    work: impl FnOnce(&Scope, &FileWrite, &mut dyn Read) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&Scope, &FileWrite, &MountedNames, &mut dyn Read) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let Some(Input::Start(mut start)) = input.message().await?.and_then(|first| first.input) else {
         return Err(Status::invalid_argument("the first message must be start"));
@@ -52,8 +60,12 @@ pub async fn receive<T: Send + 'static>(
             "the upload stopped short, and nothing changed in the file that it had reached",
         )),
     });
-    let writing =
-        Scope::for_writing(machine, start.file.take())?.run(move |scope| work(scope, &start, &mut content));
+    let mounted = tokio::task::spawn_blocking(MountedNames::read)
+        .await
+        .map_err(io::Error::other)
+        .cannot("list mounts")?;
+    let writing = Scope::for_writing(machine, start.file.take())?
+        .run(move |scope| work(scope, &start, &mounted, &mut content));
     let feeding = async move {
         while let Ok(Some(FileWriteInput { input: Some(piece) })) = input.message().await
             && pieces.send(piece).await.is_ok()
@@ -67,7 +79,12 @@ pub async fn receive<T: Send + 'static>(
     }
 }
 
-pub fn replace(path: &Path, start: &FileWrite, content: &mut dyn Read) -> Result<File> {
+pub fn replace(
+    path: &Path,
+    start: &FileWrite,
+    mounted: &MountedNames,
+    content: &mut dyn Read,
+) -> Result<File> {
     let target = follow_symlinks(path).cannot_on("write", path)?;
     let directory = target.parent().unwrap_or(&target);
     replaceable(&target, start, path)?;
@@ -75,15 +92,43 @@ pub fn replace(path: &Path, start: &FileWrite, content: &mut dyn Read) -> Result
         fs::create_dir_all(directory).cannot_on("create the directory", directory)?;
     }
     let (draft, mut file) = Draft::create(directory, |draft| {
-        OpenOptions::new().write(true).create_new(true).mode(0o600).open(draft)
+        OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(draft)
     })
     .cannot_on("write", path)?;
     copy(content, &mut file).cannot_on("write", path)?;
+    let _only_checked_write = start.if_modified_unix_millis.map(|_| lock(&CHECKED_WRITE));
     let old = replaceable(&target, start, path)?;
-    inherit(&file, old.as_ref(), start.mode)
-        .and_then(|()| draft.publish(&target))
-        .cannot_on("write", path)?;
+    let is_shared = old.as_ref().is_some_and(|old| mounted.has_other_names(&target, old));
+    let publish = || {
+        match is_shared.then(|| OpenOptions::new().write(true).open(&target)) {
+            // A running program cannot be written to.
+            Some(Err(error)) if error.kind() == io::ErrorKind::ExecutableFileBusy => {}
+            Some(opened) => {
+                let mut kept = opened?;
+                let is_new = |mode: &u32| old.as_ref().is_none_or(|old| old.mode() & 0o7777 != *mode);
+                if let Some(mode) = start.mode.filter(is_new) {
+                    kept.set_permissions(Permissions::from_mode(mode))?;
+                }
+                return overwrite(&mut kept, &mut file).map(|()| kept);
+            }
+            None => {}
+        }
+        inherit(&file, old.as_ref(), start.mode).and_then(|()| draft.publish(&target)).map(|()| file)
+    };
+    let file = publish().cannot_on("write", path)?;
+    if let Some(old) = &old {
+        advance_time(&file, old);
+    }
     Ok(file)
+}
+
+/// The kernel's clock is coarse, and the next checked write must see that the file has changed.
+fn advance_time(file: &File, old: &Metadata) {
+    if file.metadata().is_ok_and(|new| {
+        (-CLOCK_TICK_MILLIS..=0).contains(&(modified_unix_millis(&new) - modified_unix_millis(old)))
+    }) {
+        let _ = old.modified().and_then(|time| file.set_modified(time + Duration::from_millis(1)));
+    }
 }
 
 /// In larger steps than `io::copy` takes by itself.

@@ -29,7 +29,7 @@ use tap::Tap;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
-use crate::account::Account;
+use crate::account::{self, Account};
 use crate::error::{Result, log_failure, quoted};
 use crate::machine::Machine;
 use crate::process::{Launch, Size};
@@ -101,7 +101,7 @@ impl Terminals {
         let mut variables = environment::for_account(&self.machine, &account);
         variables.insert("TERM".into(), "xterm-256color".into());
         variables.insert("COLORTERM".into(), "truecolor".into());
-        let cwd = if account.home.is_dir() { account.home.clone() } else { "/".into() };
+        let cwd = account::working_directory(&self.machine);
         Ok(Launch { program, arguments, variables, account, cwd, cgroup: None })
     }
 

@@ -15,6 +15,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{CWD, FileType, Mode, makedev, mknodat};
 use rustix::mount::{self, MountFlags, UnmountFlags};
 
 const NEW_ROOT: &str = "/root";
@@ -126,6 +127,14 @@ fn mount_kernel_filesystems() -> Result<()> {
     }
     for (name, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
         symlink(format!("/proc/self/fd{target}"), format!("/dev/{name}"))?;
+    }
+    // There is no udev to make these. The kernel loads each module when its node is first opened.
+    fs::create_dir_all("/dev/net")?;
+    for (path, minor) in [("/dev/fuse", 229), ("/dev/net/tun", 200)] {
+        if !Path::new(path).exists() {
+            mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), makedev(10, minor))?;
+        }
+        fs::set_permissions(path, Permissions::from_mode(0o666))?;
     }
     copy_tree(Path::new("/for-run"), Path::new("/run"))
 }

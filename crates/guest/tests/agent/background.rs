@@ -4,7 +4,8 @@ use tonic::{Code, Status};
 use crate::support::*;
 
 async fn start(guest: &Guest, id: &str, script: &str) -> Result<Command, Status> {
-    let new = NewCommand { id: id.into(), start: Some(shell(script)), stdin: "input\n".into() };
+    let new =
+        NewCommand { id: id.into(), start: Some(shell(script)), stdin: "input\n".into(), open_stdin: false };
     Ok(guest.client().start_command(new).await?.into_inner())
 }
 
@@ -27,7 +28,7 @@ async fn a_background_command_outlives_the_connection_and_can_be_killed() {
     guest.wait_for_state(|state| state.running_commands == 1).await;
 
     let killed = guest.client().kill_command(CommandRef { id: "a".into() }).await.unwrap().into_inner();
-    assert_eq!(killed.exit.unwrap().code, 137);
+    assert_eq!(killed.exit.as_ref().unwrap().code, 137);
     eventually(|| !is_alive(pid)).await;
     assert_eq!(guest.client().list_commands(Empty {}).await.unwrap().into_inner().commands, [killed]);
     assert_refused(

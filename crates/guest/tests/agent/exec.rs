@@ -1,5 +1,5 @@
 use pols_channel::proto::exec_input::Input;
-use pols_channel::proto::{ExecExit, ExecStart, WindowSize};
+use pols_channel::proto::{ExecStart, WindowSize};
 use tonic::Code;
 
 use crate::support::*;
@@ -36,7 +36,7 @@ async fn each_stream_carries_its_exact_bytes_and_the_exit_code_follows() {
 async fn a_timeout_keeps_the_output_and_ends_the_children() {
     let guest = Guest::new().await;
     let finished = guest.run(ExecStart { timeout_millis: 3000, ..shell("sleep 300 & echo $!; wait") }).await;
-    assert_eq!(finished.exit, ExecExit { code: 124, timed_out: true });
+    assert_eq!((finished.exit.code, finished.exit.timed_out), (124, true));
     assert!(finished.text().parse::<u32>().is_ok());
     eventually(|| !is_alive(&finished.text())).await;
     assert_eq!(guest.run(ExecStart { timeout_millis: u64::MAX, ..shell("true") }).await.exit.code, 0);

@@ -4,7 +4,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pols_api::{ExecResult, limits};
+use pols_api::{ExecResult, limits, text::CappedOutput};
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::Command,
@@ -13,7 +13,7 @@ use tokio::{
 use super::Folder;
 use crate::{
     call::{Call, Failure, Result},
-    content::{self, Excerpt},
+    content,
     tool::{Hint, Tool, arguments},
 };
 
@@ -50,11 +50,11 @@ async fn run(call: Call, folder: Arc<Folder>, args: Execute) -> Result<ExecResul
     let mut group = Group(child.id());
     call.say("The command is running");
 
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let (mut stdout, mut stderr) = (CappedOutput::default(), CappedOutput::default());
     let status = {
         let reading = futures::future::join(
-            keep_start(child.stdout.take(), &mut stdout),
-            keep_start(child.stderr.take(), &mut stderr),
+            read_all(child.stdout.take(), &mut stdout),
+            read_all(child.stderr.take(), &mut stderr),
         );
         let mut reading = std::pin::pin!(reading);
         let mut ending = std::pin::pin!(tokio::time::timeout(TIMEOUT, child.wait()));
@@ -70,25 +70,17 @@ async fn run(call: Call, folder: Arc<Folder>, args: Execute) -> Result<ExecResul
     if status.is_some() {
         group.spare();
     }
-    let [stdout, stderr] = [stdout, stderr].map(|bytes| Excerpt::of(bytes, limits::EXEC_OUTPUT_BYTES as u64));
-    Ok(content::fitted(ExecResult {
-        exit_code: status.map_or(TIMEOUT_EXIT_CODE, exit_code),
-        stdout: String::from_utf8_lossy(&stdout.bytes).into(),
-        stderr: String::from_utf8_lossy(&stderr.bytes).into(),
-        truncated: stdout.truncated || stderr.truncated,
-        timed_out: status.is_none(),
-        duration_millis: started.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
-    }))
+    let result =
+        ExecResult::new(status.map_or(TIMEOUT_EXIT_CODE, exit_code), stdout, stderr, started.elapsed());
+    Ok(content::fitted(ExecResult { timed_out: status.is_none(), ..result }))
 }
 
-/// Reads to the end, so that the command never blocks, and keeps just over the limit.
-async fn keep_start(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+/// Reads to the end, so that the command never blocks.
+async fn read_all(pipe: Option<impl AsyncRead + Unpin>, kept: &mut CappedOutput) {
     let Some(mut pipe) = pipe else { return };
     let mut chunk = vec![0; 64 << 10];
     while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
-        if kept.len() <= limits::EXEC_OUTPUT_BYTES {
-            kept.extend_from_slice(&chunk[..length]);
-        }
+        kept.push(&chunk[..length]);
     }
 }
 

@@ -15,8 +15,8 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "sandbox_exec",
             Hint::OpenWorld,
-            "Run a command and return its exit code, stdout and stderr (at most 512 KiB of each). An exit code \
-             other than zero is a result, not an error.",
+            "Run a command and return its exit code, stdout and stderr. Of a long stream it returns the start and \
+             the end. An exit code other than zero is a result, not an error.",
             exec,
         ),
         Tool::new(
@@ -57,6 +57,9 @@ arguments! {
         /// It is then killed, with exit code 124.
         #[schema(default = 600, minimum = 1)]
         timeout_seconds: Option<u64>,
+        /// How much of each stream to return.
+        #[schema(default = 524288, minimum = 256, maximum = 524288)]
+        max_output_bytes: Option<usize>,
     }
 
     struct Start {
@@ -103,13 +106,23 @@ arguments! {
 }
 
 async fn exec(call: Call, args: Exec) -> Result<ExecResult> {
-    let Exec { sandbox, command, cwd, env, root, stdin, timeout_seconds } = args;
-    call.exec(&sandbox, &ExecRequest { command, cwd, env, root, stdin, timeout_seconds, tty: None }).await
+    let Exec { sandbox, command, cwd, env, root, stdin, timeout_seconds, max_output_bytes } = args;
+    let request = ExecRequest {
+        command,
+        cwd,
+        env,
+        root,
+        stdin,
+        timeout_seconds,
+        max_output_bytes,
+        ..Default::default()
+    };
+    call.exec(&sandbox, &request).await
 }
 
 async fn start(call: Call, args: Start) -> Result<Command> {
     let Start { sandbox, command, cwd, env, root, stdin, timeout_seconds } = args;
-    let request = ExecRequest { command, cwd, env, root, stdin, timeout_seconds, tty: None };
+    let request = ExecRequest { command, cwd, env, root, stdin, timeout_seconds, ..Default::default() };
     call.api(|api| api.start_command(&sandbox, &request)).await
 }
 

@@ -106,7 +106,7 @@ pub fn tools() -> Vec<Tool> {
              screenshot {max_width?, format?}, zoom {x, y, width, height}, open_browser, navigate {url}, go_back, \
              go_forward, page_url. `hold` names keys that are down meanwhile, such as `shift`.",
             run_actions,
-        ),
+        ).with_items::<ComputerAction>("actions"),
         Tool::new(
             "browser_cdp",
             NotDestructive,

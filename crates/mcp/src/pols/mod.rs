@@ -13,6 +13,12 @@ pub const INSTRUCTIONS: &str = "pols sandboxes are Linux machines with a desktop
     delete a sandbox when you are done with it. For a command that may take over a minute, use command_start \
     and command_poll. When only a person can go on, as at a login or a CAPTCHA, call help_request.";
 
+/// For the toolsets that are enough by themselves.
+pub fn tools_to_get_a_sandbox() -> Vec<Tool> {
+    let wanted = ["sandbox_create", "sandbox_list", "sandbox_resume", "sandbox_stop"];
+    sandboxes::tools().into_iter().filter(|tool| wanted.contains(&&*tool.definition.name)).collect()
+}
+
 pub fn tools() -> Vec<Tool> {
     [sandboxes::tools(), commands::tools(), files::tools(), computer::tools(), people::tools()].concat()
 }

@@ -119,6 +119,24 @@ impl Cgroup {
         Ok(())
     }
 
+    /// The host uid of the guest's root, once the cgroup has been delegated to it.
+    pub fn delegate(&self) -> Option<u32> {
+        let folder = fs::metadata(self.unified().ok()?).ok()?;
+        Some(std::os::unix::fs::MetadataExt::uid(&folder)).filter(|uid| *uid != 0)
+    }
+
+    /// The files that count how often a limit was met, with their names. It makes their cgroups ahead of runc.
+    pub fn v1_limit_counters(&self) -> Result<Vec<(PathBuf, &'static str)>> {
+        let mut files = Vec::new();
+        for (controller, name) in [("memory", "memory.oom_control"), ("pids", "pids.events")] {
+            if let Some(folder) = self.0.get(controller) {
+                make_dir(folder, 0o755)?;
+                files.push((folder.join(name), name));
+            }
+        }
+        Ok(files)
+    }
+
     pub fn cpu_nanos(&self) -> Option<u64> {
         // The v2 hierarchy counts time even without the cpu controller.
         Some(table_value(&self.read(UNIFIED, "cpu.stat")?, "usage_usec")?.saturating_mul(1000))

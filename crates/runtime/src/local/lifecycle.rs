@@ -180,6 +180,10 @@ fn signal_until_exit(reaper: &Process, cgroup: &Cgroup, signal: Signal, limit: D
         if reaper.wait(SIGNAL_INTERVAL) {
             return true;
         }
+        if let Some(first_id) = cgroup.delegate().filter(|_| signal == Signal::KILL) {
+            // It fails on a host without FUSE.
+            let _ = super::reaper::abort_fuse_mounts(first_id);
+        }
     }
     false
 }

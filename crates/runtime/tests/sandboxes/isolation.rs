@@ -88,6 +88,28 @@ async fn risky_system_calls_are_filtered() {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
+#[tokio::test]
+async fn the_filter_also_holds_for_32_bit_programs() {
+    let server = Server::new();
+    let (_, mut shell) = server.running().await;
+    // keyctl, perf_event_open, socket for AF_ALG, socketcall for any socket, and socket for AF_INET of no valid type.
+    let calls = [
+        (288, -1, libc::ENOSYS),
+        (336, 0, libc::EPERM),
+        (359, libc::AF_ALG, libc::EAFNOSUPPORT),
+        (102, 1, libc::EAFNOSUPPORT),
+        (359, libc::AF_INET, libc::ESOCKTNOSUPPORT),
+    ];
+    for (number, argument, errno) in calls {
+        let call = format!("mov ${number}, %eax; mov ${argument}, %ebx; int $0x80");
+        let source =
+            format!(".globl _start; _start: {call}; neg %eax; mov %eax, %ebx; mov $1, %eax; int $0x80");
+        let build = format!("echo '{source}' | gcc -m32 -nostdlib -static -x assembler -o /old -");
+        assert_eq!(shell.run(&format!("{build}; /old || echo $?")).await, errno.to_string(), "call {number}");
+    }
+}
+
 #[tokio::test]
 async fn nested_user_namespaces_can_mount_their_own_proc() {
     let server = Server::new();

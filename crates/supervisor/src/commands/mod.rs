@@ -3,6 +3,7 @@
 //! A command has a row from its start. While a client's stream passes through this server, a [`Follower`] sees its
 //! output and its exit. Otherwise, as for a background command or after a restart, the guest is polled.
 
+mod notices;
 mod polling;
 mod text;
 mod texts;
@@ -17,6 +18,7 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use notices::LimitCounts;
 use parking_lot::Mutex;
 use pols_api::{Change, CommandId, EventType, RunningCommand, text::spelled_out};
 use pols_channel::{CHUNK_BYTES, EXEC_OUTPUT_WINDOW_BYTES, proto};
@@ -26,7 +28,7 @@ pub use text::command_line;
 use texts::Texts;
 use tokio::sync::Notify;
 
-use crate::{Handle, guest};
+use crate::Handle;
 
 const SHOWN_COMMANDS: usize = 8;
 const ANNOUNCE_PAUSE: Duration = Duration::from_millis(250);
@@ -93,6 +95,7 @@ impl CommandLog {
         event: NewEvent,
         id: CommandId,
         command: &proto::ExecStart,
+        cwd: &str,
         stdin: &[u8],
         masks: &Masks,
     ) -> Self {
@@ -102,7 +105,7 @@ impl CommandLog {
         let line = format!("{root}{}{suffix}", command_line(&command.command, masks));
         let mut texts = Texts::new(Some(&line), command.tty.is_some(), is_background);
         texts.add_stdin(stdin);
-        let cwd = Some(spelled_out(&masks.apply(&guest::absolute_path(&command.cwd))));
+        let cwd = Some(spelled_out(&masks.apply(cwd)));
         let start = texts.fill(NewEvent { detail: line, cwd, ..event }, masks, false);
         Self { start, id, texts, is_resumable: command.resumable }
     }
@@ -144,6 +147,20 @@ impl Handle {
 
     pub fn command_line(&self, id: &CommandId) -> Option<String> {
         self.commands.all.lock().values().find(|running| running.id == *id)?.texts.lock().line.clone()
+    }
+
+    /// Notes input for a background command, and adds its size and its start to `event`.
+    pub fn command_input(&self, id: &CommandId, stdin: &[u8], event: NewEvent) -> NewEvent {
+        let running = self.commands.all.lock().values().find(|running| running.id == *id).cloned();
+        let mut on_terminal = true;
+        if let Some(running) = running {
+            let mut texts = running.texts.lock();
+            texts.add_stdin(stdin);
+            on_terminal = texts.on_terminal;
+        }
+        let mut own = Texts::new(Some(""), on_terminal, false);
+        own.add_stdin(stdin);
+        own.fill(event, &self.known_masks(), true)
     }
 
     /// Stops showing the text of a command that is still running.
@@ -193,14 +210,20 @@ impl Handle {
         if running.has_ended.swap(true, Ordering::Relaxed) {
             return;
         }
+        let exit = exit.as_ref();
+        let notices = exit.map(|exit| self.notices(exit)).unwrap_or_default();
+        let detail = notices.iter().map(notices::reported).collect::<Vec<_>>().join("\n");
         let end = {
             let mut texts = running.texts.lock();
-            let event =
-                NewEvent { exit_code: exit.map(|exit| exit.code), ..self.event(EventType::CommandExit, "") };
+            let event = NewEvent {
+                exit_code: exit.map(|exit| exit.code),
+                ..self.event(EventType::CommandExit, &detail)
+            };
             CommandEnd {
                 id: running.id.clone(),
                 event: texts.fill(event, &self.known_masks(), exit.is_some()),
                 timed_out: exit.is_some_and(|exit| exit.timed_out),
+                notices,
                 tails: std::mem::take(&mut texts.tails),
             }
         };

@@ -14,13 +14,20 @@ pub use activity::InUse;
 use activity::Uses;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use pols_api::{Change, EventType, Listener, OrgId, Sample, SandboxId, Terminal};
+use pols_api::{Change, EventType, Listener, OrgId, Sample, SandboxId, Size, Terminal};
 use pols_channel::{Connection, proto};
+use pols_gateway::Gateway;
 use pols_masking::Masks;
 use pols_store::{Store, events::NewEvent, leases::StoredLease, sandboxes::SandboxRow};
 use tokio::sync::watch;
 
-use crate::{Result, commands::RunningCommands, guest, lease::Lease, video};
+use crate::{
+    Result,
+    commands::{LimitCounts, RunningCommands},
+    guest,
+    lease::Lease,
+    video,
+};
 
 /// Covers the moments after a restart of the server or of pols-guest.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,7 +45,10 @@ pub struct Handle(Arc<State>);
 pub struct State {
     pub id: SandboxId,
     pub org: OrgId,
+    pub(crate) size: Size,
     pub(crate) store: Store,
+    pub(crate) gateway: Gateway,
+    pub(crate) limit_counts: Mutex<LimitCounts>,
     /// Wakes the sandbox's task.
     pub(crate) wakeups: watch::Sender<()>,
     /// Set while the guest is configured and answering.
@@ -80,6 +90,8 @@ pub struct GuestReport {
     pub running_commands: bool,
     pub has_video_encoder: bool,
     pub revision: u32,
+    /// Empty unless the image names one.
+    pub(crate) working_directory: String,
 }
 
 impl Deref for Handle {
@@ -91,11 +103,14 @@ impl Deref for Handle {
 }
 
 impl Handle {
-    pub(crate) fn new(store: Store, row: &SandboxRow, lease: StoredLease) -> Self {
+    pub(crate) fn new(store: Store, gateway: Gateway, row: &SandboxRow, lease: StoredLease) -> Self {
         Self(Arc::new(State {
             id: row.id.clone(),
             org: row.org_id.clone(),
+            size: row.size,
             store,
+            gateway,
+            limit_counts: Default::default(),
             lease: watch::Sender::new(Lease::restored(lease, Instant::now())),
             wakeups: Default::default(),
             channel: Default::default(),
@@ -134,6 +149,12 @@ impl Handle {
 
     pub fn report(&self) -> GuestReport {
         self.report.borrow().clone()
+    }
+
+    /// The folder that a command with this `cwd` runs in.
+    pub fn folder_of(&self, cwd: &str) -> String {
+        let report = self.report.borrow();
+        guest::absolute_path(if cwd.is_empty() { &report.working_directory } else { cwd })
     }
 
     /// A number that changes, within a second, when another process takes the port.
@@ -226,6 +247,7 @@ impl Handle {
     pub(crate) fn forget_boot(&self) {
         self.disconnect();
         self.samples.lock().clear();
+        *self.limit_counts.lock() = LimitCounts::default();
         *self.uses.lock() = Uses::default();
     }
 }

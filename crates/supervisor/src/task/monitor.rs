@@ -27,6 +27,7 @@ const REPORT_PAUSE: Duration = Duration::from_millis(100);
 /// More than commands can cause in that time, and few enough that a hostile guest costs little.
 const REPORTS_PER_PAUSE: usize = 256;
 const MAX_REPORTED_ITEMS: usize = 200;
+const MAX_PATH_CHARS: usize = 4096;
 
 enum ConnectError {
     NotRunning,
@@ -181,7 +182,7 @@ impl Task {
         let stream = guest::reply(connection.client().watch(proto::Empty {})).await?;
         let mut reports = Reports { connection, stream };
         let first = tokio::time::timeout(FIRST_REPORT_TIMEOUT, reports.stream.message()).await;
-        self.handle.set_report(bounded(first.map_err(|_| guest::lost())??.ok_or_else(guest::lost)?));
+        self.take_report(first.map_err(|_| guest::lost())??.ok_or_else(guest::lost)?);
         Ok(reports)
     }
 
@@ -190,9 +191,14 @@ impl Task {
         // Each report replaces those before it. One that waited its turn would be stale, and hold a buffer.
         let mut batches = reports.stream.by_ref().ready_chunks(REPORTS_PER_PAUSE);
         while let Some(Ok(state)) = batches.next().await.and_then(|mut batch| batch.pop()) {
-            self.handle.set_report(bounded(state));
+            self.take_report(state);
             tokio::time::sleep(REPORT_PAUSE).await;
         }
+    }
+
+    fn take_report(&self, state: proto::GuestState) {
+        self.handle.record_limits(&state);
+        self.handle.set_report(bounded(state));
     }
 
     async fn record_silence(
@@ -245,5 +251,6 @@ fn bounded(state: proto::GuestState) -> GuestReport {
         running_commands: state.running_commands > 0,
         has_video_encoder: state.has_video_encoder,
         revision: state.revision,
+        working_directory: shortened(&state.working_directory, MAX_PATH_CHARS),
     }
 }

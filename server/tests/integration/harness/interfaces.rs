@@ -27,7 +27,7 @@ pub async fn commands() -> Vec<(String, String)> {
 /// Each MCP toolset with its tools.
 pub async fn toolsets() -> Vec<(&'static str, Vec<Value>)> {
     let (server, mut toolsets) = (Server::unstarted(&[]), Vec::new());
-    for toolset in ["pols", "browser", "microsandbox", "embedenv", "local"] {
+    for toolset in ["pols", "coding", "browser", "microsandbox", "embedenv", "local"] {
         let skills = if toolset == "local" { &["--skills", "files,shell,web,screen"][..] } else { &[] };
         let mut mcp = McpClient::start(server.pols(&["mcp", "--toolset", toolset]).args(skills)).await;
         toolsets.push((toolset, mcp.tools().await));

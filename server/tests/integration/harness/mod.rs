@@ -23,7 +23,7 @@ pub use certificate::make_certificate;
 pub use database::Database;
 pub use hang_up::{HangUps, ROUNDS};
 pub use http::{Reply, Request};
-pub use image::{save_empty_image, save_tiny_image};
+pub use image::{save_empty_image, save_image, save_tiny_image};
 pub use mcp::McpClient;
 use pols_api::RuntimeKind;
 pub use program::{Program, Running, send_signal};

@@ -1,5 +1,6 @@
 //! A sandbox's files. The guest opens them; the host never does.
 
+mod search;
 mod transfer;
 mod withheld;
 

@@ -53,7 +53,7 @@ async fn scrape(call: Call, Scrape { url }: Scrape) -> Result<PageText> {
             ExecEvent::Stderr(data) => {
                 report.extend(data.iter().take(REPORT_BYTES.saturating_sub(report.len())))
             }
-            ExecEvent::Exit { exit_code, timed_out } => break (exit_code, timed_out),
+            ExecEvent::Exit { exit_code, timed_out, .. } => break (exit_code, timed_out),
         }
     };
     let report = String::from_utf8_lossy(&report);

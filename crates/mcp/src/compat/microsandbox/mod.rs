@@ -159,9 +159,13 @@ results! {
         stderr: String,
         exit_code: i32,
         success: bool,
-        /// Whether either stream was cut at 512 KiB.
+        /// Whether the middle of a stream of over 512 KiB is left out.
         truncated: bool,
         timed_out: bool,
+        /// The limits and refusals that the command met.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schema(required = false)]
+        notices: Vec<pols_api::Notice>,
     }
 
     struct Removed {
@@ -189,8 +193,8 @@ impl From<Sandbox> for Summary {
 }
 
 impl From<ExecResult> for Output {
-    fn from(ExecResult { stdout, stderr, exit_code, truncated, timed_out, .. }: ExecResult) -> Self {
-        Self { stdout, stderr, exit_code, success: exit_code == 0, truncated, timed_out }
+    fn from(ExecResult { stdout, stderr, exit_code, truncated, timed_out, notices, .. }: ExecResult) -> Self {
+        Self { stdout, stderr, exit_code, success: exit_code == 0, truncated, timed_out, notices }
     }
 }
 

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::Process;
 use crate::image::files;
 use crate::image::rootfs::{boots_systemd, inode_in_root, open_in_root};
 
@@ -19,11 +20,20 @@ const GUEST_UNIT: &str = "pols-guest.service";
 const GUEST_UNIT_TEXT: &str =
     include_str!("../../../../../image/configure/files/etc/systemd/system/pols-guest.service");
 
-pub fn to_sandboxes(rootfs: &Path, env: &[String]) -> Result<()> {
+pub(super) fn to_sandboxes(rootfs: &Path, process: &Process) -> Result<()> {
     fs::set_permissions(rootfs, Permissions::from_mode(0o755))?;
     remove_devices(rootfs)?;
     let etc = folder(rootfs, "etc")?;
-    replace_file(&etc, "environment", &environment(&etc, env))?;
+    let variables = process.env.iter().flatten().filter(|variable| !variable.contains('\0'));
+    let (shared, others): (Vec<_>, Vec<_>) =
+        variables.filter_map(|variable| variable.split_once('=')).partition(fits_etc_environment);
+    replace_file(&etc, "environment", &environment(&etc, &shared))?;
+    // pols-guest reads these.
+    let settings = folder(rootfs, "etc/pols/image")?;
+    let others: String = others.iter().map(|(name, value)| format!("{name}={value}\0")).collect();
+    replace_file(&settings, "variables", &others)?;
+    replace_file(&settings, "user", process.user.as_deref().unwrap_or_default())?;
+    replace_file(&settings, "folder", process.working_dir.as_deref().unwrap_or_default())?;
     // Otherwise every sandbox from this image would share one machine id.
     replace_file(&etc, "machine-id", "")?;
     if inode_in_root(rootfs, "var/lib/dbus/.")?.is_some() {
@@ -39,21 +49,22 @@ pub fn to_sandboxes(rootfs: &Path, env: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// The image's /etc/environment, which pols-guest reads, followed by its OCI variables. The format
-/// has no way to write a value of several lines.
-fn environment(etc: &OwnedFd, variables: &[String]) -> String {
+/// That file is for every account, takes only a shell's names, and has no way to write several lines.
+fn fits_etc_environment((name, value): &(&str, &str)) -> bool {
+    !["HOME", "USER", "LOGNAME"].contains(name)
+        && !name.starts_with(|first: char| first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !value.contains(['\n', '\r'])
+}
+
+/// The image's /etc/environment, which pols-guest and PAM read, followed by its OCI variables.
+fn environment(etc: &OwnedFd, variables: &[(&str, &str)]) -> String {
     let mut bytes = Vec::new();
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     if let Ok(file) = rustix::fs::openat(etc, "environment", flags, Mode::empty()) {
         let _ = File::from(file).take(ENVIRONMENT_BYTES).read_to_end(&mut bytes);
     }
-    let added = variables
-        .iter()
-        .filter(|variable| !variable.contains(['\n', '\r', '\0']))
-        .filter_map(|variable| variable.split_once('='))
-        // These come from the account that runs the command.
-        .filter(|(name, _)| !["HOME", "USER", "LOGNAME"].contains(name))
-        .map(|(name, value)| format!("{name}=\"{value}\"\n"));
+    let added = variables.iter().map(|(name, value)| format!("{name}=\"{value}\"\n"));
     String::from_utf8_lossy(&bytes).lines().map(|line| format!("{line}\n")).chain(added).collect()
 }
 

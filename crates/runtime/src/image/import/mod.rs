@@ -56,10 +56,12 @@ struct Config {
     config: Option<Process>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 struct Process {
-    #[serde(rename = "Env")]
     env: Option<Vec<String>>,
+    user: Option<String>,
+    working_dir: Option<String>,
 }
 
 /// Refuses what can be refused before any work starts.
@@ -89,19 +91,20 @@ pub fn import(
     }
     let fetched = scratch.join("fetched");
     fetch(store, source, &fetched, report)?;
-    let env = read_env(&fetched.join("config.json"))?;
+    let process = read_process(&fetched.join("config.json"))?;
 
     let folder = scratch.join("image");
     let unpacked = scratch.join("unpacked");
     files::create_folder(&unpacked)?;
     let unpacking = Progress::at("Unpacking the layers", 60);
-    progress::follow(unpacker(&fetched, &unpacked), scratch, unpacking, report)?;
+    progress::follow(unpacker(&fetched, &unpacked)?, scratch, unpacking, report)?;
     if !fs::symlink_metadata(unpacked.join("rootfs"))?.is_dir() {
         bail!("the image's root is not a folder");
     }
     files::create_folder(&folder)?;
     files::rename(&unpacked.join("rootfs"), &folder.join("rootfs"))?;
-    adapt::to_sandboxes(&folder.join("rootfs"), &env).context("cannot prepare the image for sandboxes")?;
+    adapt::to_sandboxes(&folder.join("rootfs"), &process)
+        .context("cannot prepare the image for sandboxes")?;
     Ok(Draft { folder, created_at: now() })
 }
 
@@ -113,7 +116,7 @@ fn fetch(store: &Store, source: &Source, folder: &Path, report: &mut dyn FnMut(&
         std::os::unix::fs::fchown(file, Some(FETCHER_UID), Some(FETCHER_UID))
     };
 
-    let mut command = jail();
+    let mut command = jail()?;
     command.envs(std::env::vars_os().filter(|(name, _)| FETCHER_KEEPS.iter().any(|kept| name == kept)));
     command.envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, "/var/tmp")));
     command.args(["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]);
@@ -148,8 +151,8 @@ fn fetch(store: &Store, source: &Source, folder: &Path, report: &mut dyn FnMut(&
     progress::follow(command, folder, Progress::at(step, 5), report)
 }
 
-fn unpacker(fetched: &Path, target: &Path) -> Command {
-    let mut command = jail();
+fn unpacker(fetched: &Path, target: &Path) -> Result<Command> {
+    let mut command = jail()?;
     command.env("PATH", "/usr/local/bin:/usr/bin").arg("--unshare-net");
     for capability in UNPACKER_CAPABILITIES {
         command.args(["--cap-add", capability]);
@@ -160,12 +163,12 @@ fn unpacker(fetched: &Path, target: &Path) -> Command {
     command.args(["--proc", "/proc"]);
     command.arg("--ro-bind").arg(fetched).arg("/in").arg("--bind").arg(target).arg("/out");
     command.args(["umoci", "raw", "unpack", "--image", "/in/layout:image", "/out/rootfs"]);
-    command
+    Ok(command)
 }
 
 /// A command with no files, capabilities or environment but those added to it.
-fn jail() -> Command {
-    let mut command = Command::new("bwrap");
+fn jail() -> Result<Command> {
+    let mut command = crate::apparmor::command("bwrap")?;
     command.args([
         "--die-with-parent",
         "--new-session",
@@ -175,11 +178,11 @@ fn jail() -> Command {
         "ALL",
     ]);
     command.env_clear();
-    command
+    Ok(command)
 }
 
-/// The image's environment, provided that the image can run on this host.
-fn read_env(path: &Path) -> Result<Vec<String>> {
+/// How the image's programs start, provided that the image can run on this host.
+fn read_process(path: &Path) -> Result<Process> {
     // The fetcher wrote it, so it may be a link, a pipe or endless.
     let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
     let file = File::options().read(true).custom_flags(flags).open(path)?;
@@ -191,7 +194,7 @@ fn read_env(path: &Path) -> Result<Vec<String>> {
         let platform = format!("{os:.20}/{architecture:.20}");
         bail!("the image is for {}; this host needs one for linux/{ours}", platform.escape_debug());
     }
-    Ok(config.and_then(|process| process.env).unwrap_or_default())
+    Ok(config.unwrap_or_default())
 }
 
 /// As OCI names it.

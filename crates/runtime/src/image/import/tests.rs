@@ -262,7 +262,7 @@ fn no_path_or_link_in_a_layer_leads_out_of_the_image() {
     assert_eq!(names_in(host.path()), ["machine-id"]);
     assert_eq!(fs::read_to_string(host.path().join("machine-id")).unwrap(), "the host's");
     let inside = rootfs.join(host.path().strip_prefix("/").unwrap());
-    assert_eq!(names_in(&inside), ["climbed", "environment", "machine-id", "through-link"]);
+    assert_eq!(names_in(&inside), ["climbed", "environment", "machine-id", "pols", "through-link"]);
 }
 
 #[test]
@@ -271,8 +271,8 @@ fn a_configuration_that_is_a_link_is_not_followed() {
     let config = json!({ "os": "linux", "architecture": host_architecture() });
     fs::write(folder.path().join("real"), config.to_string()).unwrap();
     symlink("real", folder.path().join("link")).unwrap();
-    assert!(read_env(&folder.path().join("real")).is_ok());
-    assert!(read_env(&folder.path().join("link")).is_err());
+    assert!(read_process(&folder.path().join("real")).is_ok());
+    assert!(read_process(&folder.path().join("link")).is_err());
 }
 
 #[test]

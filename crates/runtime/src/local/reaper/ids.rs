@@ -24,6 +24,9 @@ use super::RUN_FOLDER;
 use crate::{support::write_text, sys};
 
 pub const IDS_PER_SANDBOX: u32 = 1 << 16;
+/// Beyond those, for the owners in some container images and for /etc/subuid. The host has too few low ids for them.
+const MORE_IDS_PER_SANDBOX: u32 = pols_api::limits::CONTAINER_IDS - IDS_PER_SANDBOX;
+const FIRST_HIGH_ID: u32 = 0x8000_0000;
 /// Between the ids that systemd gives to containers and those that it keeps for foreign images.
 const HOST_IDS: Range<u32> = 0x7000_0000..0x7FFE_0000;
 
@@ -57,6 +60,15 @@ impl IdRange {
     }
 }
 
+/// The first guest id, the first host id and the length of each part of the range that starts at `first`.
+pub fn extents(first: u32) -> [(u32, u32, u32); 2] {
+    let number = first.saturating_sub(HOST_IDS.start) / IDS_PER_SANDBOX;
+    [
+        (0, first, IDS_PER_SANDBOX),
+        (IDS_PER_SANDBOX, FIRST_HIGH_ID + number * MORE_IDS_PER_SANDBOX, MORE_IDS_PER_SANDBOX),
+    ]
+}
+
 /// How many sandboxes the host has uids for.
 pub fn free_range_count() -> usize {
     free_ranges(&subordinate_ids()).len()
@@ -75,8 +87,9 @@ fn free_ranges(subordinate: &str) -> Vec<u32> {
     };
     let taken: Vec<Range<u64>> = subordinate.lines().filter_map(parse).collect();
     let is_free = |first: &u32| {
-        let (start, end) = (u64::from(*first), u64::from(first + IDS_PER_SANDBOX));
-        taken.iter().all(|other| other.end <= start || end <= other.start)
+        extents(*first).into_iter().all(|(_, start, count)| {
+            taken.iter().all(|other| other.end <= start.into() || u64::from(start + count) <= other.start)
+        })
     };
     HOST_IDS.step_by(IDS_PER_SANDBOX as usize).filter(is_free).collect()
 }
@@ -105,8 +118,9 @@ fn user_namespace(first: u32) -> Result<File> {
         return Err(io::Error::from_raw_os_error(errno).into());
     }
     let process = Path::new("/proc").join(child.as_raw_nonzero().to_string());
+    let lines = extents(first).map(|(guest, host, count)| format!("{guest} {host} {count}\n")).concat();
     for map in ["uid_map", "gid_map"] {
-        write_text(process.join(map), &format!("0 {first} {IDS_PER_SANDBOX}"))?;
+        write_text(process.join(map), &lines)?;
     }
     let namespace = File::open(process.join("ns/user"))?;
     rustix::process::kill_process(child, Signal::KILL)?;
@@ -124,6 +138,7 @@ mod tests {
         assert!(all[0] > crate::SERVER_UID);
         let straddling = format!("someone:{}:2", all[1] - 1);
         assert_eq!(free_ranges(&straddling), all[2..]);
+        assert_eq!(free_ranges(&format!("someone:{}:1", extents(all[0])[1].1)), all[1..]);
         assert_eq!(free_ranges(&format!("someone:1:{}", u64::MAX)).len(), 0);
     }
 }

@@ -43,6 +43,7 @@ use crate::{
     support::{Durability, SYSTEM_PATH, write_json},
     sys,
 };
+pub use container::abort_fuse_mounts;
 
 const NAME: &std::ffi::CStr = c"pols-reaper";
 /// What every server on the host shares.

@@ -9,16 +9,16 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use oci_spec::runtime::{
     Capabilities, LinuxBuilder, LinuxCapabilitiesBuilder, LinuxCpu, LinuxDeviceCgroupBuilder,
-    LinuxIdMappingBuilder, LinuxMemoryBuilder, LinuxNamespace, LinuxNamespaceType, LinuxPidsBuilder,
-    LinuxResources, LinuxResourcesBuilder, LinuxSeccomp, Mount, ProcessBuilder, RootBuilder, Spec,
-    SpecBuilder, UserBuilder,
+    LinuxDeviceType, LinuxIdMappingBuilder, LinuxMemoryBuilder, LinuxNamespace, LinuxNamespaceType,
+    LinuxPidsBuilder, LinuxResources, LinuxResourcesBuilder, LinuxSeccomp, Mount, ProcessBuilder,
+    RootBuilder, Spec, SpecBuilder, UserBuilder,
 };
 use rustix::process::Pid;
 use serde::Deserialize;
 
 use super::{
     Plan,
-    ids::{IDS_PER_SANDBOX, IdRange},
+    ids::{self, IdRange},
     stage::{self, STAGE, USER_NAMESPACE, staged},
 };
 use crate::{
@@ -39,6 +39,8 @@ pub struct Config {
     /// Every process inherits it and none can clear it, so setuid bits and file capabilities do nothing.
     pub no_new_privileges: bool,
     pub mounts: Vec<Mount>,
+    /// The major and minor numbers of the character devices that it may open, besides the harmless ones.
+    pub devices: Vec<(u32, u32)>,
     /// Without one, it gets an empty namespace.
     pub network_namespace: Option<&'static str>,
     pub seccomp: Option<LinuxSeccomp>,
@@ -86,17 +88,16 @@ fn spec(config: Config, first_id: u32, cgroup: PathBuf, can_limit_swap: bool) ->
         .capabilities(capabilities.build()?)
         .no_new_privileges(config.no_new_privileges)
         .rlimits([]);
-    let ids = LinuxIdMappingBuilder::default()
-        .container_id(0_u32)
-        .host_id(first_id)
-        .size(IDS_PER_SANDBOX)
-        .build()?;
+    let mapping = |(guest, host, count)| {
+        LinuxIdMappingBuilder::default().container_id(guest).host_id(host).size(count).build()
+    };
+    let ids = ids::extents(first_id).into_iter().map(mapping).collect::<Result<Vec<_>, _>>()?;
     let mut linux = LinuxBuilder::default()
         .namespaces(namespaces(config.network_namespace))
-        .uid_mappings([ids])
-        .gid_mappings([ids])
+        .uid_mappings(ids.clone())
+        .gid_mappings(ids)
         .cgroups_path(cgroup)
-        .resources(resources(&config.limits, config.cpuset, can_limit_swap)?)
+        .resources(resources(&config.limits, config.cpuset, &config.devices, can_limit_swap)?)
         .masked_paths([])
         .readonly_paths([])
         .build()?;
@@ -129,7 +130,12 @@ fn namespaces(network: Option<&str>) -> [LinuxNamespace; 7] {
     })
 }
 
-fn resources(limits: &Limits, cpuset: Option<String>, can_limit_swap: bool) -> Result<LinuxResources> {
+fn resources(
+    limits: &Limits,
+    cpuset: Option<String>,
+    devices: &[(u32, u32)],
+    can_limit_swap: bool,
+) -> Result<LinuxResources> {
     let memory_bytes = i64::try_from(limits.memory_bytes)?;
     let mut memory = LinuxMemoryBuilder::default().limit(memory_bytes).build()?;
     // Memory and swap together.
@@ -142,9 +148,13 @@ fn resources(limits: &Limits, cpuset: Option<String>, can_limit_swap: bool) -> R
         cpu.set_quota(Some(i64::from(CPU_PERIOD_MICROS) * i64::from(limits.cpus)));
     }
     // runc adds the harmless ones, such as /dev/null and terminals.
-    let no_devices = LinuxDeviceCgroupBuilder::default().allow(false).access("rwm").build()?;
+    let mut rules = vec![LinuxDeviceCgroupBuilder::default().allow(false).access("rwm").build()?];
+    for &(major, minor) in devices {
+        let rule = LinuxDeviceCgroupBuilder::default().allow(true).typ(LinuxDeviceType::C).access("rw");
+        rules.push(rule.major(major).minor(minor).build()?);
+    }
     let pids = LinuxPidsBuilder::default().limit(limits.pids).build()?;
-    Ok(LinuxResourcesBuilder::default().devices([no_devices]).memory(memory).pids(pids).cpu(cpu).build()?)
+    Ok(LinuxResourcesBuilder::default().devices(rules).memory(memory).pids(pids).cpu(cpu).build()?)
 }
 
 /// Starts the configuration's process, which finds `descriptors` at 3 and up, and has no standard stream
@@ -189,6 +199,7 @@ mod tests {
             capabilities: Capabilities::new(),
             no_new_privileges: false,
             mounts: Vec::new(),
+            devices: Vec::new(),
             network_namespace: None,
             seccomp: None,
             limits: Limits { cpus: 1, memory_bytes: 4096, pids: 9, no_root: false },
@@ -196,7 +207,10 @@ mod tests {
         };
         let mut spec = serde_json::to_value(spec(config, 100, "own".into(), true).unwrap()).unwrap();
         spec["linux"]["namespaces"].take();
-        let ids = json!([{ "containerID": 0, "hostID": 100, "size": IDS_PER_SANDBOX }]);
+        let ids = json!([
+            { "containerID": 0, "hostID": 100, "size": 65_536 },
+            { "containerID": 65_536, "hostID": 0x8000_0000_u32, "size": 458_752 },
+        ]);
         let expected = json!({
             "ociVersion": "1.0.2", "hostname": "sandbox", "mounts": [], "annotations": {},
             "root": { "path": staged("rootfs"), "readonly": false },

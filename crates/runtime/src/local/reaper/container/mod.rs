@@ -1,5 +1,6 @@
 //! Boots a sandbox as a system container.
 
+mod devices;
 mod lxcfs;
 mod mounts;
 mod spec;
@@ -7,9 +8,10 @@ mod spec;
 use std::{ffi::OsString, process::Stdio};
 
 use anyhow::Result;
-use rustix::process::{Pid, WaitStatus};
+use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
+pub use self::devices::abort_fuse_mounts;
 use self::lxcfs::Lxcfs;
 use super::{Plan, ids::IdRange, oci};
 use crate::{Exit, disk::LoopAddress, network::Wiring};
@@ -29,12 +31,18 @@ pub fn boot(plan: &Plan, own: &ContainerPlan, warnings: &mut Vec<String>) -> Res
     let wiring = Wiring::begin(&ids.user_namespace)?;
     let mut guest_mounts = mounts::assemble(plan, own, &ids)?;
     plan.cgroup.delegate_to(ids.first)?;
+    match devices::make_nodes(plan) {
+        Ok(nodes) => guest_mounts.extend(nodes),
+        Err(error) => warnings.push(format!("FUSE and TUN will be missing: {error:#}")),
+    }
     match lxcfs.map(|lxcfs| lxcfs?.wait_for_files()) {
         Some(Ok(files)) => guest_mounts.extend(files),
         Some(Err(error)) => warnings.push(format!("`free` will show the host's memory: {error:#}")),
         None => {}
     }
     wiring.finish(mounts::NETWORK_NAMESPACE)?;
+    // Locked memory counts against the memory limit like any other. Not every host lets root allow more.
+    let _ = setrlimit(Resource::Memlock, Rlimit { maximum: None, ..getrlimit(Resource::Memlock) });
     let config = spec::config(plan, own, &ids, guest_mounts)?;
     Ok((oci::run(plan, &ids, config, &[], Stdio::null())?, ids))
 }

@@ -53,6 +53,11 @@ pub fn assemble(plan: &Plan, own: &ContainerPlan, ids: &IdRange) -> Result<Vec<M
     mounts.push(bind_mount(bind(&channel, "channel", READ_ONLY, None)?, "/run/pols/channel"));
     mounts.push(bind_mount(bind(Path::new(&plan.bin), "bin", READ_ONLY, None)?, "/run/pols/bin"));
 
+    // With these, pols-guest can tell which limit a command met. On cgroup v2 it sees them anyway.
+    for (file, name) in plan.cgroup.v1_limit_counters()? {
+        mounts.push(mount_read_only(file, &format!("/run/pols/limits/{name}")));
+    }
+
     if plan.limits.no_root {
         let empty = staged("empty");
         fs::write(&empty, "").context("cannot mask Docker's units")?;
@@ -64,6 +69,12 @@ pub fn assemble(plan: &Plan, own: &ContainerPlan, ids: &IdRange) -> Result<Vec<M
         mounts.push(bind_mount(volume.join("data"), guest_path));
     }
     Ok(mounts)
+}
+
+fn mount_read_only(source: PathBuf, destination: &str) -> Mount {
+    let mut mount = bind_mount(source, destination);
+    mount.set_options(Some(["bind", "ro", "nosuid", "nodev", "noexec"].map(String::from).into()));
+    mount
 }
 
 /// Mounts a disk and gives it the `folders` that it lacks. A guest sees only what is inside those

@@ -3,11 +3,11 @@
 
 use anyhow::Result;
 use oci_spec::runtime::{
-    LinuxSeccomp, LinuxSeccompAction, LinuxSeccompArgBuilder, LinuxSeccompBuilder, LinuxSeccompOperator,
-    LinuxSyscallBuilder, Mount,
+    Arch, LinuxSeccomp, LinuxSeccompAction, LinuxSeccompArgBuilder, LinuxSeccompBuilder,
+    LinuxSeccompOperator, LinuxSyscallBuilder, Mount,
 };
 
-use super::{ContainerPlan, mounts::NETWORK_NAMESPACE};
+use super::{ContainerPlan, devices, mounts::NETWORK_NAMESPACE};
 use crate::{
     guest_system::init_command,
     local::reaper::{
@@ -33,6 +33,8 @@ const FORBIDDEN_CALLS: &str = "acct bpf delete_module finit_module init_module i
 const ABSENT_CALLS: &str = "add_key keyctl request_key io_uring_enter io_uring_register io_uring_setup";
 /// vsock leads to the host's hypervisor from any network namespace; AF_ALG opens up the kernel's ciphers.
 const ABSENT_SOCKET_FAMILIES: [i32; 2] = [libc::AF_VSOCK, libc::AF_ALG];
+/// The first argument of `socketcall` that makes a socket.
+const SOCKETCALL_SOCKET: u32 = 1;
 
 pub fn config(plan: &Plan, own: &ContainerPlan, ids: &IdRange, further_mounts: Vec<Mount>) -> Result<Config> {
     let mut mounts = system_mounts(plan.limits.memory_bytes);
@@ -48,6 +50,7 @@ pub fn config(plan: &Plan, own: &ContainerPlan, ids: &IdRange, further_mounts: V
         capabilities: CAPABILITIES.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
         no_new_privileges: plan.limits.no_root,
         mounts,
+        devices: devices::offered(plan).iter().map(|device| device.number).collect(),
         network_namespace: Some(NETWORK_NAMESPACE),
         seccomp: Some(seccomp()?),
         limits: plan.limits.clone(),
@@ -81,7 +84,7 @@ fn cpuset(allowed: &[usize], count: usize, spread: usize) -> Option<String> {
     })
 }
 
-/// No architecture is listed, so only the host's native system calls pass.
+/// The rules hold for 64-bit and 32-bit programs. One with any other kind of system call, such as x32, is killed.
 fn seccomp() -> Result<LinuxSeccomp> {
     let refuse = |names: &str, errno: i32| {
         LinuxSyscallBuilder::default()
@@ -91,16 +94,24 @@ fn seccomp() -> Result<LinuxSeccomp> {
     };
     let mut rules =
         vec![refuse(FORBIDDEN_CALLS, libc::EPERM).build()?, refuse(ABSENT_CALLS, libc::ENOSYS).build()?];
-    for family in ABSENT_SOCKET_FAMILIES {
+    let sockets = ABSENT_SOCKET_FAMILIES.map(|family| ("socket", family.unsigned_abs()));
+    // This older call of 32-bit x86 has the family in memory, where a filter cannot look.
+    for (call, first_argument) in sockets.into_iter().chain([("socketcall", SOCKETCALL_SOCKET)]) {
         // The kernel ignores the argument's upper half, so the filter must too.
-        let is_family = LinuxSeccompArgBuilder::default()
+        let fits = LinuxSeccompArgBuilder::default()
             .index(0_usize)
             .op(LinuxSeccompOperator::ScmpCmpMaskedEq)
             .value(u32::MAX)
-            .value_two(family.unsigned_abs());
-        rules.push(refuse("socket", libc::EAFNOSUPPORT).args([is_family.build()?]).build()?);
+            .value_two(first_argument);
+        rules.push(refuse(call, libc::EAFNOSUPPORT).args([fits.build()?]).build()?);
     }
+    let architectures = match std::env::consts::ARCH {
+        "x86_64" => vec![Arch::ScmpArchX86_64, Arch::ScmpArchX86],
+        "aarch64" => vec![Arch::ScmpArchAarch64, Arch::ScmpArchArm],
+        _ => Vec::new(),
+    };
     Ok(LinuxSeccompBuilder::default()
+        .architectures(architectures)
         .default_action(LinuxSeccompAction::ScmpActAllow)
         .syscalls(rules)
         .build()?)
