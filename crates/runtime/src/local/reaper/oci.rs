@@ -17,12 +17,12 @@ use rustix::process::Pid;
 use serde::Deserialize;
 
 use super::{
-    Plan,
+    Kind, Plan,
     ids::{self, IdRange},
     stage::{self, STAGE, USER_NAMESPACE, staged},
 };
 use crate::{
-    Limits,
+    Limits, apparmor,
     support::{Durability, read_text, write_json},
     sys,
 };
@@ -170,7 +170,11 @@ pub fn run(
     let spec = spec(config, ids.first, plan.cgroup.oci_path()?, plan.can_limit_swap)?;
     write_json(&staged("config.json"), &spec, Durability::ThisBoot)?;
     let (log, pid_file) = (staged("runc.log"), staged("init.pid"));
-    let mut runc = Command::new(&plan.runc);
+    let mut runc = match plan.kind {
+        Kind::Container(_) => apparmor::command(&plan.runc)?,
+        // QEMU makes no user namespace, so it keeps the host's restriction.
+        Kind::Vm(_) => Command::new(&plan.runc),
+    };
     runc.arg("--root").arg(staged("runc")).args(["--log-format", "json", "--log"]).arg(&log);
     runc.args(["run", "--detach", "--bundle", STAGE, "--pid-file"]).arg(&pid_file);
     runc.args(["--preserve-fds", &descriptors.len().to_string(), plan.id.as_str()]);
