@@ -106,7 +106,7 @@ for (const [sdk, target] of [
 
     const sorting = await coder.call<Progress>("shell_start", { sandbox, script: "sort", wait_seconds: 0 });
     await follow("shell_send", sorting, { text: "b\na", close_stdin: true, wait_seconds: 0 });
-    expect(await follow("shell_read", sorting, { until_exit: true, wait_seconds: 60 })).toMatchObject({
+    expect(await follow("shell_read", sorting, { until_exit: true, wait_seconds: 45 })).toMatchObject({
       exit_code: 0,
       stdout: "a\nb\n",
     });

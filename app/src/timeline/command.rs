@@ -19,11 +19,19 @@ pub(super) fn details(event: &Event) -> AnyView {
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
     view! {
         {(!facts.is_empty()).then(|| view! { <p class="text-xs text-muted">{facts}</p> })}
+        {notices(event)}
         {(lines > SHOWN_LINES).then(|| folded("Whole text", detail))}
         {stdin.map(|stdin| folded("Start of stdin", stdin))}
         {output.map(|output| folded("Output", output))}
     }
     .into_any()
+}
+
+pub(super) fn notices(event: &Event) -> AnyView {
+    let notice = |text: &String| {
+        view! { <span class="mt-1 flex gap-1.5 text-xs">{icon("icon-[triangle-alert] mt-px shrink-0 text-warn")} {text.clone()}</span> }
+    };
+    event.notices.iter().map(notice).collect_view().into_any()
 }
 
 fn folded(title: &'static str, text: String) -> AnyView {

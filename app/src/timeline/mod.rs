@@ -172,6 +172,7 @@ pub fn brief(event: &Event, time: AnyView) -> AnyView {
                 <span class="shrink-0 text-xs text-muted tabular-nums">{time}</span>
             </span>
             <span class="line-clamp-3 font-mono text-xs whitespace-pre-wrap text-muted wrap-anywhere empty:hidden">{event.detail.clone()}</span>
+            {command::notices(event)}
             {event.output.as_deref().map(last_lines)}
         </span>
     }

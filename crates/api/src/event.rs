@@ -62,6 +62,9 @@ wire! {
         pub exit_code: Option<i32>,
         /// Of a `command.exit`: the last 4 KiB of both streams, with credentials masked.
         pub output: Option<String>,
+        /// Of a `command.exit`: the limits and refusals that the command met, in words.
+        #[serde(default)]
+        pub notices: Vec<String>,
         /// Where on the desktop a `computer.input` or a `browser.input` happened.
         pub point: Option<Point>,
     }

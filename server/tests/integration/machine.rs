@@ -3,19 +3,17 @@
 use http::Method;
 use pols_api::{ExecResult, FileMatches, Role};
 use serde_json::json;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::harness::{Pty, Sandbox, Server, assert_contains, save_image};
 
-/// bash, sshd and a few tools, with their libraries, from the default image.
+/// Packs bash, sshd and what they need.
+const PACK_TOOLS: &str = r#"
+    programs=$(ls /usr/bin/bash /bin/bash /bin/sh /usr/bin/{id,run-parts,ssh-keygen} /usr/sbin/sshd /usr/lib/openssh/sshd-*)
+    { echo "$programs"; echo /etc/profile; ldd $programs | grep -o '/[^ ]*\.so[^ ]*'; } | sort -u | tar -chT -
+"#;
 const SERVICE_IMAGE: &str = r#"
-    from=$(ls -d "$POLS_IMAGE_DIR"/images/*/rootfs/usr/sbin/sshd | head -1); from=${from%/usr/sbin/sshd}
-    mkdir -p root/usr/bin root/usr/sbin root/usr/lib root/etc/profile.d root/var/lib/app
-    for folder in bin sbin lib; do ln -s usr/$folder root/$folder; done
-    for program in /bin/bash /bin/sh /usr/bin/id /usr/bin/cat /usr/bin/ssh-keygen /usr/sbin/sshd /usr/lib/openssh/sshd-session /usr/lib/openssh/sshd-auth; do
-        [ -e "$from$program" ] || continue
-        chroot "$from" sh -c "{ echo $program; ldd $program | grep -o '/[^ ]*'; } | tar -chf - -T - 2>/dev/null" | tar -xf - -C root --keep-directory-symlink
-    done
-    cp "$from/etc/profile" root/etc
+    tar -xf ../tools.tar -C root
     printf 'root:x:0:0::/root:/bin/sh\nsshd:x:99:99::/:/bin/false\napp:x:1234:1234::/var/lib/app:/sbin/nologin\n' >root/etc/passwd
     printf 'root:x:0:\napp:x:1234:\nmedia:x:50:app\n' >root/etc/group
 "#;
@@ -51,6 +49,8 @@ async fn every_way_in_has_the_same_user_variables_and_folder() {
 #[tokio::test]
 async fn an_imported_images_user_variables_and_folder_hold_by_every_way_in() {
     let server = Server::start().await;
+    let tools = server.sandbox("tools").await.bash(PACK_TOOLS).run().await.stdout;
+    std::fs::write(server.path("tools.tar"), tools).unwrap();
     let config =
         json!({ "User": "app", "WorkingDir": "/srv/app", "Env": ["PATH=/opt/bin:/usr/bin", "NOTE=a\nb"] });
     let archive = save_image(&server.path("saved"), SERVICE_IMAGE, &config.to_string()).await;
@@ -130,10 +130,15 @@ async fn a_write_reaches_a_files_hard_links_and_mounts() {
         .expect(200);
     assert_eq!(seen().await, "newer\nnewer");
 
-    let mut upload = server.pols(&["cp", "-", "box:linked"]).spawn();
-    tokio::io::AsyncWriteExt::write_all(upload.stdin.as_mut().unwrap(), &[b'x'; 1 << 20]).await.unwrap();
+    let mut upload = TcpStream::connect(("127.0.0.1", server.port)).await.unwrap();
+    let half = format!(
+        "PUT /api/v1/sandboxes/box/files/content?path=linked HTTP/1.1\r\nHost: localhost\r\n\
+         Authorization: Bearer {}\r\nContent-Length: 8\r\n\r\nhalf",
+        server.key
+    );
+    upload.write_all(half.as_bytes()).await.unwrap();
     sandbox.until("ls .pols-upload-*").await;
-    upload.signal(rustix::process::Signal::KILL);
+    drop(upload);
     sandbox.until("! ls .pols-upload-*").await;
     assert_eq!(seen().await, "newer\nnewer");
 }
@@ -160,7 +165,7 @@ async fn a_background_command_is_answered_and_watchers_see_neither_that_nor_with
     server.pols(&["command", "send", "box", &id, "marker-answer"]).ok().await;
     server.pols(&["command", "send", "box", &id, "--close"]).ok().await;
     assert_eq!(server.pols(&["command", "logs", "box", &id, "--follow"]).ok().await, "marker-answer");
-    server.pols(&["command", "send", "box", &id, "late"]).fails(125, "has ended").await;
+    server.pols(&["command", "send", "box", &id, "late"]).fails(1, "has ended").await;
     sandbox.event("command.exit", "").await;
     assert_eq!(
         sandbox.events().await.iter().find(|event| event.operation == "command.input").unwrap().stdin_bytes,

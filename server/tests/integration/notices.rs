@@ -57,6 +57,8 @@ async fn what_is_refused_says_why_and_an_ordinary_failure_says_nothing() {
         assert_contains(&notice.unwrap_or_else(|| panic!("{script}: {result:?}")).message, part);
         sandbox.event("command.exit", part).await;
     }
+    assert_eq!(sandbox.exec(&["--timeout", "1", "--", "sleep", "60"]).run().await.code, 124);
+    sandbox.event("command.exit", "time limit").await;
     assert_eq!(exec(&server, "chmod 777 /etc; ls /absent").await.notices, []);
 
     std::fs::write(sandbox.cgroup_file(&["pids.max"]), "200").unwrap();

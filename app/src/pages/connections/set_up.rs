@@ -17,7 +17,11 @@ const CLIENTS: [(&str, &str, &str); 4] = [
         SERVERS_JSON,
     ),
     ("Cursor", "Put this in `~/.cursor/mcp.json`.", SERVERS_JSON),
-    ("Codex", "Run this.", "codex mcp add pols -- pols mcp"),
+    (
+        "Codex",
+        "Run this. Codex passes on `POLS_URL` and `POLS_API_KEY` only if the server's `env_vars` in its config.toml lists them.",
+        "codex mcp add pols -- pols mcp",
+    ),
 ];
 
 pub(super) fn card(origin: &str) -> AnyView {

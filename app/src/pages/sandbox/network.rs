@@ -174,10 +174,13 @@ fn row(shown: Shown, connection: Memo<EgressConnection>) -> AnyView {
     let EgressConnection { host, port, .. } = connection.get_untracked();
     let port = (port != 0).then(|| format!(":{port}"));
     let notes = move || {
-        let EgressConnection { address, denial, reason, attempts, secrets, .. } = connection.get();
+        let EgressConnection { address, denial, reason, attempts, secrets, host, .. } = connection.get();
         // The gateway's own words would repeat the destination.
         let reason = match denial {
-            Some(Denial::Policy) => Some("Not in the policy".to_owned()),
+            Some(Denial::Policy) => Some(match EgressPreset::listing(&host) {
+                Some(preset) => format!("Not in the policy; @{preset} has it"),
+                None => "Not in the policy".to_owned(),
+            }),
             Some(Denial::Ceiling) => Some("Beyond the organization's ceiling".to_owned()),
             _ => reason,
         };

@@ -153,12 +153,13 @@ fn row(event: &Event) -> [Cell; 6] {
     let folder = event.cwd.as_ref().map(|cwd| format!("{cwd}$ ")).unwrap_or_default();
     let input =
         event.stdin_bytes.map(|count| format!("  ({} on stdin)", format::bytes(count))).unwrap_or_default();
+    let notices: String = event.notices.iter().map(|notice| format!("  {notice}")).collect();
     [
         cell(event.id).dim(),
         cell(format::moment(event.at)).dim(),
         cell(event.sandbox_name.as_deref().unwrap_or("-")),
         cell(&event.operation),
         cell(&event.actor),
-        cell([&exit, &folder, detail, &input].concat()),
+        cell([&exit, &folder, detail, &input, &notices].concat()),
     ]
 }

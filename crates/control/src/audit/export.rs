@@ -6,7 +6,7 @@ use pols_api::{Event, EventQuery, ExportFormat, Timestamp, limits};
 
 use crate::{Actor, Error, Result, audit::timeline::Timeline, spreadsheet};
 
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 15] = [
     "id",
     "at",
     "kind",
@@ -21,6 +21,7 @@ const COLUMNS: [&str; 14] = [
     "stdin_bytes",
     "stdin",
     "redacted",
+    "notices",
 ];
 
 impl Timeline {
@@ -75,7 +76,7 @@ fn encode(events: &[Event], format: ExportFormat, is_start: bool) -> Result<Byte
     Ok(bytes.into())
 }
 
-fn cells(event: &Event) -> [String; 14] {
+fn cells(event: &Event) -> [String; 15] {
     let text = |text: &Option<String>| spreadsheet::text_cell(text.as_deref().unwrap_or_default());
     [
         event.id.to_string(),
@@ -92,5 +93,6 @@ fn cells(event: &Event) -> [String; 14] {
         event.stdin_bytes.map(|bytes| bytes.to_string()).unwrap_or_default(),
         text(&event.stdin),
         event.redacted.to_string(),
+        spreadsheet::text_cell(&event.notices.join("\n")),
     ]
 }

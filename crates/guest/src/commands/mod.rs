@@ -58,7 +58,7 @@ struct Job {
     kill: Arc<Notify>,
     buffers: Option<Buffers>,
     /// Of a background command, for as long as its stdin is open.
-    input: Option<mpsc::Sender<Input>>,
+    input: Arc<Mutex<Option<mpsc::Sender<Input>>>>,
 }
 
 struct Record {
@@ -83,18 +83,18 @@ impl Commands {
         };
         let (sender, later) = mpsc::channel(WAITING_INPUTS);
         let input = tokio_stream::once(Input::Stdin(new.stdin)).chain(ReceiverStream::new(later));
-        let command = jobs.start(machine, start, command, input, None)?.command();
-        jobs.by_id.entry(command.id.clone()).and_modify(|job| job.input = new.open_stdin.then_some(sender));
-        Ok(command)
+        let job = jobs.start(machine, start, command, input, None)?;
+        *lock(&job.input) = new.open_stdin.then_some(sender);
+        Ok(job.command())
     }
 
     pub fn send(&self, CommandInput { id, data, close_stdin }: CommandInput) -> Result<Command> {
-        let mut jobs = lock(&self.background);
-        let job = jobs.by_id.get_mut(&id).ok_or_else(|| unknown(&id))?;
+        let job = self.find(&id)?;
         if job.ended_at().is_some() {
             return Err(Status::failed_precondition("the command has ended, so it takes no more input"));
         }
-        let input = job.input.as_ref().ok_or_else(|| {
+        let mut stdin = lock(&job.input);
+        let input = stdin.as_ref().ok_or_else(|| {
             Status::failed_precondition(
                 "the command's stdin is closed; start one with open_stdin to send it input",
             )
@@ -104,7 +104,7 @@ impl Commands {
                 Status::resource_exhausted("the command has not read its earlier input; wait until it has")
             })?;
         }
-        job.input.take_if(|_| close_stdin);
+        stdin.take_if(|_| close_stdin);
         Ok(job.command())
     }
 
@@ -204,7 +204,7 @@ impl Jobs {
             stdout: Tail::new(retention.bytes_per_stream),
             stderr: Tail::new(retention.bytes_per_stream),
         });
-        let job = Job { number: self.started, record, kill, buffers: buffers.clone(), input: None };
+        let job = Job { number: self.started, record, kill, buffers: buffers.clone(), input: Arc::default() };
         let machine = machine.clone();
         tokio::spawn(async move {
             while let Some(mut event) = events.recv().await {

@@ -79,10 +79,11 @@ impl Monitor {
                 _ => {}
             }
         }
-        let exit = exit.unwrap_or_else(|| {
-            let console = self.execute("ringbuf-read", json!({ "device": CONSOLE, "size": 16384 }));
-            Exit::Failed(cause_in(console.as_ref().ok().and_then(Value::as_str).unwrap_or_default()))
-        });
+        let console = self.execute("ringbuf-read", json!({ "device": CONSOLE, "size": 16384 }));
+        let console = console.as_ref().ok().and_then(Value::as_str).unwrap_or_default();
+        // A panic resets the machine too.
+        let exit = exit.filter(|_| !console.contains("Kernel panic - not syncing"));
+        let exit = exit.unwrap_or_else(|| Exit::Failed(cause_in(console)));
         // It may exit before it answers.
         let _ = self.execute("quit", json!({}));
         Ok(exit)

@@ -22,8 +22,7 @@ const SANDBOX: &str = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resour
 mod machine {
     use std::time::{Duration, Instant};
 
-    pub const ARGUMENTS: [&str; 5] =
-        ["/usr/bin/qemu-system-x86_64", "-machine", "microvm,rtc=on", "-device", "pvpanic"];
+    pub const ARGUMENTS: [&str; 3] = ["/usr/bin/qemu-system-x86_64", "-machine", "microvm,rtc=on"];
     pub const SERIAL_PORT: &str = "ttyS0";
     /// Emulating the newer vector instructions is slower than doing without.
     pub const EMULATED_CPU: &str = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand";
@@ -40,8 +39,7 @@ mod machine {
 
 #[cfg(not(target_arch = "x86_64"))]
 mod machine {
-    pub const ARGUMENTS: [&str; 5] =
-        ["/usr/bin/qemu-system-aarch64", "-machine", "virt,gic-version=max", "-device", "pvpanic-pci"];
+    pub const ARGUMENTS: [&str; 3] = ["/usr/bin/qemu-system-aarch64", "-machine", "virt,gic-version=max"];
     pub const SERIAL_PORT: &str = "ttyAMA0";
     pub const EMULATED_CPU: &str = "cortex-a72";
 
@@ -65,7 +63,8 @@ impl Qemu {
             arguments: machine::ARGUMENTS.map(String::from).into(),
             descriptors: Vec::new(),
             memory_bytes,
-            kernel_options: format!("console={} quiet cryptomgr.notests", machine::SERIAL_PORT),
+            // A panic resets the machine, as Debian's arm64 kernels have no driver for reporting one.
+            kernel_options: format!("console={} panic=-1 quiet cryptomgr.notests", machine::SERIAL_PORT),
         };
         qemu.add([
             "-nodefaults",
@@ -124,7 +123,7 @@ impl Qemu {
         // Pages are taken from the host only as the guest touches them.
         let memory = format!("memory-backend-ram,id=ram,size={}M,reserve=off", self.memory_bytes / MIB);
         self.add(["-object", &memory, "-machine", "memory-backend=ram"]);
-        self.add(["-S", "-action", "reboot=shutdown,shutdown=pause,panic=pause"]);
+        self.add(["-S", "-action", "reboot=shutdown,shutdown=pause"]);
         self.add([
             "-chardev",
             &format!("ringbuf,id={CONSOLE},size=16384"),

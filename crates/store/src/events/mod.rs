@@ -29,7 +29,7 @@ pub struct NewEvent {
     pub point: Option<Point>,
     pub cwd: Option<String>,
     pub stdin_bytes: Option<u64>,
-    /// For a command's end, which takes its detail and folder from that event.
+    /// For a command's end, which takes its detail and folder from that event. Its own detail has a line for each notice.
     pub start_id: Option<u64>,
     /// Left out of a job, which is not sealed.
     #[serde(skip)]

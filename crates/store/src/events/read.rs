@@ -46,6 +46,7 @@ pub struct EventRow {
     detail: String,
     exit_code: Option<i32>,
     output: Option<String>,
+    notices: String,
     x: Option<u32>,
     y: Option<u32>,
     cwd: Option<String>,
@@ -78,6 +79,7 @@ impl EventRow {
             redacted: self.redacted,
             exit_code: self.exit_code,
             output: output.flatten().or(self.output),
+            notices: self.notices.lines().map(String::from).collect(),
             point: self.x.zip(self.y).map(|(x, y)| Point { x, y }),
         }
     }
@@ -163,6 +165,7 @@ async fn add_rows(
     let mut sql = QueryBuilder::new(format!(
         "SELECT e.id, e.at, e.kind, e.operation, e.sandbox_id, e.grant_id, e.actor, e.exit_code, e.output, e.x, e.y,
              e.stdin_bytes, {detail} AS detail, COALESCE(started.cwd, e.cwd) AS cwd,
+             CASE WHEN started.id IS NULL THEN '' ELSE e.detail END AS notices,
              COALESCE(started.redacted, e.redacted) AS redacted, s.name AS sandbox_name, s.owner_id, r.sealed_text
          FROM events e LEFT JOIN sandboxes s ON s.id = e.sandbox_id LEFT JOIN events started ON started.id = e.start_id
          LEFT JOIN restricted_texts r ON r.event_id = e.id WHERE "

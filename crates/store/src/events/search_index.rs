@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::{Error, Result, Store};
 
 /// Of an event `e`, with its command's start as `started`.
-pub(super) const SEARCHED_TEXT: &str = "e.operation || ' ' || e.actor || ' ' || COALESCE(started.detail, e.detail) || ' ' || COALESCE(e.output, '')";
+pub(super) const SEARCHED_TEXT: &str = "e.operation || ' ' || e.actor || ' ' || COALESCE(started.detail, '') || e.detail || ' ' || COALESCE(e.output, '')";
 /// It starts as the main database's name does, which leaves it out of backups.
 const FILE: &str = "pols.db.search";
 const BATCH_EVENTS: u32 = 500;

@@ -212,7 +212,11 @@ impl Handle {
         }
         let exit = exit.as_ref();
         let notices = exit.map(|exit| self.notices(exit)).unwrap_or_default();
-        let detail = notices.iter().map(notices::reported).collect::<Vec<_>>().join("\n");
+        // A result has `timed_out` for this.
+        let timeout =
+            exit.filter(|exit| exit.timed_out).map(|_| "It was killed at its time limit.".to_owned());
+        let detail =
+            timeout.into_iter().chain(notices.iter().map(notices::reported)).collect::<Vec<_>>().join("\n");
         let end = {
             let mut texts = running.texts.lock();
             let event = NewEvent {

@@ -75,9 +75,12 @@ impl Sandbox {
         self.pols("events").args(&["--limit", "500"]).json().await
     }
 
-    /// Waits for an event whose detail holds `part`, and returns the latest such.
+    /// Waits for an event whose detail or notices hold `part`, and returns the latest such.
     pub async fn event(&self, operation: &str, part: &str) -> Event {
-        let is_it = |event: &Event| event.operation == operation && event.detail.contains(part);
+        let is_it = |event: &Event| {
+            event.operation == operation
+                && event.notices.iter().chain([&event.detail]).any(|text| text.contains(part))
+        };
         eventually(&format!("a {operation} with {part:?}"), async || {
             self.events().await.into_iter().rfind(is_it)
         })

@@ -54,6 +54,19 @@ async fn a_vm_has_its_own_kernel_and_a_confined_qemu_and_each_sandbox_keeps_its_
 
 #[tokio::test]
 #[ignore = "run by scripts/test --suite vm"]
+async fn a_command_that_the_guests_kernel_kills_for_memory_names_the_limit() {
+    let server = Server::start_with(FLAGS).await;
+    let sandbox = server.sandbox("full").await;
+    // Emulation is too slow to fill the memory, so this asks the kernel to act as if it were full.
+    let script = "echo 1000 >/proc/self/oom_score_adj; echo f >/proc/sysrq-trigger; while :; do :; done";
+    sandbox
+        .exec(&["--root", "--timeout", "60", "--", "sh", "-c", script])
+        .fails(137, "ran out of memory")
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "run by scripts/test --suite vm"]
 async fn the_probe_knows_a_boot_when_it_sees_one() {
     let store = Store::open(Server::unstarted(&[]).image_dir.clone()).unwrap();
     Hypervisor::new(store, true).probe(Accelerator::Emulation).unwrap();
