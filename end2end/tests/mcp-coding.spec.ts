@@ -74,6 +74,10 @@ for (const [sdk, target] of [
     expect(await coder.refusal("code_patch", { sandbox, cwd: "repo", patch: unwritable })).toContain(
       "Nothing is changed",
     );
+    const emptied = "diff --git a/.gitignore b/.gitignore\ndeleted file mode 100644\n";
+    expect(await coder.refusal("code_patch", { sandbox, cwd: "repo", patch: emptied })).toContain(
+      "does not delete",
+    );
     expect(await sh("git status --short")).toBe("");
     expect(await text("code_patch", { cwd: "repo", patch })).toContain("Patched 5 files");
     expect(await sh("git add . && git write-tree")).toBe(tree);

@@ -84,8 +84,16 @@ test("an app sees its own cookies and none of pols's, and cannot post to the con
 
   await sandbox.sh("cat >echo.py", ECHO_APP);
   await sandbox.serve(8000, "python3 echo.py");
-  await member.goto(await sandbox.publish(8000));
+  const url = await sandbox.publish(8000);
+  await member.goto(url);
   const first = await member.locator("pre").innerText();
+  expect(first).toContain(`host: ${new URL(url).host}`);
+  await member.goto(sandbox.page());
+  await member.getByRole("button", { name: "Host header of port 8000" }).click();
+  await member.getByRole("button", { name: "Host header: localhost" }).click();
+  await expect(member.getByText("Host header of port 8000: localhost.")).toBeVisible();
+  await member.goto(url);
+  await expect(member.locator("pre")).toContainText("host: localhost:8000");
   await member.reload();
   const second = await member.locator("pre").innerText();
   expect(second).toMatch(/^cookie: app=mine$/im);

@@ -137,7 +137,7 @@ impl Account {
                 gid: Gid::from_raw(gid),
                 groups: [gid].into_iter().chain(memberships).map(Gid::from_raw).collect(),
                 home: home.into(),
-                shell: if Path::new(shell).is_file() { shell } else { "/bin/sh" }.into(),
+                shell: if Path::new(shell).is_file() { shell } else { default_shell(machine) }.into(),
             })
         }))
     }

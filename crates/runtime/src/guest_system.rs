@@ -6,14 +6,15 @@ use anyhow::Result;
 
 use crate::image::inode_in_root;
 
-/// Whoever can talk to one of these is as good as root.
-const ROOT_GIVING_UNITS: [&str; 3] = ["docker.socket", "docker.service", "containerd.service"];
+/// Whoever can talk to Docker is as good as root. The others would run what a template has left on the disk.
+const MASKED_UNITS: [&str; 5] =
+    ["docker.socket", "docker.service", "containerd.service", "cron.service", "user@.service"];
 /// An empty file here masks a unit, whatever the disk says of it.
 const UNIT_OVERRIDES: &str = "/run/systemd/system.control";
 
 /// The guest paths of the empty files that a sandbox without root gets.
-pub fn unit_masks() -> [String; 3] {
-    ROOT_GIVING_UNITS.map(|unit| format!("{UNIT_OVERRIDES}/{unit}"))
+pub fn unit_masks() -> [String; 5] {
+    MASKED_UNITS.map(|unit| format!("{UNIT_OVERRIDES}/{unit}"))
 }
 
 /// systemd if the base image has it start pols-guest, and otherwise pols-guest itself.

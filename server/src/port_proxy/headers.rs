@@ -24,7 +24,10 @@ pub enum Name {
     Public,
     /// The same, but its Origin has `http`, for an app that does not believe X-Forwarded-Proto.
     PublicOverHttp,
+    /// X-Forwarded-Host still has the public name in a request without an Origin to compare it with.
     Localhost,
+    /// The same, but never with the public name, for an app that checks X-Forwarded-Host too, as Rails does.
+    OnlyLocalhost,
 }
 
 #[derive(Clone)]
@@ -40,11 +43,15 @@ pub struct Hop {
 }
 
 impl Name {
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::Localhost | Self::OnlyLocalhost)
+    }
+
     fn origin(self, public: &str, port: u16) -> String {
         match self {
             Self::Public => public.to_owned(),
             Self::PublicOverHttp => public.replacen("https:", "http:", 1),
-            Self::Localhost => format!("http://localhost:{port}"),
+            Self::Localhost | Self::OnlyLocalhost => format!("http://localhost:{port}"),
         }
     }
 }
@@ -79,16 +86,15 @@ impl Hop {
                 set(headers, header, &renamed);
             }
         }
-        let own = if self.name == Name::Localhost {
-            &self.name.origin(&self.origin, self.port)
-        } else {
-            &self.origin
-        };
-        let (scheme, host) = own.split_once("://").unwrap_or_default();
+        let local = format!("localhost:{}", self.port);
+        let public = self.origin.split_once("://").unwrap_or_default();
+        let forwards_local = self.name == Name::OnlyLocalhost
+            || (self.name.is_local() && headers.contains_key(header::ORIGIN));
+        let (scheme, host) = if forwards_local { ("http", local.as_str()) } else { public };
         headers.remove(header::FORWARDED);
         // A proxy in front of pols may have set it, and it would no longer agree.
         headers.remove("x-forwarded-port");
-        set(headers, header::HOST, host);
+        set(headers, header::HOST, if self.name.is_local() { &local } else { public.1 });
         set(headers, HeaderName::from_static("x-forwarded-proto"), scheme);
         set(headers, HeaderName::from_static("x-forwarded-host"), host);
         set(headers, HeaderName::from_static("x-forwarded-for"), &visitor.unwrap_or_default());

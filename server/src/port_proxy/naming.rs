@@ -66,7 +66,7 @@ impl Names {
             HostHeader::Auto => {
                 let exchange =
                     Exchange { names: self, address, app, listener: app.session.listener(), head, hop };
-                return if upgrade_of(&exchange.head).is_some() {
+                return if is_websocket(&exchange.head, &body) {
                     exchange.socket().await
                 } else {
                     exchange.plain(body).await
@@ -82,7 +82,7 @@ impl Exchange<'_> {
         let first = self.recall(Use::Sockets).or_else(|| self.recall(Use::Requests)).unwrap_or(Name::Public);
         let answer = self.send(first, Body::empty()).await;
         // A refusal may not even be HTTP.
-        if first == Name::Localhost || answer.as_ref().is_ok_and(|answer| !is_refusal(answer.status())) {
+        if first.is_local() || answer.as_ref().is_ok_and(|answer| !is_refusal(answer.status())) {
             return answer;
         }
         match self.send(Name::Localhost, Body::empty()).await {
@@ -102,8 +102,8 @@ impl Exchange<'_> {
             return self.send(self.hop.name, body).await;
         }
         if !is_small(&body) {
-            let needs_localhost = self.only_localhost_is_accepted().await;
-            return self.send(if needs_localhost { Name::Localhost } else { Name::Public }, body).await;
+            let name = self.name_needed_for(self.head.uri.path()).await.unwrap_or(Name::Public);
+            return self.send(name, body).await;
         }
 
         let body = self.read(body).await?;
@@ -116,22 +116,25 @@ impl Exchange<'_> {
         if !is_refusal(status) {
             return Ok(answer);
         }
-        let (answer, other) = self.name_to_try(answer, known.is_none()).await?;
+        let (answer, other) = self.name_to_try(answer).await?;
         let Some(other) = other else { return Ok(answer) };
         let second = self.send(other, body.into()).await?;
-        // What refuses only an Origin may still want its public name elsewhere.
-        if second.status() != status
-            && (other != Name::Localhost || !self.head.headers.contains_key(header::ORIGIN))
-        {
+        if second.status() != status && (!other.is_local() || self.is_refused_everywhere(known).await) {
             self.remember(Use::Requests, other);
         }
         Ok(second)
     }
 
-    /// A request that may change something is repeated only once the app has shown that it refused the name.
-    async fn name_to_try(&self, refusal: Response, is_first: bool) -> Result<(Response, Option<Name>)> {
-        if (is_first && self.head.method.is_safe()) || self.only_localhost_is_accepted().await {
-            return Ok((refusal, Some(Name::Localhost)));
+    /// An app that refuses only an Origin, or only one path such as a debugger's, keeps its public name.
+    async fn is_refused_everywhere(&self, known: Option<Name>) -> bool {
+        !self.head.headers.contains_key(header::ORIGIN)
+            && (known.is_none() || self.name_needed_for("/").await.is_some())
+    }
+
+    /// A request is repeated only once the app has shown that it refused the name, and so did not act on it.
+    async fn name_to_try(&self, refusal: Response) -> Result<(Response, Option<Name>)> {
+        if let Some(name) = self.name_needed_for(self.head.uri.path()).await {
+            return Ok((refusal, Some(name)));
         }
         if !self.hop.origin.starts_with("https:") || !is_small(refusal.body()) {
             return Ok((refusal, None));
@@ -143,16 +146,21 @@ impl Exchange<'_> {
         Ok((Response::from_parts(head, text.into()), is_about_scheme.then_some(Name::PublicOverHttp)))
     }
 
-    async fn only_localhost_is_accepted(&self) -> bool {
-        let probe = self.probe(Method::HEAD);
+    /// `None` unless the app refuses its public name there, and takes another.
+    async fn name_needed_for(&self, path: &str) -> Option<Name> {
+        let mut probe = self.probe(Method::HEAD);
+        probe.uri = path.parse().unwrap_or_default();
         let status_as = async |name| {
             let answer = self.app.send(&probe, Body::empty(), &Hop { name, ..self.hop.clone() }).await;
             answer.ok().map(|answer| answer.status())
         };
-        let Some(refused) = status_as(Name::Public).await.filter(|&status| is_refusal(status)) else {
-            return false;
-        };
-        status_as(Name::Localhost).await.is_some_and(|status| status != refused)
+        let refused = status_as(Name::Public).await.filter(|&status| is_refusal(status))?;
+        for name in [Name::Localhost, Name::OnlyLocalhost] {
+            if status_as(name).await? != refused {
+                return Some(name);
+            }
+        }
+        None
     }
 
     /// Asks as a browser's preflight does.
@@ -177,11 +185,18 @@ impl Exchange<'_> {
         None
     }
 
-    /// The request under a method that changes nothing, and with no body.
+    /// The request under a method that changes nothing, with no body and as nobody, so that it uses up no token.
     fn probe(&self, method: Method) -> Parts {
         let mut probe = self.head.clone();
         probe.method = method;
-        for name in [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::EXPECT] {
+        for name in [
+            header::CONTENT_LENGTH,
+            header::TRANSFER_ENCODING,
+            header::EXPECT,
+            header::UPGRADE,
+            header::COOKIE,
+            header::AUTHORIZATION,
+        ] {
             probe.headers.remove(name);
         }
         probe
@@ -221,6 +236,14 @@ impl Exchange<'_> {
 fn is_next_js_resource(head: &Parts, hop: &Hop) -> bool {
     head.headers.get(header::ORIGIN).is_some_and(|origin| origin == &hop.origin)
         && ["/_next/", "/__nextjs"].iter().any(|part| head.uri.path().contains(part))
+}
+
+/// Some clients offer an upgrade to HTTP/2 with every request.
+fn is_websocket(head: &Parts, body: &Body) -> bool {
+    let protocol = upgrade_of(head).and_then(|_| head.headers.get(header::UPGRADE));
+    protocol.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"websocket"))
+        && head.method == Method::GET
+        && body.is_end_stream()
 }
 
 fn is_refusal(status: StatusCode) -> bool {

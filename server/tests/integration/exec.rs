@@ -126,18 +126,20 @@ async fn text_survives_being_split_and_is_cut_between_characters() {
     let dribble = r"for byte in '\xF0' '\x9F' '\x99' '\x82' '\xFF'; do printf $byte; sleep 0.05; done";
     assert_eq!(sandbox.bash(dribble).run().await.stdout, b"\xF0\x9F\x99\x82\xFF");
 
-    let room = limits::EXEC_OUTPUT_BYTES - 1;
-    let overflow = format!("head -c {room} /dev/zero | tr '\\0' a; printf 語");
-    for (script, text, truncated) in
-        [(dribble, "🙂\u{FFFD}".to_owned(), false), (&overflow, "a".repeat(room), true)]
-    {
+    let count = limits::EXEC_OUTPUT_BYTES;
+    let overflow = format!("printf '語%.0s' $(seq {count})");
+    for (script, truncated) in [(dribble, false), (&overflow, true)] {
         let request =
             server.api(Method::POST, "/sandboxes/exec/exec").json(json!({"command": ["bash", "-c", script]}));
         let from_cli = sandbox.exec(&["--json", "--", "bash", "-c", script]).ok().await;
         for result in
             [request.send().await.expect(200).json::<ExecResult>(), serde_json::from_str(&from_cli).unwrap()]
         {
-            assert!(result.stdout == text, "{:?} at the end", result.stdout.chars().next_back());
+            let kept = result.stdout.replace('語', "");
+            let gap = format!("\n[... {} bytes left out ...]\n", result.omitted_bytes);
+            assert_eq!(kept, if truncated { &gap } else { "🙂\u{FFFD}" });
+            let total = (result.stdout.len() - kept.len()) as u64 + result.omitted_bytes;
+            assert_eq!(total, if truncated { 3 * count as u64 } else { 0 });
             assert_eq!(result.truncated, truncated);
         }
     }

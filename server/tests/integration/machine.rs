@@ -28,7 +28,7 @@ async fn assert_setting(server: &Server, name: &str, expected: &str) {
     for way_in in ["shell", "ssh"] {
         let mut pty = Pty::run(server.pols(&[way_in, name]));
         pty.resize(300, 30);
-        pty.shows("$ ").await;
+        pty.shows("$").await;
         pty.press(&format!("{SETTING}\r"));
         pty.shows(expected).await;
     }
@@ -159,14 +159,16 @@ async fn a_long_output_keeps_its_start_and_its_end() {
 
 #[tokio::test]
 async fn a_background_command_is_answered_and_watchers_see_neither_that_nor_withheld_files() {
-    let server = Server::start().await;
+    let mut server = Server::start().await;
     let (sandbox, viewer) = (server.sandbox("box").await, server.add_member("Viewer", Role::Viewer).await);
     let id = sandbox.exec(&["--background", "--open-stdin", "--", "cat"]).ok().await;
     server.pols(&["command", "send", "box", &id, "marker-answer"]).ok().await;
+    server.restart(rustix::process::Signal::TERM).await;
+    sandbox.until("true").await;
     server.pols(&["command", "send", "box", &id, "--close"]).ok().await;
     assert_eq!(server.pols(&["command", "logs", "box", &id, "--follow"]).ok().await, "marker-answer");
     server.pols(&["command", "send", "box", &id, "late"]).fails(1, "has ended").await;
-    sandbox.event("command.exit", "").await;
+    sandbox.event("command.exit", &id).await;
     assert_eq!(
         sandbox.events().await.iter().find(|event| event.operation == "command.input").unwrap().stdin_bytes,
         Some(14)

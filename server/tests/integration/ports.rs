@@ -3,7 +3,7 @@ use http_body_util::BodyExt;
 use pols_api::{Listener, Page, Port};
 use serde_json::Value;
 
-use crate::harness::{Sandbox, Server, assert_contains, until, within};
+use crate::harness::{Program, Sandbox, Server, assert_contains, until, within};
 
 /// Starts fixtures/app.py in the sandbox.
 pub async fn start_app(sandbox: &Sandbox, address: &str, port: u16) {
@@ -28,6 +28,10 @@ async fn apps_that_insist_on_localhost_load_and_an_unused_port_says_so() {
         start_app(&sandbox, address, port).await;
         let url = publish(&sandbox, &[&port.to_string(), "--public"]).await;
         assert_eq!(url, format!("http://{port}-{}.localhost:{}", sandbox.id, server.port));
+        if port == 3001 {
+            // There it looks at X-Forwarded-Host instead.
+            server.get(&format!("{url}/forwarded")).send().await.expect(200);
+        }
         let seen: Value = server.get(&format!("{url}/a%20b?c=d")).send().await.expect(200).json();
         assert_eq!(seen["path"], "/a%20b?c=d");
     }
@@ -76,7 +80,8 @@ async fn an_app_gets_its_public_name_unless_it_refuses_that_and_all_headers_agre
     // Its very first requests are posts, one of them too large to be sent twice.
     start_app(&sandbox, "127.0.0.1", 3000).await;
     assert_eq!([names(&url, 1 << 20).await, names(&url, 10).await], [local.clone(), local.clone()]);
-    server.get(&url).send().await.expect(200);
+    let seen: Value = server.get(&url).send().await.expect(200).json();
+    assert_eq!([&seen["headers"]["host"], &seen["headers"]["x-forwarded-host"]], [&local[0], &public[0]]);
     assert_eq!(names("https://foreign.example", 10).await[2], "https://foreign.example");
     publish(&sandbox, &["3000", "--public", "--host-header", "public"]).await;
     server.get(&url).send().await.expect(403);
@@ -86,8 +91,13 @@ async fn an_app_gets_its_public_name_unless_it_refuses_that_and_all_headers_agre
     start_app_for(&sandbox, "127.0.0.1", 3000, "any").await;
     until("the new app to get its public name", async || names(&url, 10).await == public).await;
     server.request(Method::POST, &format!("{url}/forbidden")).header("origin", &url).send().await.expect(403);
+    server.get(&format!("{url}/forbidden")).send().await.expect(403);
     let seen: Value = server.get(&url).send().await.json();
-    assert_eq!(seen["refused_posts"], 1, "a post that the app itself refused was repeated");
+    assert_eq!(seen["refusals"], 2, "a request that the app itself refused was repeated");
+    // Only this path insists on localhost.
+    server.get(&format!("{url}/debugger")).send().await.expect(200);
+    let offering_http2 = Program::new("curl").args(&["--http2", "--max-time", "60", "--data", "a=1", &url]);
+    assert_contains(offering_http2.ok().await, r#""body_bytes": 3"#);
     assert_eq!(names(&url, 10).await, public);
 
     publish(&sandbox, &["3000", "--host-header", "localhost"]).await;

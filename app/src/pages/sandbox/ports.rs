@@ -20,12 +20,12 @@ fn look(access: PortAccess) -> (Tone, &'static str, &'static str, &'static str) 
     }
 }
 
-/// Completes "The app is told …".
-fn told(host_header: HostHeader) -> &'static str {
+/// Its icon and its name.
+fn host_header_look(host_header: HostHeader) -> (&'static str, &'static str) {
     match host_header {
-        HostHeader::Auto => "whichever name it accepts",
-        HostHeader::Public => "its public name",
-        HostHeader::Localhost => "that it is localhost",
+        HostHeader::Auto => ("icon-[wand-sparkles]", "automatic"),
+        HostHeader::Public => ("icon-[globe]", "public name"),
+        HostHeader::Localhost => ("icon-[house]", "localhost"),
     }
 }
 
@@ -57,7 +57,7 @@ async fn set_host_header(#[server(flatten)] fields: Fields) -> Result<Done, Erro
         let host_header = Some(fields.parse("intent", "auto, public or localhost")?);
         let request = pols_api::PublishPort { port, org, public, host_header };
         let changed = control.ports.publish_port(&actor, sandbox, request).await?;
-        Ok(Done::saying(format!("The app on port {port} is told {}.", told(changed.host_header))))
+        Ok(Done::saying(format!("Host header of port {port}: {}.", host_header_look(changed.host_header).1)))
     })
     .await
 }
@@ -156,12 +156,13 @@ fn host_header_menu(shown: Shown, port: u16) -> AnyView {
         shown.summary.read().ports.iter().find(|other| other.port == port).map(|port| port.host_header)
     });
     let choice = move |&other: &HostHeader| {
+        let (icon, name) = host_header_look(other);
         let unavailable = Signal::derive(move || {
-            unavailable.get().or((current.get() == Some(other)).then_some("This is the present setting."))
+            unavailable.get().or((current.get() == Some(other)).then_some("It already is."))
         });
         view! {
-            <Button kind=Kind::MenuItem intent=other.as_str() unavailable>
-                {format!("Tell the app {}", told(other))}
+            <Button kind=Kind::MenuItem icon intent=other.as_str() unavailable>
+                {format!("Host header: {name}")}
             </Button>
         }
     };

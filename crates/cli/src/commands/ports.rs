@@ -19,7 +19,7 @@ Examples:
   pols host rm web 3000"
 )]
 #[command(
-    override_usage = "pols host <SB> <PORT> [--org] [--public] [--host-header <NAME>]\n       pols host <COMMAND>"
+    override_usage = "pols host <SB> <PORT> [--org] [--public] [--host-header=<NAME>]\n       pols host <COMMAND>"
 )]
 pub struct Host {
     #[command(subcommand)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pols_api::{ErrorCode, Listener, NextOperation, Port, PortAccess, PublishPort, limits};
+use pols_api::{ErrorCode, HostHeader, Listener, NextOperation, Port, PortAccess, PublishPort, limits};
 use pols_store as store;
 use pols_store::{Store, Topic, ports::PortRow};
 use pols_supervisor::Supervisor;
@@ -80,7 +80,12 @@ impl Ports {
         let host_header = host_header.or(before.map(|row| row.host_header)).unwrap_or_default();
         let row = PortRow { sandbox_id: sandbox.id, port, org, public, host_header };
         store::ports::upsert(&mut tx, &row).await?;
-        permit.commit(tx, &format!("{port} ({access})")).await?;
+        let name = if host_header == HostHeader::Auto {
+            String::new()
+        } else {
+            format!(", host header {host_header}")
+        };
+        permit.commit(tx, &format!("{port} ({access}{name})")).await?;
         Ok(port_of(&self.site, &row))
     }
 

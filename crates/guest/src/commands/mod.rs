@@ -6,6 +6,7 @@ mod run;
 mod tail;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -59,6 +60,8 @@ struct Job {
     buffers: Option<Buffers>,
     /// Of a background command, for as long as its stdin is open.
     input: Arc<Mutex<Option<mpsc::Sender<Input>>>>,
+    /// How much has gone through that. A server that has restarted learns from it that output may echo input.
+    sent_bytes: Arc<AtomicU64>,
 }
 
 struct Record {
@@ -100,6 +103,7 @@ impl Commands {
             )
         })?;
         if !data.is_empty() {
+            job.sent_bytes.fetch_add(data.len() as u64, Ordering::Relaxed);
             input.try_send(Input::Stdin(data)).map_err(|_| {
                 Status::resource_exhausted("the command has not read its earlier input; wait until it has")
             })?;
@@ -204,7 +208,14 @@ impl Jobs {
             stdout: Tail::new(retention.bytes_per_stream),
             stderr: Tail::new(retention.bytes_per_stream),
         });
-        let job = Job { number: self.started, record, kill, buffers: buffers.clone(), input: Arc::default() };
+        let job = Job {
+            number: self.started,
+            record,
+            kill,
+            buffers: buffers.clone(),
+            input: Arc::default(),
+            sent_bytes: Arc::default(),
+        };
         let machine = machine.clone();
         tokio::spawn(async move {
             while let Some(mut event) = events.recv().await {
@@ -247,6 +258,7 @@ impl Job {
     fn command(&self) -> Command {
         let mut command = self.record.borrow().command.clone();
         command.stdin_bytes += self.buffers.as_ref().map_or(0, Buffers::stdin_bytes);
+        command.stdin_bytes += self.sent_bytes.load(Ordering::Relaxed);
         command
     }
 

@@ -63,6 +63,7 @@ fn walk(scope: &Scope, request: &FileSearch) -> Result<FileMatches> {
         .standard_filters(!request.include_ignored)
         .hidden(false)
         .git_global(false)
+        .require_git(false)
         .filter_entry(|entry| {
             entry.file_name() != ".git" && !["/proc", "/sys"].map(Path::new).contains(&entry.path())
         })

@@ -39,6 +39,9 @@ fn start_init() -> Result<Infallible> {
     let no_root = Path::new("/settings/no-root").exists();
     mount_kernel_filesystems()?;
     load_modules()?;
+    if !no_root {
+        make_fuse_and_tun()?;
+    }
     for arguments in setting("network")? {
         let mut ip = Command::new("/busybox");
         ensure!(
@@ -128,7 +131,11 @@ fn mount_kernel_filesystems() -> Result<()> {
     for (name, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
         symlink(format!("/proc/self/fd{target}"), format!("/dev/{name}"))?;
     }
-    // There is no udev to make these. The kernel loads each module when its node is first opened.
+    copy_tree(Path::new("/for-run"), Path::new("/run"))
+}
+
+/// There is no udev to make these. The kernel loads each module when its node is first opened.
+fn make_fuse_and_tun() -> Result<()> {
     fs::create_dir_all("/dev/net")?;
     for (path, minor) in [("/dev/fuse", 229), ("/dev/net/tun", 200)] {
         if !Path::new(path).exists() {
@@ -136,7 +143,7 @@ fn mount_kernel_filesystems() -> Result<()> {
         }
         fs::set_permissions(path, Permissions::from_mode(0o666))?;
     }
-    copy_tree(Path::new("/for-run"), Path::new("/run"))
+    Ok(())
 }
 
 fn copy_tree(from: &Path, to: &Path) -> Result<()> {

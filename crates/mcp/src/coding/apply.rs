@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use pols_api::{FileInfo, FileMode, RemoveFile};
+use pols_api::{ErrorCode, FileInfo, FileKind, FileMode, RemoveFile};
 
 use super::{
     edit::counted,
@@ -96,6 +96,12 @@ async fn plan(remote: &Remote<'_>, files: &[FilePatch], encoding: Option<&str>) 
             return Err(Failure::new("A file of the patch has no name."));
         };
         let in_file = |failure: Failure| failure.after(&format!("In {name}:"));
+        if patch.from.is_some()
+            && patch.from != patch.to
+            && remote.stat(name, false).await?.kind == FileKind::Symlink
+        {
+            return Err(in_file(Failure::new("It is a symlink. Move or delete it in a shell.")));
+        }
         let mut before = match &patch.from {
             Some(from) => Some(remote.read(from).await?),
             None => None,
@@ -124,7 +130,7 @@ async fn plan(remote: &Remote<'_>, files: &[FilePatch], encoding: Option<&str>) 
                 after: Some(new),
                 mode,
             });
-        } else if !patch.hunks.is_empty() && !TextFile::decode(&new, encoding)?.lines.is_empty() {
+        } else if !patch.deletes_unseen && !TextFile::decode(&new, encoding)?.lines.is_empty() {
             return Err(in_file(Failure::new("It has lines that the patch does not delete.")));
         }
         if let Some(before) = before.filter(|_| !patch.is_copy) {
@@ -188,6 +194,14 @@ async fn put(
 ) -> Result<Option<FileInfo>> {
     if let Some(bytes) = bytes {
         return remote.write(path, bytes, mode, before).await.map(Some);
+    }
+    // An edit may have come since the file was read.
+    if let Some(before) = before
+        && remote.stat(path, true).await?.modified_at != before.modified_at
+    {
+        let mut failure = Failure::new(format!("{path} has changed since it was read."));
+        failure.code = Some(ErrorCode::Conflict);
+        return Err(failure);
     }
     let removal = RemoveFile { path: path.into(), root: remote.root, recursive: false };
     remote.call.api(|api| api.remove_file(remote.sandbox, &removal)).await.map(|()| None)

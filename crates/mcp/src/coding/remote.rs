@@ -30,10 +30,14 @@ pub fn check_size(bytes: u64) -> Result<()> {
 }
 
 impl Remote<'_> {
+    pub async fn stat(&self, path: &str, follow_symlink: bool) -> Result<FileInfo> {
+        let stat = StatFile { path: path.into(), root: self.root, follow_symlink };
+        self.call.api(|api| api.stat_file(self.sandbox, &stat)).await
+    }
+
     pub async fn read(&self, path: &str) -> Result<Stored> {
+        let info = self.stat(path, true).await?;
         let (path, root) = (path.to_owned(), self.root);
-        let stat = StatFile { path: path.clone(), root, follow_symlink: true };
-        let info = self.call.api(|api| api.stat_file(self.sandbox, &stat)).await?;
         check_size(info.size_bytes)?;
         let read = self
             .call

@@ -233,10 +233,13 @@ impl Reading {
     }
 }
 
-/// Without a terminal's colours and carriage returns. The library would drop tabs too.
+/// Without a terminal's colours and carriage returns. The library would drop tabs too, and all that follows an
+/// escape with no end.
 fn plain(output: &str) -> String {
     let lines = output.replace("\r\n", "\n").replace('\r', "\n");
-    lines.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t")
+    let line =
+        |line: &str| line.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t");
+    lines.split('\n').map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn output_bytes(asked: Option<u64>) -> Result<usize> {

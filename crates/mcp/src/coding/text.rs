@@ -5,6 +5,8 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use crate::call::{Failure, Result};
 
 const NAMED_MATCHES: usize = 10;
+/// Each takes memory, however short it is.
+const MAX_LINES: usize = 500_000;
 
 #[derive(Clone)]
 pub struct Line {
@@ -30,6 +32,15 @@ pub fn lines_of(text: &str) -> Vec<Line> {
     text.split_inclusive('\n').map(line).collect()
 }
 
+pub fn check_lines(text: &str) -> Result<()> {
+    if text.bytes().filter(|byte| *byte == b'\n').count() > MAX_LINES {
+        return Err(Failure::new(format!(
+            "These tools take up to {MAX_LINES} lines. Use code_grep, or sed in a shell."
+        )));
+    }
+    Ok(())
+}
+
 impl TextFile {
     /// A byte order mark decides the encoding, or else `label` does.
     pub fn decode(bytes: &[u8], label: Option<&str>) -> Result<Self> {
@@ -49,6 +60,7 @@ impl TextFile {
                 "It is binary, or UTF-16 with no byte order mark. For the latter, give `encoding` as utf-16le or utf-16be.",
             ));
         }
+        check_lines(&text)?;
         let file =
             Self { lines: lines_of(&text), encoding, byte_order_mark: mark.into(), is_encoding_unknown };
         if file.encode().ok().as_deref() != Some(bytes) {
@@ -99,9 +111,13 @@ impl TextFile {
     pub fn rewrite(&mut self, text: &str) -> Result<()> {
         self.check_addition(text)?;
         let text = if self.byte_order_mark.is_empty() { text } else { text.trim_start_matches('\u{feff}') };
-        let uses_crlf = self.line_end_near(0) == "\r\n";
+        check_lines(text)?;
+        let old_end = self.lines.first().map(|line| line.end).filter(|end| !end.is_empty());
         self.lines = lines_of(text);
-        self.lines.iter_mut().filter(|line| uses_crlf && line.end == "\n").for_each(|line| line.end = "\r\n");
+        self.lines
+            .iter_mut()
+            .filter(|line| !line.end.is_empty())
+            .for_each(|line| line.end = old_end.unwrap_or(line.end));
         Ok(())
     }
 
@@ -164,6 +180,7 @@ impl TextFile {
         let (gained, lost) = (new.matches('\n').count(), old.matches('\n').count());
         let numbers =
             found.iter().enumerate().map(|(nth, &at)| index_at(at) + 1 + nth * gained - nth * lost).collect();
+        check_lines(&result)?;
         self.lines = lines_of(&result);
         Ok(numbers)
     }
@@ -181,22 +198,33 @@ fn absent(lines: &[Line], old: &str) -> Failure {
 /// Says where lines that were not found come closest, and how they differ there.
 pub fn nearest(lines: &[Line], wanted: &[&str]) -> String {
     /// Bounds the work on a file of many equal lines.
-    const TRIED_STARTS: usize = 200;
-    let is_alike = |line: &Line, wanted: &str| line.text.split_whitespace().eq(wanted.split_whitespace());
-    let fitting = |start: usize| {
-        lines[start..].iter().zip(wanted).take_while(|(line, wanted)| is_alike(line, wanted)).count()
+    const TRIED_STARTS: usize = 20;
+    // The text may start and end within a line.
+    let is_outer = |nth: usize| nth == 0 || nth + 1 == wanted.len();
+    let trimmed: Vec<&str> = wanted.iter().map(|line| line.trim()).collect();
+    let is_alike = |line: &Line, nth: usize| match (line.text.trim(), trimmed[nth]) {
+        // So that a long text is not scanned for each short line.
+        (line, wanted) if line.len() < wanted.len() => false,
+        (line, wanted) => line == wanted || (is_outer(nth) && !wanted.is_empty() && line.contains(wanted)),
     };
-    let starts =
-        (0..lines.len()).filter(|&start| wanted.first().is_some_and(|first| is_alike(&lines[start], first)));
+    let fitting = |start: usize| {
+        lines[start..].iter().zip(0..wanted.len()).take_while(|&(line, nth)| is_alike(line, nth)).count()
+    };
+    let starts = (0..lines.len()).filter(|&start| !wanted.is_empty() && is_alike(&lines[start], 0));
     let Some((fits, start)) = starts.take(TRIED_STARTS).map(|start| (fitting(start), start)).max() else {
         return " Read the file again, and copy the text exactly.".into();
     };
-    let differs = lines[start..].iter().zip(wanted).position(|(line, wanted)| line.text != *wanted);
+    let is_same = |line: &Line, nth: usize| match nth {
+        0 => line.text.ends_with(wanted[0]),
+        _ if is_outer(nth) => line.text.starts_with(wanted[nth]),
+        _ => line.text == wanted[nth],
+    };
+    let differs = lines[start..].iter().zip(0..wanted.len()).position(|(line, nth)| !is_same(line, nth));
     let index = start + if fits == wanted.len() { differs.unwrap_or(0) } else { fits };
     let shown = |line: &Line| format!("{:?}", line.text.chars().take(200).collect::<String>());
     match lines.get(index).map(shown) {
         Some(line) if fits == wanted.len() => {
-            format!(" It differs only in white space: line {} is {line}.", index + 1)
+            format!(" It nearly fits, so check the white space: line {} is {line}.", index + 1)
         }
         Some(line) => format!(" Its start is on line {}, but line {} is {line}.", start + 1, index + 1),
         None => format!(" Its start is on line {}, but the file ends first.", start + 1),
@@ -241,11 +269,23 @@ mod tests {
     }
 
     #[test]
+    fn a_rewritten_file_keeps_its_kind_of_line_end() {
+        for (old, new, expected) in
+            [("a\n", "b\r\n", "b\n"), ("a\r\n", "b\n", "b\r\n"), ("", "b\r\n", "b\r\n")]
+        {
+            let mut file = TextFile::decode(old.as_bytes(), None).unwrap();
+            file.rewrite(new).unwrap();
+            assert_eq!(file.encode().unwrap(), expected.as_bytes());
+        }
+    }
+
+    #[test]
     fn text_that_is_absent_or_ambiguous_is_refused_with_where_to_look() {
         assert!(replaced(b"x\ny\nx\n", "x", "z", None).unwrap_err().contains("2 times, on lines 1, 3"));
         assert!(replaced(b"aaa", "aa", "b", None).unwrap_err().contains("2 times"));
         let error = replaced(b"if a:\n\tb\n", "if a:\n    b", "c", None).unwrap_err();
-        assert!(error.contains(r#"only in white space: line 2 is "\tb""#), "{error}");
+        assert!(error.contains(r#"white space: line 2 is "\tb""#), "{error}");
+        assert!(replaced(b"if a: \nb\n", "a:\nb", "c", None).unwrap_err().contains(r#"line 1 is "if a: ""#));
         assert!(replaced(b"a\nb\n", "a\nc", "d", None).unwrap_err().contains(r#"line 2 is "b""#));
     }
 

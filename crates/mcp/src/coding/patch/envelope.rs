@@ -15,6 +15,7 @@ pub fn parse(lines: &[&str], first: usize) -> Result<Vec<FilePatch>> {
         let (added, updated, deleted) = (path("Add File:"), path("Update File:"), path("Delete File:"));
         if added.is_some() || updated.is_some() || deleted.is_some() {
             files.push(FilePatch {
+                deletes_unseen: deleted.is_some(),
                 from: updated.clone().or(deleted),
                 to: updated.or(added),
                 ..FilePatch::default()

@@ -23,6 +23,12 @@ fn a_hunk_fits_despite_wrong_numbers_and_other_line_ends() {
 }
 
 #[test]
+fn blank_lines_after_a_hunk_are_context_only_if_it_counts_them() {
+    assert_eq!(patched("a\n", &diff("@@ -1 +1 @@\n-a\n+b\n   \n\n")).unwrap(), "b\n");
+    assert_eq!(patched("a\nx\na\n\n", &diff("@@ -9,2 +9,2 @@\n-a\n+b\n\n\n")).unwrap(), "a\nx\nb\n\n");
+}
+
+#[test]
 fn a_hunk_that_fits_twice_goes_by_its_exact_line_or_is_refused() {
     assert_eq!(patched("x\ny\nx\n", &diff("@@ -3 +3 @@\n-x\n+z\n")).unwrap(), "x\ny\nz\n");
     assert!(patched("x\ny\nx\n", &diff("@@ -2 +2 @@\n-x\n+z\n")).unwrap_err().contains("on lines 1, 3"));
@@ -58,6 +64,22 @@ fn an_envelope_places_a_hunk_after_its_anchor() {
         patched("def a():\n    pass\ndef b():\n    pass\n", patch).unwrap(),
         "def a():\n    pass\ndef b():\n    go()\n"
     );
+}
+
+#[test]
+fn an_anchor_is_whole_words_and_must_lead_to_one_place() {
+    let after = |anchor| format!("*** Begin Patch\n*** Update File: f\n@@ {anchor}\n-x\n+y\n*** End Patch");
+    assert_eq!(
+        patched("class AB:\nx\nclass A:\nx\n", &after("class A")).unwrap(),
+        "class AB:\nx\nclass A:\ny\n"
+    );
+    assert!(patched("def a:\nx\ndef a:\nx\n", &after("def a")).unwrap_err().contains("on lines 2, 4"));
+}
+
+#[test]
+fn the_search_for_hunks_is_bounded() {
+    let hunk = format!("@@\n{}-z\n", " y\n".repeat(5000));
+    assert!(patched(&"y\n".repeat(10_000), &diff(&hunk)).unwrap_err().contains("too long to find"));
 }
 
 #[test]

@@ -149,9 +149,12 @@ fn hunk_at(lines: &[&str], header: usize) -> Result<(Hunk, usize)> {
         }
         index += 1;
     }
-    // Empty lines before the next file are no part of it.
-    let empty = lines[header + 1..index].iter().rev().take_while(|line| line.is_empty()).count();
-    hunk.lines.truncate(hunk.lines.len() - empty);
+    // Blank lines that it does not count are no part of it.
+    let blank =
+        hunk.lines.iter().rev().take_while(|(mark, text)| *mark == ' ' && text.trim().is_empty()).count();
+    let uncounted = counts.map_or(blank, |(old, _)| seen.0.saturating_sub(old));
+    let is_counted = counts == Some((seen.0 - uncounted.min(blank), seen.1 - uncounted.min(blank)));
+    hunk.lines.truncate(hunk.lines.len() - if is_counted { uncounted.min(blank) } else { blank });
     let is_short = counts.is_some_and(|(old, new)| seen.0 < old || seen.1 < new);
     // Without context after it, nothing shows that the rest was only miscounted.
     if hunk.lines.is_empty()

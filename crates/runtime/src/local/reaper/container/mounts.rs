@@ -60,7 +60,7 @@ pub fn assemble(plan: &Plan, own: &ContainerPlan, ids: &IdRange) -> Result<Vec<M
 
     if plan.limits.no_root {
         let empty = staged("empty");
-        fs::write(&empty, "").context("cannot mask Docker's units")?;
+        fs::write(&empty, "").context("cannot mask units")?;
         mounts.extend(unit_masks().map(|path| bind_mount(empty.clone(), &path)));
     }
 
