@@ -64,7 +64,7 @@ async fn an_imported_images_user_variables_and_folder_hold_by_every_way_in() {
     assert_setting(&server, "box", "<app 1234 50 /srv/app /var/lib/app /opt/bin:/usr/bin a|b>").await;
     assert_eq!(sandbox.event("command.run", "bash -lc").await.cwd.unwrap(), "/srv/app");
     assert_eq!(
-        sandbox.exec(&["--root", "--cwd", "/etc", "--", "sh", "-c", "echo $(id -u) $PWD $HOME"]).ok().await,
+        sandbox.exec(&["--root", "--cwd", "/etc", "--", "bash", "-c", "echo $(id -u) $PWD $HOME"]).ok().await,
         "0 /etc /root"
     );
     let upload =

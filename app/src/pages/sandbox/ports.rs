@@ -52,7 +52,7 @@ async fn set_host_header(#[server(flatten)] fields: Fields) -> Result<Done, Erro
         // The page may be older than another admin's change of who may use the port.
         let ports = control.ports.list_ports(&actor, sandbox).await?;
         let Some(&Port { org, public, .. }) = ports.iter().find(|other| other.port == port) else {
-            return Err(pols_control::Error::not_found(format!("Port {port} is no longer published.")).into());
+            return Err(pols_control::Error::not_found(format!("Port {port} is no longer published.")));
         };
         let host_header = Some(fields.parse("intent", "auto, public or localhost")?);
         let request = pols_api::PublishPort { port, org, public, host_header };

@@ -42,10 +42,8 @@ fn upgrade(release: &str, os_release: &str) -> String {
         let (major, minor) = OLDEST;
         return format!("boot Linux {major}.{minor} or later, as Debian 12 and Ubuntu 24.04 have");
     }
-    let flavour = match release.rsplit('-').next() {
-        Some(cloud @ ("aws" | "azure" | "gcp" | "oracle")) => cloud,
-        _ => "generic-hwe-22.04",
-    };
+    let cloud = release.rsplit('-').next().filter(|name| ["aws", "azure", "gcp", "oracle"].contains(name));
+    let flavour = cloud.unwrap_or("generic-hwe-22.04");
     format!("run `sudo apt-get install linux-{flavour}`, and reboot")
 }
 
@@ -103,7 +101,7 @@ mod tests {
             ("lib/modules/6.8.0-1-kvm/modules.builtin", "a/loop.ko\na/ext4.ko\na/tun.ko\n"),
             ("sys/module/overlay/refcnt", "1"),
         ];
-        let cases: [(&str, &[(&str, &str)], &str); 6] = [
+        let cases: [(&str, &[_], &str); 6] = [
             ("5.15.0-91-generic", &[], "`sudo apt-get install linux-generic-hwe-22.04`"),
             ("5.15.0-1051-aws", &[], "`sudo apt-get install linux-aws`"),
             ("5.15.167.4-microsoft-standard-WSL2", &[], "`wsl --update`"),

@@ -4,6 +4,7 @@ use std::{
     fs,
     net::{Ipv4Addr, TcpListener},
     path::Path,
+    sync::atomic::{AtomicU16, Ordering},
 };
 
 use pols_api::RuntimeKind;
@@ -30,9 +31,12 @@ pub(super) fn assert_fit_for_tests() {
     assert!(std::env::var_os("POLS_IMAGE_DIR").is_some(), "POLS_IMAGE_DIR must name an image store. {FIX}");
 }
 
-/// For a program that cannot be told to take port 0.
+/// For a program that cannot be told to take port 0. It is below those that the kernel hands out, so that no other
+/// test's connection takes it meanwhile.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static NEXT: AtomicU16 = AtomicU16::new(20_000);
+    let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 pub async fn connect_from(address: Ipv4Addr, port: u16) -> std::io::Result<TcpStream> {
