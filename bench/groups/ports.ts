@@ -26,7 +26,7 @@ export async function ports(lab: Lab): Promise<Result[]> {
   const variables = Object.entries(cliOf(server)).map(([name, value]) => `${name}=${value ?? ""}`);
   await lab.start(
     "env",
-    [...variables, "pols", "forward", "bench", `${FORWARDED}:${PUBLIC}`],
+    [...variables, "pols", "forward", "bench", `${PUBLIC}:${FORWARDED}`],
     listensOn(FORWARDED),
   );
   const host = async (port: number, ...flags: string[]) =>

@@ -36,9 +36,16 @@ enum Use {
     CallsFrom(u16),
 }
 
-/// What each app has accepted, and the listener that it was learned from.
+/// What each app has accepted.
 #[derive(Default)]
-pub struct Names(Mutex<HashMap<(PortAddress, Use), (Option<u32>, Name)>>);
+pub struct Names(Mutex<HashMap<(PortAddress, Use), Accepted>>);
+
+#[derive(Clone, Copy)]
+struct Accepted {
+    name: Name,
+    /// It holds only for as long as this one has the port.
+    listener: Option<u32>,
+}
 
 /// One request on its way.
 struct Exchange<'a> {
@@ -218,7 +225,7 @@ impl Exchange<'_> {
     }
 
     fn recall(&self, purpose: Use) -> Option<Name> {
-        let (listener, name) = *self.names.0.lock().get(&(self.address.clone(), purpose))?;
+        let Accepted { name, listener } = *self.names.0.lock().get(&(self.address.clone(), purpose))?;
         (listener == self.listener).then_some(name)
     }
 
@@ -228,7 +235,7 @@ impl Exchange<'_> {
         if names.len() >= MAX_REMEMBERED {
             names.clear();
         }
-        names.insert((self.address.clone(), purpose), (self.listener, name));
+        names.insert((self.address.clone(), purpose), Accepted { name, listener: self.listener });
     }
 }
 
