@@ -113,6 +113,7 @@ check_compilers() {
   [[ $(build/p) == 42 ]]
   pkg-config --exists libcrypt
   [[ $(uname -m) == x86_64 ]] || return 0
+  # shellcheck disable=SC2016 # The dollars are the assembler's.
   echo '.globl _start; _start: mov $1, %eax; mov $32, %ebx; int $0x80' | gcc -m32 -nostdlib -static -x assembler -o old -
   [[ $(./old || echo $?) == 32 ]]
 }
