@@ -107,6 +107,8 @@ export async function watchInput(desktop: Sandbox): Promise<() => Promise<string
   await desktop.sh(
     "pols-computer screenshot /dev/null; pkill -x xev; while pgrep -x xev -r RS; do sleep 0.1; done",
   );
+  // An earlier test on this desktop may have left it on.
+  await desktop.sh("! xset q | grep -q 'Caps Lock: *on' || xdotool key Caps_Lock");
   await desktop.background(
     "stdbuf -oL xev -geometry 800x600+100+100 -event button -event keyboard >/tmp/input",
   );
