@@ -141,10 +141,12 @@ test("long output and long files are cut at their limits, and say so", async ({ 
   const pols = await agent(http(server));
   const sh = (script: string, more = {}) =>
     pols.call("sandbox_exec", { sandbox: sandbox.name, command: ["sh", "-c", script], ...more });
-  expect(await sh("yes | head -c 2000000 | tee long")).toMatchObject({
-    stdout: "y\n".repeat(256 << 10),
-    truncated: true,
-  });
+  const long = await sh("yes | head -c 2000000 | tee long; echo SUMMARY");
+  const omitted = long.omitted_bytes as number;
+  const [head = "", tail = ""] = (long.stdout as string).split(`\n[... ${omitted} bytes left out ...]\n`);
+  expect([long.truncated, head, tail.slice(-10)]).toEqual([true, "y\n".repeat(128 << 10), "y\nSUMMARY\n"]);
+  expect(head.length + omitted + tail.length).toBe(2000008);
+  expect((long.stdout as string).length).toBeLessThanOrEqual(512 << 10);
   const zeros = await sh("head -c 500000 /dev/zero; head -c 500000 /dev/zero >&2; exit 7");
   expect(zeros).toMatchObject({ exit_code: 7, truncated: true });
   expect(await sh("sleep 900", { timeout_seconds: 1 })).toMatchObject({ exit_code: 124, timed_out: true });

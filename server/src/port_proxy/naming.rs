@@ -10,7 +10,7 @@ use axum::{
     response::Response,
 };
 use bytes::Bytes;
-use http::{HeaderValue, Method, StatusCode, header, request::Parts};
+use http::{HeaderValue, Method, StatusCode, Uri, header, request::Parts};
 use parking_lot::Mutex;
 use pols_api::{ErrorCode, HostHeader};
 use pols_control::PortAddress;
@@ -134,8 +134,15 @@ impl Exchange<'_> {
 
     /// An app that refuses only an Origin, or only one path such as a debugger's, keeps its public name.
     async fn is_refused_everywhere(&self, known: Option<Name>) -> bool {
-        !self.head.headers.contains_key(header::ORIGIN)
-            && (known.is_none() || self.name_needed_for("/").await.is_some())
+        if self.head.headers.contains_key(header::ORIGIN) {
+            return false;
+        }
+        let mut probe = self.probe(Method::HEAD);
+        probe.uri = Uri::from_static("/");
+        let hop = Hop { name: Name::Public, ..self.hop.clone() };
+        let Ok(root) = self.app.send(&probe, Body::empty(), &hop).await else { return false };
+        // Jupyter's root redirects whatever the name is.
+        is_refusal(root.status()) || (known.is_none() && !root.status().is_success())
     }
 
     /// A request is repeated only once the app has shown that it refused the name, and so did not act on it.
