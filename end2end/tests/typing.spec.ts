@@ -60,6 +60,18 @@ async function pressEach(page: Page, text: string): Promise<void> {
       await input.send("Input.dispatchKeyEvent", { type, key, code: "KeyQ" });
 }
 
+/** A busy machine takes longer over the whole text than one wait allows, so each wait is for its next few characters. */
+async function expectTyped(typed: () => Promise<string>, text: string): Promise<void> {
+  let arrived = 0;
+  while (arrived < text.length) {
+    const before = arrived;
+    await expect
+      .poll(async () => (arrived = (await typed()).length), `more than ${before} characters arrive`)
+      .toBeGreaterThan(before);
+  }
+  await expect.poll(typed).toBe(text);
+}
+
 /** The page is opened by an agent, who then counts as driving. */
 async function takeControl(page: Page, sandbox: Sandbox): Promise<DesktopPane> {
   const desktop = await DesktopPane.open(page, sandbox.page("desktop"));
@@ -81,9 +93,9 @@ for (const [program, open] of Object.entries(PROGRAMS)) {
     const typed = await open(sandbox);
     await takeControl(member, sandbox);
     await pressEach(member, TEXT);
-    await expect.poll(typed).toBe(TEXT);
+    await expectTyped(typed, TEXT);
     await member.keyboard.insertText(`${TEXT}🦀`);
-    await expect.poll(typed).toBe(`${TEXT}${TEXT}🦀`);
+    await expectTyped(typed, `${TEXT}${TEXT}🦀`);
     await handBack(member);
 
     // It has no button that takes control from an agent.
@@ -93,7 +105,7 @@ for (const [program, open] of Object.entries(PROGRAMS)) {
     const stock = await newBrowser();
     await (await openStockNoVnc(stock, await sandbox.share())).click();
     await pressEach(stock, TEXT);
-    await expect.poll(typed).toBe(`${TEXT}${TEXT}🦀${TEXT}`);
+    await expectTyped(typed, `${TEXT}${TEXT}🦀${TEXT}`);
     await stock.close();
     await sandbox.server.pols(["control", sandbox.name, "--wait"]);
   });
