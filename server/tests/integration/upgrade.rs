@@ -24,7 +24,10 @@ async fn released_server() -> (Server, Sandbox) {
     server.bootstrap().await;
     server.serve().await;
     server.pols(&["vault", "set", "TOKEN"]).stdin("from-the-vault").ok().await;
-    let sandbox = server.sandbox_with(&["old", "--env", "GREETING=hello", "--secret", "TOKEN"]).await;
+    // The release's JSON lacks the newer fields.
+    let made: Value =
+        server.pols(&["new", "old", "--env", "GREETING=hello", "--secret", "TOKEN"]).json().await;
+    let sandbox = Sandbox::with_id(&server, made["id"].as_str().unwrap());
     (server, sandbox)
 }
 

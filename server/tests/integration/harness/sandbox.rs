@@ -16,9 +16,13 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(server: &Server, sandbox: pols_api::Sandbox) -> Self {
+        Self::with_id(server, sandbox.id.as_str())
+    }
+
+    pub fn with_id(server: &Server, id: &str) -> Self {
         let pols = server.pols(&[]).command;
         let env = pols.get_envs().map(|(name, value)| (name.display().to_string(), value.unwrap().into()));
-        Self { id: sandbox.id.to_string(), pols: pols.get_program().into(), env: env.collect() }
+        Self { id: id.to_owned(), pols: pols.get_program().into(), env: env.collect() }
     }
 
     /// `pols SUBCOMMAND ID`.
