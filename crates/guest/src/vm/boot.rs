@@ -42,6 +42,8 @@ fn start_init() -> Result<Infallible> {
     if !no_root {
         make_fuse_and_tun()?;
     }
+    // No link-local address: it would appear seconds later, and Chromium drops its requests when one does.
+    fs::write("/proc/sys/net/ipv6/conf/eth0/addr_gen_mode", "1").context("cannot set up eth0")?;
     for arguments in setting("network")? {
         let mut ip = Command::new("/busybox");
         ensure!(

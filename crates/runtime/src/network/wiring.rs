@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     io::Write,
     os::fd::AsFd,
+    path::Path,
     process::{Child, Command, Stdio},
 };
 
@@ -51,13 +52,12 @@ impl Wiring {
         let namespace = File::open(format!("/proc/{}/ns/net", inner.id()))?;
         let mut outer = spawn(Tool::IP.command()?.args(["-batch", "-"]))?;
         let peer = format!("name eth0 address {SANDBOX_MAC} netns {}", inner.id());
-        feed(
-            &mut outer,
-            &gateway_side(&format!("link add sandbox address {GATEWAY_MAC} type veth peer {peer}")),
-        );
+        // Where both ends have the same index, the kernel reports the link as down for up to a second.
+        let link = format!("link add sandbox index 1000 address {GATEWAY_MAC} type veth peer {peer}");
+        feed(&mut outer, &gateway_side(&link));
         wait(Tool::IP, outer)?;
         let neighbour = format!("neighbour replace {GATEWAY} lladdr {GATEWAY_MAC} dev eth0 nud permanent\n");
-        feed(&mut inner, &(sandbox_side() + &neighbour));
+        feed(&mut inner, &format!("{}{}{neighbour}", no_link_local_address(), sandbox_side()));
         Ok(Self { namespace, pending: [(Tool::NFT, nft), (Tool::IP, inner)] })
     }
 
@@ -135,6 +135,11 @@ pub fn sandbox_side() -> String {
         link set eth0 up
         route add default via {GATEWAY}\n"
     )
+}
+
+/// That address would appear seconds after boot, and Chromium drops its requests when one does.
+fn no_link_local_address() -> &'static str {
+    if Path::new("/proc/sys/net/ipv6").exists() { "link set eth0 addrgenmode none\n" } else { "" }
 }
 
 fn spawn(command: &mut Command) -> Result<Child> {

@@ -113,5 +113,8 @@ async fn connect(sandbox: &Sandbox, host: &str, port: u16) -> String {
 
 /// Has the browser load a page, and returns the page's HTML.
 async fn browse(sandbox: &Sandbox, url: &str) -> String {
-    sandbox.sh(&format!("x-www-browser --headless --dump-dom {url}")).await
+    let ran = sandbox.bash(&format!("x-www-browser --headless --dump-dom {url}")).run().await;
+    // It exits with 0 when a page does not load.
+    assert!(!ran.stdout.is_empty(), "{url} did not load: {}", ran.stderr);
+    ran.ok()
 }

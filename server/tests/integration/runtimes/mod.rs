@@ -21,6 +21,17 @@ async fn a_sandbox_has_the_cpus_memory_and_disk_of_its_size() {
     sandbox.sh("rm big; fallocate -l 1G fits").await;
 }
 
+/// A browser drops its requests when an address appears, as an IPv6 link-local one does seconds after boot.
+#[tokio::test]
+async fn a_sandbox_has_all_its_addresses_from_the_start() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox("new").await;
+    let of_links_that_are_up = r#".[] | select(.operstate != "DOWN") | .addr_info[].local"#;
+    let addresses =
+        sandbox.sh(&format!("ip --json address | jq --raw-output '{of_links_that_are_up}'")).await;
+    assert_eq!(addresses, "127.0.0.1\n::1\n198.19.0.3");
+}
+
 #[tokio::test]
 async fn a_volume_passes_from_one_sandbox_to_the_next_and_is_shared_only_where_that_is_safe() {
     let server = Server::start().await;
