@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, type Page } from "@playwright/test";
-import { DesktopPane } from "../support/console.ts";
+import { colourOf, DesktopPane } from "../support/console.ts";
 import { test } from "../support/fixtures.ts";
 import type { Sandbox } from "../support/sandbox.ts";
 import { closeBrowser, showPage } from "../support/scenes.ts";
@@ -145,3 +145,34 @@ for (const [program, open] of Object.entries(PROGRAMS)) {
     await handBack(member);
   });
 }
+
+test("the picture goes on while typed text waits for a busy desktop, and none of the text is lost", async ({
+  member,
+  sandbox,
+}) => {
+  await sandbox.xterm("stty -icanon; tty >/tmp/tty; cat >/tmp/typed");
+  const typed = () => sandbox.read("/tmp/typed");
+  const desktop = await takeControl(member, sandbox);
+  const reconnections: string[] = [];
+  member.on("websocket", (socket) => reconnections.push(socket.url()));
+  // Each change of the keyboard now waits seconds for the window manager, so the text would take minutes.
+  const text = run(0x4e00, 600).join("");
+  await sandbox.sh("pkill -STOP -x openbox");
+  try {
+    await member.keyboard.insertText(text);
+    for (const [name, colour] of [
+      ["red", [255, 0, 0]],
+      ["blue", [0, 0, 255]],
+      ["yellow", [255, 255, 0]],
+    ] as const) {
+      await sandbox.sh(String.raw`printf '\e]11;${name}\a' >$(cat /tmp/tty)`);
+      await expect.poll(() => colourOf(desktop.screen)).toEqual(colour);
+    }
+    expect((await typed()).length).toBeLessThan(text.length);
+  } finally {
+    await sandbox.sh("pkill -CONT -x openbox");
+  }
+  await expectTyped(typed, text);
+  expect(reconnections.filter((url) => url.endsWith("/desktop"))).toEqual([]);
+  await handBack(member);
+});

@@ -39,6 +39,8 @@ impl Kind {
 /// A whole message on its way to the server.
 pub struct Outgoing {
     pub length: usize,
+    /// Whether it is for the keyboard, the pointer or the clipboard.
+    pub is_input: bool,
     /// The keysym that it presses, if any.
     pub keysym: Option<u32>,
 }
@@ -47,7 +49,8 @@ pub struct Outgoing {
 pub fn next_outgoing(input: &[u8]) -> Result<Option<Outgoing>> {
     Ok(frame(input)?.map(|(kind, length)| {
         let is_key_down = matches!(kind, Kind::Key | Kind::QemuKey) && kind.is_press(input);
-        Outgoing { length, keysym: field(input, 4).filter(|_| is_key_down).map(u32::from_be_bytes) }
+        let keysym = field(input, 4).filter(|_| is_key_down).map(u32::from_be_bytes);
+        Outgoing { length, is_input: kind.is_input(), keysym }
     }))
 }
 
