@@ -15,9 +15,9 @@ async function serverWith(lab: Lab, sandboxes: number): Promise<Server> {
   await server.pols(["new", "real"]);
   await server.sql(`
     WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ${sandboxes - 1})
-    INSERT INTO sandboxes (id, org_id, owner_id, name, size, runtime, image, egress, disk_made, status,
+    INSERT INTO sandboxes (id, org_id, owner_id, name, cpus, memory_bytes, disk_bytes, runtime, image, egress, disk_made, status,
                            desired_state, ephemeral, no_root, created_at, status_changed_at)
-    SELECT printf('sbx-%012d', n), org_id, owner_id, 'idle-' || n, size, runtime, image, egress, FALSE,
+    SELECT printf('sbx-%012d', n), org_id, owner_id, 'idle-' || n, cpus, memory_bytes, disk_bytes, runtime, image, egress, FALSE,
            'stopped', 'stopped', FALSE, FALSE, created_at, created_at FROM numbers, (SELECT * FROM sandboxes LIMIT 1);
     INSERT INTO runs SELECT id, org_id, 40000, created_at, created_at + 1000, FALSE FROM sandboxes WHERE name <> 'real';
     INSERT INTO events (org_id, sandbox_id, at, kind, operation, actor, detail)

@@ -22,9 +22,9 @@ test("pages are bounded with 1,000 sandboxes, 50,000 files, a full vault and an 
   const sandbox = await Sandbox.create(server, "busy");
   await sandbox.sh("mkdir many; cd many; seq -w 50000 | xargs touch");
   await server.sql(`
-    ${numbers(999)} INSERT INTO sandboxes (id, org_id, owner_id, name, size, runtime, image, egress,
+    ${numbers(999)} INSERT INTO sandboxes (id, org_id, owner_id, name, cpus, memory_bytes, disk_bytes, runtime, image, egress,
         disk_made, status, desired_state, ephemeral, no_root, created_at, status_changed_at)
-      SELECT printf('sbx-%012d', n), org_id, owner_id, 'idle-' || n, size, runtime, image, egress,
+      SELECT printf('sbx-%012d', n), org_id, owner_id, 'idle-' || n, cpus, memory_bytes, disk_bytes, runtime, image, egress,
         FALSE, 'stopped', 'stopped', FALSE, FALSE, created_at, created_at FROM numbers, (SELECT * FROM sandboxes LIMIT 1);
     ${numbers(86_400)} INSERT INTO events (org_id, sandbox_id, at, kind, operation, actor, detail)
       SELECT org_id, id, created_at - (86400 - n) * 1000, 'command', 'command.exit', 'Owner', 'make case-' || n || '.'

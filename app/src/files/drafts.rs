@@ -54,3 +54,10 @@ pub fn follow_move(sandbox: &str, from: &str, to: &str) {
         }
     }
 }
+
+pub fn move_drafts(old_name: &str, new_name: &str) {
+    for path in paths(old_name) {
+        write(&name(new_name, &path), read(&name(old_name, &path)));
+        write(&name(old_name, &path), None);
+    }
+}

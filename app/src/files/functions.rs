@@ -18,6 +18,8 @@ use crate::{
 #[cfg(feature = "ssr")]
 pub async fn look(control: &Control, actor: &Actor, sandbox: &str, query: &str) -> Place {
     const PAGE_ITEMS: u32 = 200;
+    // A page reads again at every change, and so would undo each pause.
+    let actor = &actor.passive();
     let [path, cursor] = ["path", "cursor"].map(|name| crate::paths::query_value(query, name));
     let path = if path.is_empty() { "~/".to_owned() } else { path };
     let place = async {

@@ -13,6 +13,7 @@ mod text;
 mod transfer;
 mod uploads;
 
+pub use drafts::move_drafts;
 use leptos::prelude::*;
 use pols_api::{Change, FileInfo, FilePage, Problem};
 use serde::{Deserialize, Serialize};

@@ -9,7 +9,7 @@ use crate::{error::Error, load::load, timeline::timeline, ui::PageHeader};
 async fn activity_page(#[server(default)] query: String) -> Result<(Page<Event>, bool), Error> {
     crate::server::run(|control, actor| async move {
         Ok((
-            control.timeline.list_events(&actor, crate::timeline::asked(None, &query)).await?,
+            control.timeline.list_events(&actor, crate::timeline::asked(None, &query)?).await?,
             actor.may_redact(),
         ))
     })

@@ -8,10 +8,10 @@ use leptos_router::{
     NavigateOptions,
     hooks::{use_navigate, use_query_map},
 };
-use pols_api::{Change, QuotaStatus, ScreenSize, Size, Template};
+use pols_api::{Change, QuotaStatus, Resources, ScreenSize, Size, Template, UpdateSandbox};
 use serde::{Deserialize, Serialize};
 
-use super::{quota, secret_picker, timers};
+use super::{quota, resources, secret_picker, timers};
 #[cfg(feature = "ssr")]
 use crate::server;
 use crate::{
@@ -57,13 +57,20 @@ async fn sandbox_offer() -> Result<Offer, Error> {
             let value = if image.default { String::new() } else { format!("{IMAGE}{}", image.name) };
             (value, image.recipe.map_or(image.name, |recipe| recipe.title))
         });
-        let templates = control.templates.list_templates(&actor).await?.into_iter().map(
-            |Template { name, size, .. }| {
-                (format!("{TEMPLATE}{name}"), format!("Template {name} (size {size} or above)"))
+        let templates = control.templates.list_templates(&actor, Default::default()).await?.into_iter().map(
+            |Template { name, disk_bytes, .. }| {
+                (
+                    format!("{TEMPLATE}{name}"),
+                    format!("Template {name} ({} of disk or more)", format::bytes(disk_bytes)),
+                )
             },
         );
-        let volumes =
-            control.volumes.list_volumes(&actor).await?.into_iter().filter(|volume| volume.can_control);
+        let volumes = control
+            .volumes
+            .list_volumes(&actor, Default::default())
+            .await?
+            .into_iter()
+            .filter(|volume| volume.can_control);
         Ok(Offer {
             sources: images.chain(templates).collect(),
             volumes: volumes.map(|volume| volume.name).collect(),
@@ -92,10 +99,14 @@ fn request(fields: &Fields) -> pols_control::Result<pols_api::CreateSandbox> {
         let path = fields.text(&format!("{PATH}{volume}")).trim().to_owned();
         pols_api::VolumeAttachment { volume: volume.to_owned(), path }
     });
-    let timers = timers::read(fields)?;
+    let (timers, own_size) = (timers::read(fields)?, resources::read(fields, &UpdateSandbox::default())?);
     Ok(pols_api::CreateSandbox {
         name: fields.filled("name"),
-        size: Some(fields.parse("size", "small, default, large or xlarge")?),
+        labels: fields.labels()?,
+        size: fields.optional("size", "small, default, large or xlarge")?,
+        cpus: own_size.cpus,
+        memory_bytes: own_size.memory_bytes,
+        disk_bytes: own_size.disk_bytes,
         screen: fields.optional("screen", SCREEN_FORM)?,
         env: environment(fields.text("env"))?,
         template: source(TEMPLATE),
@@ -103,6 +114,7 @@ fn request(fields: &Fields) -> pols_control::Result<pols_api::CreateSandbox> {
         volumes: attached.collect(),
         secrets: secret_picker::chosen(fields),
         egress: super::team::read_policy(fields, "egress")?,
+        idle_pause_seconds: timers.idle_pause_seconds,
         idle_stop_seconds: timers.idle_stop_seconds,
         max_life_seconds: timers.max_life_seconds,
         ephemeral: fields.is_on("ephemeral"),
@@ -111,7 +123,7 @@ fn request(fields: &Fields) -> pols_control::Result<pols_api::CreateSandbox> {
 }
 
 #[cfg(feature = "ssr")]
-fn environment(text: &str) -> pols_control::Result<std::collections::BTreeMap<String, String>> {
+pub(super) fn environment(text: &str) -> pols_control::Result<std::collections::BTreeMap<String, String>> {
     let lines = text.lines().map(str::trim_start).zip(1..);
     let variable = |(line, number): (&str, u32)| match line.split_once('=') {
         Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
@@ -154,7 +166,7 @@ fn form(offer: ReadSignal<Offer>) -> AnyView {
                 {each(offer, |offer| &offer.sources, |(value, text)| format!("{value} {text}"), source)}
             </Select>
             {when(move || offer.read().image_is_old, old_image)}
-            {sizes(Size::Small, Size::Default)}
+            {sizes(None)}
             {move || offer.read().quota.as_ref().map(quota::reminder)}
             {more_options(offer)}
         </FormDialog>
@@ -175,14 +187,20 @@ pub(super) fn name_field() -> AnyView {
     .into_any()
 }
 
-fn sizes(smallest: Size, chosen: Size) -> AnyView {
-    let choice = |size: &Size| {
-        let (memory, disk) = (format::bytes(size.memory_bytes()), format::bytes(size.disk_bytes()));
-        let detail = format!("{} vCPU · {memory} · {disk} disk", size.cpus());
-        Choice::new(size.as_str(), &format::capitalized(size.as_str()), &detail)
+/// For a template, its own and the named ones that its disk fits in.
+fn sizes(template: Option<Resources>) -> AnyView {
+    let choice = |value: &str, title: &str, Resources { cpus, memory_bytes, disk_bytes }| {
+        let (memory, disk) = (format::bytes(memory_bytes), format::bytes(disk_bytes));
+        Choice::new(value, &format::capitalized(title), &format!("{cpus} vCPU · {memory} · {disk} disk"))
     };
-    let choices = Size::ALL.iter().filter(|size| **size >= smallest).map(choice).collect();
-    view! { <Choices label="Size" name="size" choices value=chosen.as_str() /> }.into_any()
+    let fits = |size: &&Size| template.is_none_or(|own| own.disk_bytes <= size.resources().disk_bytes);
+    let named =
+        Size::ALL.iter().filter(fits).map(|size| choice(size.as_str(), size.as_str(), size.resources()));
+    let same =
+        Size::ALL.iter().find(|size| size.resources() == template.unwrap_or(Size::Default.resources()));
+    let custom = template.filter(|_| same.is_none()).map(|own| choice("", "The template's", own));
+    let (choices, value) = (custom.into_iter().chain(named).collect(), same.map_or("", |size| size.as_str()));
+    view! { <Choices label="Size" name="size" choices value /> }.into_any()
 }
 
 #[cfg(feature = "ssr")]
@@ -239,8 +257,13 @@ fn more_options(offer: ReadSignal<Offer>) -> AnyView {
                         "There are none to attach. Make one under " <a class="link" href=paths::VOLUMES>"Volumes"</a> "."
                     </p>
                 </fieldset>
+                {labels_field(&Default::default())}
+                <div class="field">
+                    {resources::fields(&UpdateSandbox::default())}
+                    <p>"Each one that you fill in replaces that of the size above."</p>
+                </div>
                 {screen_field(None)}
-                {timers::fields(None, None)}
+                {timers::fields(&UpdateSandbox::default())}
                 <div>
                     {check_item("ephemeral".into(), "Ephemeral".into(), "Deleted, not stopped, at these limits".into(), false)}
                     {check_item("no_root".into(), "No root".into(), "Neither sudo nor Docker".into(), false)}
@@ -260,12 +283,12 @@ fn more_options(offer: ReadSignal<Offer>) -> AnyView {
 
 /// The short form, for a template's own row.
 pub(super) fn from_template(id: String, template: &Template) -> AnyView {
-    let (source, size) = (format!("{TEMPLATE}{}", template.id), template.size);
+    let (source, size) = (format!("{TEMPLATE}{}", template.id), template.resources());
     view! {
         <FormDialog id title=format!("New sandbox from {}", template.name) action=CreateSandbox::PATH confirm="Create sandbox">
             {hidden("source", source)}
             {name_field()}
-            {sizes(size, size)}
+            {sizes(Some(size))}
         </FormDialog>
     }
     .into_any()

@@ -1,4 +1,4 @@
-//! Stopping, resuming and deleting, and the one place that says when each is possible.
+//! Pausing, stopping, resuming and deleting, and the one place that says when each is possible.
 
 use leptos::{prelude::*, server_fn::ServerFn};
 use pols_api::{DesiredState, SandboxSummary, Status};
@@ -11,6 +11,15 @@ use crate::{error::Error, ui::*};
 async fn stop_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         control.sandboxes.stop_sandbox(&actor, fields.text("sandbox")).await?;
+        Ok(Done::default())
+    })
+    .await
+}
+
+#[server(prefix = "/fn", endpoint = "pause_sandbox")]
+async fn pause_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    server::submit(fields, |control, actor, fields| async move {
+        control.sandboxes.pause_sandbox(&actor, fields.text("sandbox")).await?;
         Ok(Done::default())
     })
     .await
@@ -69,6 +78,32 @@ pub(super) fn power_button(summary: Memo<SandboxSummary>, kind: Kind, in_palette
     .into_any()
 }
 
+/// Pause or Resume, for as long as the sandbox has processes to keep.
+pub(super) fn pause_button(summary: Memo<SandboxSummary>, kind: Kind, in_palette: bool) -> AnyView {
+    let has_processes = move || {
+        let sandbox = &summary.read().sandbox;
+        matches!(sandbox.desired_state, DesiredState::Running | DesiredState::Paused)
+            && (sandbox.status == Status::Running || sandbox.status.is_within_pause())
+    };
+    let resumes = move || summary.read().sandbox.desired_state == DesiredState::Paused;
+    let pick =
+        move |resume: &'static str, pause: &'static str| move || if resumes() { resume } else { pause };
+    let palette = pick("Resume this sandbox", "Pause this sandbox");
+    let button = move || {
+        view! {
+            <Form action=Signal::derive(pick(ResumeSandbox::PATH, PauseSandbox::PATH))>
+                {hidden("sandbox", &summary.read_untracked().sandbox.id)}
+                <Button kind submit=true unavailable=why_not_change(summary) attr:data-palette=move || in_palette.then(palette)>
+                    <span class=pick("icon-[play]", "icon-[pause]") aria-hidden="true"></span>
+                    {pick("Resume", "Pause")}
+                </Button>
+            </Form>
+        }
+        .into_any()
+    };
+    when(has_processes, button)
+}
+
 pub(super) fn delete_dialog_id(summary: Memo<SandboxSummary>) -> String {
     format!("delete-{}", summary.read_untracked().sandbox.id)
 }
@@ -79,7 +114,7 @@ pub(super) fn delete_dialog(summary: Memo<SandboxSummary>, leave: bool) -> AnyVi
     view! {
         <FormDialog
             id=delete_dialog_id(summary)
-            title=format!("Delete {}?", sandbox.name)
+            title=Signal::derive(move || format!("Delete {}?", summary.read().sandbox.name))
             action=DeleteSandbox::PATH
             confirm="Delete sandbox"
             kind=Kind::Danger
@@ -93,12 +128,12 @@ pub(super) fn delete_dialog(summary: Memo<SandboxSummary>, leave: bool) -> AnyVi
 }
 
 /// The next step on a page that needs the sandbox to run.
-pub(super) fn resume_button(summary: Memo<SandboxSummary>) -> AnyView {
+pub(super) fn resume_button(summary: Memo<SandboxSummary>, text: &'static str) -> AnyView {
     let sandbox = summary.read_untracked().sandbox.id.clone();
     view! {
         <Form action=ResumeSandbox::PATH>
             {hidden("sandbox", sandbox)}
-            <Button icon="icon-[play]" submit=true unavailable=why_not_change(summary)>"Start it again"</Button>
+            <Button icon="icon-[play]" submit=true unavailable=why_not_change(summary)>{text}</Button>
         </Form>
     }
     .into_any()

@@ -12,6 +12,7 @@ mod lifecycle;
 mod not_found;
 mod quota;
 mod reference;
+mod resources;
 mod sandbox;
 mod sandboxes;
 mod secret_picker;

@@ -15,14 +15,20 @@ const NOT_YOURS: &str = "Only its owner or an admin can.";
 #[derive(Serialize, Deserialize)]
 pub struct Templates {
     items: Vec<Template>,
+    is_filtered: bool,
     may_create: bool,
 }
 
 #[server(prefix = "/fn", endpoint = "templates_page", input = Json)]
-async fn templates_page() -> Result<Templates, Error> {
+async fn templates_page(#[server(default)] label: String) -> Result<Templates, Error> {
     server::run(|control, actor| async move {
         let may_create = control.accounts.identity(&actor).await?.role >= pols_api::Role::Member;
-        Ok(Templates { items: control.templates.list_templates(&actor).await?, may_create })
+        let query = pols_api::LabelQuery { label: read_selector(&label)? };
+        Ok(Templates {
+            is_filtered: query.label.is_some(),
+            items: control.templates.list_templates(&actor, query).await?,
+            may_create,
+        })
     })
     .await
 }
@@ -39,7 +45,7 @@ async fn delete_template(#[server(flatten)] fields: Fields) -> Result<Done, Erro
 #[server(prefix = "/fn", endpoint = "share_template")]
 async fn share_template(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let request = pols_api::UpdateTemplate { org: fields.is_on("org") };
+        let request = pols_api::UpdateTemplate { org: Some(fields.is_on("org")), ..Default::default() };
         let Template { name, org, .. } =
             control.templates.update_template(&actor, fields.text("template"), request).await?;
         Ok(Done::saying(format!("{name} is {}.", if org { "shared with all members" } else { "private" })))
@@ -47,12 +53,24 @@ async fn share_template(#[server(flatten)] fields: Fields) -> Result<Done, Error
     .await
 }
 
+#[server(prefix = "/fn", endpoint = "label_template")]
+async fn label_template(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    server::submit(fields, |control, actor, fields| async move {
+        let (labels, remove_labels) = fields.label_changes(&fields.seen()?.unwrap_or_default())?;
+        let request = pols_api::UpdateTemplate { labels, remove_labels, org: None };
+        control.templates.update_template(&actor, fields.text("template"), request).await?;
+        Ok(Done::saying("Saved the labels."))
+    })
+    .await
+}
+
 #[component]
 pub fn TemplatesPage() -> impl IntoView {
+    let label = super::use_query_value("label");
     view! {
         <div class="page">
             <PageHeader title="Templates" about="Saved disks that new sandboxes start from, with everything already installed." />
-            {load(templates_page, |change| *change == Change::Templates, table)}
+            {load(move || templates_page(label.get()), |change| *change == Change::Templates, table)}
         </div>
     }
 }
@@ -63,8 +81,8 @@ fn table(data: ReadSignal<Templates>) -> AnyView {
         ("Who may use it", "w-36 @max-2xl:hidden"),
         ("Saved from", "w-1/5 @max-2xl:hidden"),
         ("Image", "w-1/6 @max-4xl:hidden"),
-        ("Smallest size", "w-32 @max-4xl:hidden"),
-        (" Actions", "w-48"),
+        ("Size", "w-32 @max-4xl:hidden"),
+        (" Actions", "w-58"),
     ];
     let is_empty = move || data.read().items.is_empty();
     let may_create = data.read().may_create;
@@ -81,12 +99,14 @@ fn table(data: ReadSignal<Templates>) -> AnyView {
         .into_any()
     };
     view! {
+        {when(move || !is_empty() || data.read().is_filtered, || label_form(paths::TEMPLATES))}
         <div class="card">
             <table class="table" aria-label="Templates" hidden=is_empty>
                 {table_head(COLUMNS)}
-                <tbody>{each(data, |data| &data.items, |item| format!("{} {}", item.id, item.org), move |item| row(item, may_create))}</tbody>
+                <tbody>{each(data, |data| &data.items, |item| format!("{} {} {:?}", item.id, item.org, item.labels), move |item| row(item, may_create))}</tbody>
             </table>
-            {when(is_empty, none)}
+            {when(move || is_empty() && !data.read().is_filtered, none)}
+            {when(move || is_empty() && data.read().is_filtered, || none_labelled(paths::TEMPLATES))}
         </div>
     }
     .into_any()
@@ -94,15 +114,32 @@ fn table(data: ReadSignal<Templates>) -> AnyView {
 
 fn row(template: &Template, may_create: bool) -> AnyView {
     let Template {
-        id, name, size, image, source_id, source_name, owner, created_at, org, can_control, ..
+        id,
+        name,
+        labels,
+        size,
+        image,
+        source_id,
+        source_name,
+        owner,
+        created_at,
+        org,
+        can_control,
+        ..
     } = template.clone();
     let opens = format!("use-{id}");
     let dialog = create::from_template(opens.clone(), template);
     let (label, object) = (format!("New sandbox from {name}"), name.clone());
+    let labelling = labels_button(
+        (LabelTemplate::PATH, "template"),
+        (id.as_str(), &name),
+        &labels,
+        (!can_control).then_some(NOT_YOURS),
+    );
     let (symbol, audience) = if org { ("icon-[users]", "All members") } else { ("icon-[lock]", "Private") };
     view! {
         <tr>
-            {name_cell(name.into_any(), owner.name, created_at)}
+            {name_cell(name.into_any(), label_links(&labels, paths::TEMPLATES), owner.name, created_at)}
             <td class="@max-2xl:hidden"><Badge icon=symbol>{audience}</Badge></td>
             <td class="max-w-0 truncate @max-2xl:hidden">
                 <a class="hover:underline" href=paths::sandbox(source_id.as_str())>{source_name}</a>
@@ -113,6 +150,7 @@ fn row(template: &Template, may_create: bool) -> AnyView {
                 <div class="flex justify-end gap-1">
                     <Button opens label unavailable={(!may_create).then_some("Viewers cannot create sandboxes.")}>"New sandbox"</Button>
                     {dialog}
+                    {labelling}
                     {sharing(template)}
                     <DeleteButton
                         id=format!("delete-{id}")

@@ -1,17 +1,29 @@
-//! Idle stop and maximum life, as the forms for a new sandbox and for its settings ask for them.
+//! Idle pause, idle stop and maximum life, as the forms for a new sandbox and for its settings ask for them.
 
 use leptos::prelude::*;
+use pols_api::UpdateSandbox;
 
 use crate::{format, ui::*};
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 3600;
 
-pub(super) fn fields(idle_stop_seconds: Option<u64>, max_life_seconds: Option<u64>) -> AnyView {
+pub(super) fn fields(timers: &UpdateSandbox) -> AnyView {
+    let [idle_pause_seconds, idle_stop_seconds, max_life_seconds] =
+        [timers.idle_pause_seconds, timers.idle_stop_seconds, timers.max_life_seconds]
+            .map(|seconds| seconds.filter(|seconds| *seconds > 0));
+    let pause = choices(&[MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR], idle_pause_seconds);
     let idle = choices(&[5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 4 * HOUR, 24 * HOUR], idle_stop_seconds);
     let life = choices(&[30 * MINUTE, HOUR, 4 * HOUR, 8 * HOUR, 24 * HOUR, 168 * HOUR], max_life_seconds);
     view! {
         <div class="grid gap-4 sm:grid-cols-2">
+            <Select
+                label="Pause when idle for"
+                name="pause"
+                options=pause
+                value=idle_pause_seconds.unwrap_or(0).to_string()
+                hint="Its programs are kept, and using it wakes it."
+            />
             <Select
                 label="Stop when idle for"
                 name="idle"
@@ -44,11 +56,12 @@ fn choices(usual: &[u64], present: Option<u64>) -> Vec<(String, String)> {
 
 /// Zero is off.
 #[cfg(feature = "ssr")]
-pub(super) fn read(fields: &Fields) -> Result<pols_api::UpdateSandbox, pols_api::Problem> {
+pub(super) fn read(fields: &Fields) -> Result<UpdateSandbox, pols_api::Problem> {
     let seconds = |name| fields.optional(name, "a number of seconds");
-    Ok(pols_api::UpdateSandbox {
+    Ok(UpdateSandbox {
+        idle_pause_seconds: seconds("pause")?,
         idle_stop_seconds: seconds("idle")?,
         max_life_seconds: seconds("life")?,
-        screen: None,
+        ..UpdateSandbox::default()
     })
 }

@@ -22,9 +22,12 @@ const MONTHS: [&str; 12] = [
 ];
 
 #[server(prefix = "/fn", endpoint = "usage_page", input = Json)]
-async fn usage_page(month: String) -> Result<Usage, Error> {
+async fn usage_page(month: String, #[server(default)] label: String) -> Result<Usage, Error> {
     crate::server::run(|control, actor| async move {
-        control.metering.usage(&actor, pols_api::UsageQuery { month: Some(month) }).await
+        control
+            .metering
+            .usage(&actor, pols_api::UsageQuery { month: Some(month), label: read_selector(&label)? })
+            .await
     })
     .await
 }
@@ -44,16 +47,19 @@ impl Month {
         MONTHS[self.0 % 12]
     }
 
-    fn address(self, path: &str) -> String {
-        format!("{path}?month={}-{:02}", self.0 / 12, self.0 % 12 + 1)
+    fn address(self, path: &str, label: &str) -> String {
+        paths::with_query(
+            &format!("{path}?month={}-{:02}", self.0 / 12, self.0 % 12 + 1),
+            &[("label", label)],
+        )
     }
 }
 
 #[component]
 pub fn UsagePage() -> impl IntoView {
-    let month = use_query_value("month");
+    let [month, label] = ["month", "label"].map(use_query_value);
     load(
-        move || usage_page(month.get()),
+        move || usage_page(month.get(), label.get()),
         |change| matches!(change, Change::Samples | Change::Sandbox { .. }),
         page,
     )
@@ -65,16 +71,18 @@ fn page(usage: ReadSignal<Usage>) -> AnyView {
         ("Owner", "w-1/5 @max-2xl:hidden"),
         ("Size", "w-28 @max-2xl:hidden"),
         ("Running time", "w-28 text-right @2xl:w-36"),
+        ("Paused", "w-28 text-right @max-4xl:hidden"),
         ("Cost", "w-20 text-right @2xl:w-32"),
     ];
-    let now = use_now();
+    let (now, label) = (use_now(), use_query_value("label"));
     let month = move || Month::of(&usage.read().month);
-    let earlier = Signal::derive(move || Month(month().0.saturating_sub(1)).address(paths::USAGE));
-    let later = Signal::derive(move || Month(month().0 + 1).address(paths::USAGE));
+    let earlier =
+        Signal::derive(move || Month(month().0.saturating_sub(1)).address(paths::USAGE, &label.read()));
+    let later = Signal::derive(move || Month(month().0 + 1).address(paths::USAGE, &label.read()));
     let has_later = move || month() < Month::of(&now.read().to_string());
     let is_empty = move || usage.read().sandboxes.is_empty();
     let none = || {
-        view! { <EmptyState icon="icon-[chart-column]" title="Nothing ran in this month" text="Only running time is metered, by the second." /> }.into_any()
+        view! { <EmptyState icon="icon-[chart-column]" title="Nothing ran in this month" text="A stopped sandbox is not metered." /> }.into_any()
     };
     let rows =
         move || usage.with(|usage| usage.sandboxes.iter().map(|sandbox| row(usage, sandbox)).collect_view());
@@ -87,11 +95,12 @@ fn page(usage: ReadSignal<Usage>) -> AnyView {
                 {when(move || !has_later(), || {
                     view! { <Button icon="icon-[chevron-right]" label="Next month" unavailable="It has not begun." /> }.into_any()
                 })}
-                <a class="btn ml-2" href=move || month().address(paths::USAGE_CSV) download="" data-palette="Export usage as CSV">
+                <a class="btn ml-2" href=move || month().address(paths::USAGE_CSV, &label.read()) download="" data-palette="Export usage as CSV">
                     {icon("icon-[download]")}
                     "Export CSV"
                 </a>
             </PageHeader>
+            <FilterForm path=paths::USAGE names=&["month", "label"]>{hidden("month", use_query_value("month").get_untracked())} {label_filter()}</FilterForm>
             {move || summary(&usage.read())}
             <div class="card">
                 <table class="table" aria-label="Usage by sandbox" hidden=is_empty>{table_head(COLUMNS)} <tbody>{rows}</tbody></table>
@@ -149,15 +158,20 @@ fn summary(usage: &Usage) -> AnyView {
 }
 
 fn row(usage: &Usage, sandbox: &SandboxUsage) -> AnyView {
-    let SandboxUsage { sandbox_id, name, owner, size, running_seconds, cost_micros } = sandbox.clone();
+    let SandboxUsage { sandbox_id, name, labels, owner, size, running_seconds, paused_seconds, cost_micros } =
+        sandbox.clone();
     view! {
         <tr class="*:h-10!">
-            <td class="max-w-0 truncate font-medium">
-                <a class="hover:underline" href=paths::sandbox(sandbox_id.as_str())>{name}</a>
+            <td class="max-w-0 py-2! font-medium">
+                <div class="flex flex-wrap items-center gap-x-2">
+                    <a class="truncate hover:underline" href=paths::sandbox(sandbox_id.as_str())>{name}</a>
+                    {label_links(&labels, paths::USAGE)}
+                </div>
             </td>
             <td class="max-w-0 truncate text-muted @max-2xl:hidden">{owner.name}</td>
             <td class="@max-2xl:hidden">{format::capitalized(size.as_str())}</td>
             <td class="text-right whitespace-nowrap tabular-nums">{format::duration(running_seconds)}</td>
+            <td class="text-right whitespace-nowrap text-muted tabular-nums @max-4xl:hidden">{format::duration(paused_seconds)}</td>
             <td class="text-right whitespace-nowrap tabular-nums">{cost(usage, cost_micros)}</td>
         </tr>
     }
@@ -172,7 +186,7 @@ fn prices(usage: &Usage) -> String {
     };
     let prices: Vec<String> = usage.prices.iter().map(price).collect();
     format!(
-        "Today's prices for an hour: {}. A run keeps the price that held when it started.",
+        "Today's prices for an hour: {}. Other sizes pay their share, and a paused sandbox for the memory that it holds. A run keeps the price that held when it started.",
         prices.join(", ")
     )
 }
@@ -185,6 +199,6 @@ mod tests {
     fn months_step_across_the_new_year() {
         let january = Month::of("2030-01-31T09:00:00Z");
         assert_eq!(january.name(), "January");
-        assert_eq!(Month(january.0 - 1).address("/usage"), "/usage?month=2029-12");
+        assert_eq!(Month(january.0 - 1).address("/usage", ""), "/usage?month=2029-12");
     }
 }

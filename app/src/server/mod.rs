@@ -93,6 +93,14 @@ pub fn answer<T>(result: Result<T, Problem>) -> Result<T, Error> {
     result.map_err(Error)
 }
 
+/// Whether the browser itself posted the form, and expects a page.
+pub fn is_plain_post() -> bool {
+    headers()
+        .get(header::ACCEPT)
+        .and_then(|value| value.to_str().ok())
+        .is_some_and(|types| types.contains("text/html"))
+}
+
 /// A script gets `result` itself. A browser that posted the form is sent on, or back, and finds it there.
 pub fn answer_form(fields: Fields, mut result: Result<Done, Problem>) -> Result<Done, Error> {
     let headers = headers();
@@ -103,7 +111,7 @@ pub fn answer_form(fields: Fields, mut result: Result<Done, Problem>) -> Result<
     {
         query.insert_str(0, paths::local_or_home(came_from.path()));
     }
-    if !text(header::ACCEPT).contains("text/html") {
+    if !is_plain_post() {
         return answer(result);
     }
     let back = paths::local_or_home(came_from.path_and_query().map_or("", |path| path.as_str()));

@@ -46,6 +46,10 @@ pub async fn read_shared_view(
     let opened = async {
         let control = server::control()?;
         let holder = control.authz.link_actor(&server::tokens(&control), &link_id(&link)?).await?;
+        if is_page {
+            // If it does not wake, the page says that it is paused, and its button says why.
+            _ = control.sandboxes.wake_linked_sandbox(&holder).await;
+        }
         let view = control.links.shared_view(&holder).await?;
         let id = view.sandbox_id.to_string();
         let asked = view.scopes.iter().find(|scope| scope.as_str() == tab);
@@ -77,7 +81,7 @@ pub async fn read_shared_view(
             }
             LinkScope::Timeline => {
                 opened.events =
-                    control.timeline.list_events(&holder, crate::timeline::asked(Some(id), &query)).await?;
+                    control.timeline.list_events(&holder, crate::timeline::asked(Some(id), &query)?).await?;
             }
         }
         Ok::<_, Problem>(opened)
@@ -97,6 +101,19 @@ pub async fn unlock_link(#[server(flatten)] fields: Fields) -> Result<Done, Erro
             .await?;
         server::add_header(http::header::SET_COOKIE, &server::cookies::link(control.site(), &link, &pass));
         Ok(Done::going_to(format!("/view/{link}")))
+    };
+    let result = result.await;
+    server::answer_form(fields, result)
+}
+
+#[server(prefix = "/fn", endpoint = "wake_by_link")]
+pub async fn wake_by_link(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    let result = async {
+        let control = server::control()?;
+        let holder =
+            control.authz.link_actor(&server::tokens(&control), &link_id(fields.text("link"))?).await?;
+        control.sandboxes.wake_linked_sandbox(&holder).await?;
+        Ok(Done::default())
     };
     let result = result.await;
     server::answer_form(fields, result)

@@ -105,6 +105,7 @@ fn open_link(link: ReadSignal<Link>, view: SharedView, changed: Trigger) -> AnyV
         }
     });
 
+    let control = view.control.then(|| link_id.clone());
     let target = Target { sandbox: sandbox_id.to_string(), link: Some(link_id) };
     let tabs = (scopes.len() > 1).then(|| {
         let links = scopes.iter().map(|&scope| {
@@ -127,15 +128,17 @@ fn open_link(link: ReadSignal<Link>, view: SharedView, changed: Trigger) -> AnyV
         SCREENS.map(screen).into_any()
     };
     let body = move || match waiting_on() {
-        Some(status) => notices::not_running(status),
+        Some(status) => notices::not_running(status, control.clone()),
         None if SCREENS.contains(&tab.get()) => ().into_any(),
         None => content.read_value()(tab.get()),
     };
-    let (heading, lost) = (name.clone(), move || live.connection() == Connection::Lost);
+    let name =
+        Memo::new(move |_| link.read().opened().map_or(&name, |opened| &opened.view.sandbox_name).clone());
+    let lost = move || live.connection() == Connection::Lost;
     view! {
-        <PageTitle text=name />
+        <PageTitle text=move || name.get() />
         <header class="flex min-h-12 shrink-0 flex-wrap items-center gap-x-2.5 px-3 py-2 short:not-focus-within:sr-only short:min-h-0">
-            <h1 class="truncate text-base font-semibold">{heading}</h1>
+            <h1 class="truncate text-base font-semibold">{move || name.get()}</h1>
             <span class="flex" role="status" aria-label="State">{move || status_badge(status.get())}</span>
             <span class="mr-auto text-xs text-warn" role="status" aria-label="Connection">
                 {move || lost().then_some("Reconnecting…")}

@@ -1,9 +1,9 @@
 //! What the holder of a link sees in place of what it opens.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{ErrorCode, Problem, Status};
+use pols_api::{ErrorCode, LinkId, Problem, Status};
 
-use super::data::UnlockLink;
+use super::data::{UnlockLink, WakeByLink};
 use crate::{
     paths,
     ui::{Button, EmptyState, Field, Form, FormError, Kind, LinkButton, PageTitle, hidden, icon},
@@ -74,23 +74,35 @@ fn password_form(link: String) -> AnyView {
     .into_any()
 }
 
-pub fn not_running(status: Status) -> AnyView {
+/// `control` is the link, if it may wake the sandbox.
+pub fn not_running(status: Status, control: Option<LinkId>) -> AnyView {
     const ASK: &str = "Ask the person who shared it to resume it. This page will then open by itself.";
     let (icon, title, text) = match status {
-        Status::Creating | Status::Starting | Status::Running => (
+        Status::Creating | Status::Starting | Status::Resuming | Status::Running => (
             "icon-[loader-circle] animate-spin",
             "This sandbox is starting",
             "This page opens by itself as soon as it is ready.",
         ),
-        Status::Stopping | Status::Stopped => ("icon-[circle-pause]", "This sandbox is stopped", ASK),
+        Status::Pausing | Status::Paused if control.is_some() => {
+            ("icon-[pause]", "This sandbox is paused", "Its programs go on when it wakes.")
+        }
+        Status::Pausing | Status::Paused => (
+            "icon-[pause]",
+            "This sandbox is paused",
+            "Watching does not wake it. This page opens by itself when it goes on.",
+        ),
+        Status::Stopping | Status::Stopped => ("icon-[power]", "This sandbox is stopped", ASK),
         Status::Failed => ("icon-[triangle-alert]", "This sandbox could not run", ASK),
         Status::Deleting | Status::Deleted => {
             ("icon-[trash-2]", "This sandbox was deleted", "There is nothing left for this link to show.")
         }
     };
+    let wake = control.filter(|_| status == Status::Paused).map(|link| {
+        view! { <Form action=WakeByLink::PATH>{hidden("link", link)} <Button icon="icon-[play]" submit=true>"Wake it"</Button></Form> }
+    });
     view! {
         <div class="card grid flex-1 place-items-center">
-            <EmptyState icon title text />
+            <EmptyState icon title text>{wake}</EmptyState>
         </div>
     }
     .into_any()

@@ -11,20 +11,21 @@ pub use words::describe;
 
 use crate::{format, paths, target::Target, ui::*};
 
-const FILTERS: [&str; 3] = ["search", "kind", "by_agent"];
+const FILTERS: [&str; 4] = ["search", "kind", "by_agent", "label"];
 
 /// What the address's `query` asks for. A kind that is not known filters nothing.
 #[cfg(feature = "ssr")]
-pub fn asked(sandbox: Option<String>, query: &str) -> pols_api::EventQuery {
-    let [search, kind, by_agent] = FILTERS.map(|name| paths::query_value(query, name));
-    pols_api::EventQuery {
+pub fn asked(sandbox: Option<String>, query: &str) -> pols_control::Result<pols_api::EventQuery> {
+    let [search, kind, by_agent, label] = FILTERS.map(|name| paths::query_value(query, name));
+    Ok(pols_api::EventQuery {
         sandbox,
+        label: read_selector(&label)?,
         search: Some(search),
         kind: kind.parse().ok(),
         by_agent: by_agent.parse().ok(),
         cursor: Some(paths::query_value(query, "cursor")),
         ..Default::default()
-    }
+    })
 }
 
 /// Without a target, it is the org's.
@@ -68,6 +69,7 @@ fn around(rows: AnyView, state: Signal<(bool, Option<String>)>, target: Option<T
         let next = state.get().1.map(|cursor| paths::with_query(&first, &[("cursor", &cursor)]));
         pager((!value("cursor").is_empty()).then_some(first), next)
     };
+    let of_org = target.is_none();
     let export = target.map_or_else(
         || paths::TIMELINE_EXPORT.to_owned(),
         |target| paths::with_query(&target.request(paths::TIMELINE_EXPORT), &[("sandbox", &target.sandbox)]),
@@ -80,7 +82,7 @@ fn around(rows: AnyView, state: Signal<(bool, Option<String>)>, target: Option<T
     let mut kinds = options(&[("", "All kinds")]);
     kinds.extend(EventKind::ALL.iter().map(|kind| (kind.to_string(), format::capitalized(kind.as_str()))));
     let actors = options(&[("", "Anyone"), ("true", "Agents"), ("false", "People and pols")]);
-    let [_, kind, by_agent] = untrack(move || FILTERS.map(value));
+    let [_, kind, by_agent, _] = untrack(move || FILTERS.map(value));
     let none = move || {
         let text = match FILTERS.map(value).concat() {
             filter if filter.is_empty() => "Commands, links and changes of state appear as they happen.",
@@ -90,6 +92,7 @@ fn around(rows: AnyView, state: Signal<(bool, Option<String>)>, target: Option<T
     };
     view! {
         <FilterForm path names=&FILTERS label="Search the timeline" placeholder="Search commands, output, people">
+            {of_org.then(label_filter)}
             <Select label="Filter by who did it" name="by_agent" options=actors value=by_agent hide_label=true />
             <Select label="Filter by kind" name="kind" options=kinds value=kind hide_label=true />
             <Menu id="export" label="Export" class="btn" face=(icon("icon-[download]"), "Export").into_any()>{downloads}</Menu>

@@ -147,11 +147,11 @@ pub fn logo() -> AnyView {
     .into_any()
 }
 
-/// The first cell of a row: a name, over who made the thing and when.
-pub fn name_cell(name: AnyView, owner: String, made_at: Timestamp) -> AnyView {
+/// The first cell of a row: a name and its labels, over who made the thing and when.
+pub fn name_cell(name: AnyView, labels: AnyView, owner: String, made_at: Timestamp) -> AnyView {
     view! {
         <td class="max-w-0 py-2!">
-            <p class="truncate leading-6 font-medium">{name}</p>
+            <div class="flex flex-wrap items-center gap-x-2"><p class="truncate leading-6 font-medium">{name}</p> {labels}</div>
             <p class="truncate text-xs text-muted">{owner} " · " {relative_time(made_at)}</p>
         </td>
     }

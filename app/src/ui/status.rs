@@ -42,6 +42,7 @@ pub fn status_badge(status: Status) -> AnyView {
     let (tone, icon) = match status {
         Status::Running => (Tone::Good, "dot"),
         Status::Stopped | Status::Deleted => (Tone::Neutral, "dot dot-hollow"),
+        Status::Paused => (Tone::Accent, "icon-[pause]"),
         Status::Failed => (Tone::Bad, "icon-[triangle-alert]"),
         _ => (Tone::Warn, "icon-[loader-circle] animate-spin"),
     };

@@ -13,7 +13,7 @@ wire_enum! {
 wire_enum! {
     /// A part of the product that a key may use. Every key may list and read sandboxes.
     pub enum KeyScope {
-        /// Create, fork, stop, resume and delete them.
+        /// Create, fork, change, pause, stop, resume and delete them.
         Sandboxes,
         /// Commands, terminals, SSH and forwarded ports.
         Commands,
@@ -28,6 +28,9 @@ wire_enum! {
         Records,
         /// Members, quotas, orgs and images.
         Admin,
+        /// Invitations, keys, tool policy and the webhook, with all of `admin`. Only a key that a person made for
+        /// it in the console has it.
+        Manage,
     }
 }
 
@@ -59,7 +62,7 @@ wire! {
         pub name: String,
         pub created_at: Timestamp,
         pub last_used_at: Option<Timestamp>,
-        /// Null means all, including those that later versions add.
+        /// Null means all but `manage`.
         pub scopes: Option<Vec<KeyScope>>,
         pub read_only: bool,
         /// Its own rules of tool policy, one to a line.
@@ -68,11 +71,16 @@ wire! {
     }
 
     #[derive(Default)]
+    #[serde(deny_unknown_fields)]
     pub struct CreateKey {
         pub name: String,
+        /// Null means all but `manage`.
         pub scopes: Option<Vec<KeyScope>>,
         /// It can then do only what a viewer can.
+        #[serde(default)]
         pub read_only: bool,
+        /// Its own rules of tool policy, one to a line.
+        #[serde(default)]
         pub rules: String,
         pub expires_in_seconds: Option<u64>,
     }
@@ -167,6 +175,24 @@ macro_rules! account_endpoints {
             get_identity() -> Json<Identity> {
                 route: GET "/me", tag: account, reply: "The caller",
                 who: Viewer, scope: Any, by: accounts.identity,
+            }
+
+            /// List the keys of this key's maker
+            list_keys() -> List<ApiKey> {
+                route: GET "/keys", tag: account, reply: "Newest first",
+                who: Viewer, scope: Manage, by: keys.list_keys,
+            }
+
+            /// Make a key that acts as this key's maker. It cannot have the scope `manage`.
+            create_key(request: Json<CreateKey>) -> Created<CreatedApiKey> {
+                route: POST "/keys", tag: account, reply: "The key, with its secret, which is not shown again",
+                who: Viewer, scope: Manage, by: keys.create_key,
+            }
+
+            /// Revoke a key of this key's maker, and the links that it made
+            revoke_key(key: Path<KeyId>) -> NoContent {
+                route: DELETE "/keys/{key}", tag: account, reply: "Revoked",
+                who: Viewer, scope: Manage, by: keys.revoke_key,
             }
 
             /// Revoke this key, and the links that it made

@@ -38,6 +38,33 @@ wire! {
         pub approval_seconds: u32,
     }
 
+    #[serde(deny_unknown_fields)]
+    pub struct SetOrgRules {
+        /// One to a line. They replace all that the org has.
+        pub rules: String,
+        /// How long a call waits for a person. It stays as it is if it is left out.
+        pub approval_seconds: Option<u32>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct SetKeyRules {
+        /// One to a line. They replace all that the key has.
+        pub rules: String,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct SetWebhook {
+        pub url: String,
+    }
+
+    /// Where the org hears that an agent is waiting for a person.
+    pub struct Webhook {
+        /// Null if the org has none.
+        pub url: Option<String>,
+        /// What its deliveries are signed with. Only the answer that sets it has it.
+        pub secret: Option<String>,
+    }
+
     /// A call that a rule has parked for a person.
     pub struct Approval {
         pub id: ApprovalId,
@@ -98,6 +125,44 @@ macro_rules! agent_endpoints {
             get_tool_policy() -> Json<ToolPolicy> {
                 route: GET "/tool-policy", tag: agents, reply: "The org's and its own",
                 who: Viewer, scope: Any, by: policies.tool_policy,
+            }
+
+            /// Replace the rules that bind every key of the org
+            ///
+            /// Nothing changes unless every line is a rule. The error names the first that is not.
+            set_org_rules(request: Json<SetOrgRules>) -> Json<ToolPolicy> {
+                route: PUT "/tool-policy", tag: agents, reply: "The rules as stored",
+                who: Admin, scope: Manage, by: adapter,
+            }
+
+            /// Replace the rules of a key of this key's maker
+            set_key_rules(key: Path<KeyId>, request: Json<SetKeyRules>) -> NoContent {
+                route: PUT "/keys/{key}/rules", tag: agents, reply: "Stored",
+                who: Viewer, scope: Manage, by: adapter,
+            }
+
+            /// Get the org's webhook
+            get_webhook() -> Json<Webhook> {
+                route: GET "/webhook", tag: agents, reply: "Its address",
+                who: Admin, scope: Manage, by: adapter,
+            }
+
+            /// Set the org's webhook, with a new signing secret
+            set_webhook(request: Json<SetWebhook>) -> Json<Webhook> {
+                route: PUT "/webhook", tag: agents, reply: "Its address and its secret",
+                who: Admin, scope: Manage, by: adapter,
+            }
+
+            /// Remove the org's webhook
+            remove_webhook() -> NoContent {
+                route: DELETE "/webhook", tag: agents, reply: "Removed",
+                who: Admin, scope: Manage, by: adapter,
+            }
+
+            /// Send a test message to the org's webhook
+            test_webhook() -> NoContent {
+                route: POST "/webhook/test", tag: agents, reply: "It was accepted",
+                who: Admin, scope: Manage, by: webhooks.test_webhook,
             }
 
             /// List this key's calls that wait for a person

@@ -66,6 +66,7 @@ macro_rules! endpoints {
         $crate::runtime_endpoints!($declare);
         $crate::sandbox_endpoints!($declare);
         $crate::server_endpoints!($declare);
+        $crate::service_endpoints!($declare);
         $crate::stats_endpoints!($declare);
         $crate::storage_endpoints!($declare);
         $crate::takeover_endpoints!($declare);

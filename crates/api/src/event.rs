@@ -1,4 +1,4 @@
-use crate::{SandboxId, Timestamp};
+use crate::{SandboxId, Selector, Timestamp};
 
 wire_enum! {
     pub enum EventKind {
@@ -81,6 +81,9 @@ wire! {
     pub struct EventQuery {
         /// An id or a name. The whole org by default.
         pub sandbox: Option<String>,
+        /// Only sandboxes that have all of these labels now, such as `job=42,team=web`.
+        #[cfg_attr(feature = "openapi", param(value_type = Option<String>), schema(value_type = Option<String>))]
+        pub label: Option<Selector>,
         #[cfg_attr(feature = "openapi", param(inline))]
         pub kind: Option<EventKind>,
         /// True for only what API keys did, false for all else.

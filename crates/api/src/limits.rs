@@ -23,7 +23,20 @@ pub const VOLUMES_PER_SANDBOX: usize = 8;
 pub const VOLUME_DEFAULT_BYTES: u64 = 10 << 30;
 pub const VOLUME_MIN_BYTES: u64 = 16 << 20;
 pub const VOLUME_MAX_BYTES: u64 = 1 << 40;
-/// For idle stop and maximum life.
+pub const SANDBOX_MAX_CPUS: u32 = 256;
+pub const SANDBOX_MIN_MEMORY_BYTES: u64 = 256 << 20;
+pub const SANDBOX_MAX_MEMORY_BYTES: u64 = 1 << 40;
+pub const SANDBOX_MIN_DISK_BYTES: u64 = 1 << 30;
+pub const SANDBOX_MAX_DISK_BYTES: u64 = 2 << 40;
+pub const LABELS_PER_OBJECT: usize = 32;
+pub const LABEL_KEY_CHARS: usize = 63;
+pub const LABEL_VALUE_CHARS: usize = 256;
+pub const SERVICES_PER_SANDBOX: usize = 16;
+/// A service's command and folder together.
+pub const SERVICE_BYTES: usize = 16 << 10;
+/// How long after a boot a request to a waking port waits for something to listen there.
+pub const WAKING_PORT_SECONDS: u64 = 60;
+/// For idle pause, idle stop and maximum life.
 pub const TIMER_MAX_SECONDS: u64 = 365 * 24 * 3600;
 pub const BACKGROUND_STDIN_BYTES: usize = 256 << 10;
 pub const FILE_PAGE_MAX_ITEMS: u32 = 1000;

@@ -57,6 +57,9 @@ wire! {
         /// Whether anyone who can reach the server may open it, with no login.
         #[serde(default)]
         pub public: bool,
+        /// Whether a visit also starts a stopped sandbox, and whether a stranger's wakes a paused one.
+        #[serde(default)]
+        pub wake: bool,
         /// By default `auto`, or what the port has if it is published already.
         pub host_header: Option<HostHeader>,
     }
@@ -66,6 +69,8 @@ wire! {
         pub url: String,
         pub org: bool,
         pub public: bool,
+        #[serde(default)]
+        pub wake: bool,
         #[serde(default)]
         pub host_header: HostHeader,
     }

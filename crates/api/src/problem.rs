@@ -87,6 +87,7 @@ wire_enum! {
         ListRecordings,
         ListSandboxes,
         ListSecrets,
+        ListServices,
         ListTemplates,
         ListVolumes,
         PublishPort,

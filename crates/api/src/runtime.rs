@@ -57,6 +57,17 @@ wire! {
         /// What it is good for, or why it is unavailable and what would change that.
         pub detail: String,
         pub recommended: bool,
+        /// Null if the server is not connected to it.
+        pub capabilities: Option<RuntimeCapabilities>,
+    }
+
+    pub struct RuntimeCapabilities {
+        /// A paused sandbox keeps its memory and its connections. Otherwise its memory is saved to disk.
+        pub pauses_in_memory: bool,
+        /// New CPUs and memory apply without a restart.
+        pub resizes_in_place: bool,
+        /// Several running sandboxes can have one volume.
+        pub shares_volumes: bool,
     }
 
     pub struct Runtimes {

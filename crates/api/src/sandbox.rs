@@ -1,51 +1,21 @@
 use std::collections::BTreeMap;
 
-use crate::{EgressPolicy, Isolation, Person, Port, RuntimeKind, Sample, SandboxId, ScreenSize, Timestamp};
+use crate::{
+    EgressPolicy, Isolation, Labels, Person, Port, Resources, RuntimeKind, Sample, SandboxId, ScreenSize,
+    Selector, Size, SizeName, Timestamp,
+};
 
-const GIB: u64 = 1 << 30;
 /// For an ephemeral sandbox that is given no limit of its own.
 pub const EPHEMERAL_IDLE_SECONDS: u32 = 30 * 60;
-
-wire_enum! {
-    #[derive(Default)]
-    pub enum Size {
-        Small,
-        #[default]
-        Default,
-        Large,
-        Xlarge,
-    }
-}
-
-impl Size {
-    pub fn cpus(self) -> u32 {
-        match self {
-            Self::Small => 2,
-            Self::Default => 4,
-            Self::Large => 8,
-            Self::Xlarge => 16,
-        }
-    }
-
-    pub fn memory_bytes(self) -> u64 {
-        u64::from(self.cpus()) * 2 * GIB
-    }
-
-    pub fn disk_bytes(self) -> u64 {
-        match self {
-            Self::Small => 20 * GIB,
-            Self::Default => 50 * GIB,
-            Self::Large => 100 * GIB,
-            Self::Xlarge => 200 * GIB,
-        }
-    }
-}
 
 wire_enum! {
     pub enum Status {
         Creating,
         Starting,
         Running,
+        Pausing,
+        Paused,
+        Resuming,
         Stopping,
         Stopped,
         Deleting,
@@ -57,15 +27,41 @@ wire_enum! {
 impl Status {
     /// Whether the sandbox stays in this status until someone asks for another.
     pub fn is_settled(self) -> bool {
-        matches!(self, Self::Running | Self::Stopped | Self::Deleted | Self::Failed)
+        matches!(self, Self::Running | Self::Paused | Self::Stopped | Self::Deleted | Self::Failed)
+    }
+
+    /// Whether its processes exist, but do not run.
+    pub fn is_within_pause(self) -> bool {
+        matches!(self, Self::Pausing | Self::Paused | Self::Resuming)
     }
 }
 
 wire_enum! {
     pub enum DesiredState {
         Running,
+        Paused,
         Stopped,
         Deleted,
+    }
+}
+
+wire_enum! {
+    /// A setting that a sandbox may take up only when it next starts.
+    pub enum BootSetting {
+        Cpus,
+        Memory,
+        Disk,
+        Volumes,
+    }
+}
+
+wire_enum! {
+    /// Why using a sandbox does not wake it.
+    pub enum WakeBlock {
+        /// A person paused it in the console, and only a person can resume it.
+        Person,
+        /// Its maximum life stopped it. It has to be resumed.
+        MaxLife,
     }
 }
 
@@ -90,7 +86,9 @@ wire! {
     pub struct Sandbox {
         pub id: SandboxId,
         pub name: String,
-        pub size: Size,
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
+        pub size: SizeName,
         pub status: Status,
         pub desired_state: DesiredState,
         pub last_error: Option<String>,
@@ -112,12 +110,20 @@ wire! {
         pub egress: EgressPolicy,
         /// The names of its vault entries.
         pub secrets: Vec<String>,
+        /// Changes that it takes up once it is stopped and resumed.
+        pub restart_needed: Vec<BootSetting>,
+        /// Null unless it is running or paused.
+        pub activity: Option<Activity>,
+        pub idle_pause_seconds: Option<u64>,
         pub idle_stop_seconds: Option<u64>,
         pub max_life_seconds: Option<u64>,
         /// When its maximum life will stop it.
         pub stops_at: Option<Timestamp>,
-        /// Why it is stopped or deleted, when nobody asked for that.
+        /// Why it is paused, stopped or deleted, when nobody asked for that.
         pub stop_reason: Option<String>,
+        pub wake_block: Option<WakeBlock>,
+        /// How much of the host's memory it holds while it is paused.
+        pub held_memory_bytes: Option<u64>,
         /// Whether its idle stop and maximum life delete it.
         pub ephemeral: bool,
         /// Whether nobody can be root in it.
@@ -146,12 +152,39 @@ wire! {
         pub name: Option<String>,
         /// Vault entries to add to those of the source, by name or id.
         pub secrets: Vec<String>,
+        /// Labels to set on top of those of the source.
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
     }
 
-    /// What is left out stays as it is, and zero turns a limit off.
+    /// What is left out stays as it is, and zero turns a limit off. Removals come before additions.
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]
     pub struct UpdateSandbox {
+        /// Its links and ports keep their addresses.
+        pub name: Option<String>,
+        /// Labels to set. Others stay.
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
+        pub remove_labels: Vec<String>,
+        /// Sets CPUs and memory, and makes the disk at least as large as this size's.
+        pub size: Option<Size>,
+        pub cpus: Option<u32>,
+        /// Refused if it is less than the sandbox uses.
+        pub memory_bytes: Option<u64>,
+        /// A disk can only grow.
+        pub disk_bytes: Option<u64>,
+        /// Variables to set, for commands and terminals that start from now on. Others stay.
+        pub env: BTreeMap<String, String>,
+        pub remove_env: Vec<String>,
+        /// Vault entries to attach, by name or id.
+        pub secrets: Vec<String>,
+        pub remove_secrets: Vec<String>,
+        /// Volumes to attach. One that it has already moves to the new path.
+        pub volumes: Vec<VolumeAttachment>,
+        /// By name.
+        pub remove_volumes: Vec<String>,
+        pub idle_pause_seconds: Option<u64>,
         pub idle_stop_seconds: Option<u64>,
         pub max_life_seconds: Option<u64>,
         /// A desktop that is running is resized at once.
@@ -183,7 +216,13 @@ wire! {
     pub struct CreateSandbox {
         /// A lowercase DNS label of up to 40 characters. One is made up if it is left out.
         pub name: Option<String>,
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
         pub size: Option<Size>,
+        /// In place of the size's, as are the next two.
+        pub cpus: Option<u32>,
+        pub memory_bytes: Option<u64>,
+        pub disk_bytes: Option<u64>,
         /// The size of its desktop, from 320x320 to 3840x2160. It is 1920x1080 by default.
         pub screen: Option<ScreenSize>,
         /// Set for every command and terminal.
@@ -197,6 +236,8 @@ wire! {
         pub egress: Option<EgressPolicy>,
         /// Vault entries, by name or id.
         pub secrets: Vec<String>,
+        /// Pause it after this long with no command running, no connection open and no busy CPU.
+        pub idle_pause_seconds: Option<u64>,
         /// Stop it after this long with no command running and no connection open.
         pub idle_stop_seconds: Option<u64>,
         /// Stop it this long after each start, however busy it is.
@@ -213,6 +254,11 @@ wire! {
     pub struct SandboxQuery {
         /// Part of a name, or an id.
         pub search: Option<String>,
+        /// Only those that have all of these labels, such as `job=42,team=web`.
+        #[cfg_attr(feature = "openapi", param(value_type = Option<String>), schema(value_type = Option<String>))]
+        pub label: Option<Selector>,
+        /// Only the caller's own.
+        pub mine: Option<bool>,
         #[cfg_attr(feature = "openapi", param(inline))]
         pub status: Option<Status>,
         #[cfg_attr(feature = "openapi", param(inline))]
@@ -229,7 +275,7 @@ wire! {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct Wait {
-        /// Answer when the sandbox is running, stopped, deleted or failed, or after this long (600 at most).
+        /// Answer when the sandbox is running, paused, stopped, deleted or failed, or after this long (600 at most).
         pub wait_seconds: Option<u64>,
     }
 
@@ -243,9 +289,26 @@ wire! {
         /// Who has its desktop, a terminal or one of its links open.
         pub watchers: Vec<String>,
         pub desktop_running: bool,
-        pub last_activity: Option<Activity>,
         /// Whether the caller may control it, rather than only watch.
         pub can_control: bool,
+    }
+}
+
+impl Sandbox {
+    pub fn resources(&self) -> Resources {
+        Resources { cpus: self.cpus, memory_bytes: self.memory_bytes, disk_bytes: self.disk_bytes }
+    }
+
+    /// What waits for a restart, in a sentence.
+    pub fn restart_notice(&self) -> Option<String> {
+        let name =
+            |setting: &BootSetting| if *setting == BootSetting::Cpus { "CPUs" } else { setting.as_str() };
+        let names: Vec<&str> = self.restart_needed.iter().map(name).collect();
+        let list = match names.split_last()? {
+            (only, []) => (*only).to_owned(),
+            (last, others) => format!("{} and {last}", others.join(", ")),
+        };
+        Some(format!("A restart is needed for the change to its {list}. Stop it and resume it."))
     }
 }
 
@@ -270,7 +333,7 @@ macro_rules! sandbox_endpoints {
             who: Viewer, scope: Any, by: adapter,
         }
 
-        /// Fork a running or stopped sandbox into a new running one
+        /// Fork a sandbox's disk into a new running sandbox
         fork_sandbox(
             sb: Path<str>, request: Json<ForkSandbox>, key: IdempotencyKey, wait: Wait
         ) -> Created<Sandbox> {
@@ -279,7 +342,9 @@ macro_rules! sandbox_endpoints {
             seconds: limits::WAIT_MAX_SECONDS,
         }
 
-        /// Change a sandbox's idle stop, maximum life or screen size
+        /// Change a sandbox's name, labels, size, variables, secrets, volumes, timers or screen
+        ///
+        /// All of it is stored or none. `restart_needed` in the answer names what does not apply yet.
         update_sandbox(sb: Path<str>, request: Json<UpdateSandbox>) -> Json<Sandbox> {
             route: PATCH "/sandboxes/{sb}", tag: sandboxes, reply: "The sandbox",
             who: Controller, scope: Sandboxes, by: adapter,
@@ -297,7 +362,13 @@ macro_rules! sandbox_endpoints {
             who: Controller, scope: Sandboxes, by: adapter,
         }
 
-        /// Start a stopped sandbox, or restart one that has failed
+        /// Pause a sandbox and keep its processes. Using it wakes it.
+        pause_sandbox(sb: Path<str>, wait: Wait) -> Json<Sandbox> {
+            route: POST "/sandboxes/{sb}/pause", tag: sandboxes, reply: "The sandbox",
+            who: Controller, scope: Sandboxes, by: adapter,
+        }
+
+        /// Let a paused sandbox go on, start a stopped one, or restart one that has failed
         resume_sandbox(sb: Path<str>, wait: Wait) -> Json<Sandbox> {
             route: POST "/sandboxes/{sb}/resume", tag: sandboxes, reply: "The sandbox",
             who: Controller, scope: Sandboxes, by: adapter,

@@ -1,14 +1,19 @@
 //! What outlives sandboxes: templates and volumes.
 
-use crate::{Person, RuntimeKind, SandboxId, Size, TemplateId, Timestamp, VolumeId};
+use crate::{Labels, Person, Resources, RuntimeKind, SandboxId, SizeName, TemplateId, Timestamp, VolumeId};
 
 wire! {
     /// A saved disk that sandboxes can start from.
     pub struct Template {
         pub id: TemplateId,
         pub name: String,
-        /// Of its source, and the smallest that can start from it.
-        pub size: Size,
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
+        /// Its source's, which sandboxes that start from it get by default.
+        pub size: SizeName,
+        pub cpus: u32,
+        pub memory_bytes: u64,
+        /// The smallest disk that can start from it.
         pub disk_bytes: u64,
         pub image: String,
         /// Sandboxes that start from it run there too.
@@ -31,18 +36,29 @@ wire! {
         /// Let every member start from it, and so read all that is on its disk.
         #[serde(default)]
         pub org: bool,
+        #[serde(default)]
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
     }
 
-    #[serde(deny_unknown_fields)]
+    /// What is left out stays as it is.
+    #[derive(Default)]
+    #[serde(default, deny_unknown_fields)]
     pub struct UpdateTemplate {
         /// Whether every member may start from it.
-        pub org: bool,
+        pub org: Option<bool>,
+        /// Labels to set.
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
+        pub remove_labels: Vec<String>,
     }
 
     /// A folder with a size limit, which several containers can have at once.
     pub struct Volume {
         pub id: VolumeId,
         pub name: String,
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
         pub size_bytes: u64,
         /// Only sandboxes of this runtime can have it.
         pub runtime: RuntimeKind,
@@ -61,6 +77,24 @@ wire! {
         pub name: String,
         /// 10 GiB by default.
         pub size_bytes: Option<u64>,
+        #[serde(default)]
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
+    }
+
+    #[derive(Default)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct UpdateVolume {
+        /// Labels to set. Others stay.
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
+        pub remove_labels: Vec<String>,
+    }
+}
+
+impl Template {
+    pub fn resources(&self) -> Resources {
+        Resources { cpus: self.cpus, memory_bytes: self.memory_bytes, disk_bytes: self.disk_bytes }
     }
 }
 
@@ -69,7 +103,7 @@ macro_rules! storage_endpoints {
     ($declare:ident) => {
         $declare! {
             /// List the templates that you may use
-            list_templates() -> List<Template> {
+            list_templates(query: Query<LabelQuery>) -> List<Template> {
                 route: GET "/templates", tag: templates, reply: "By name",
                 who: Viewer, scope: Storage, by: templates.list_templates,
             }
@@ -89,7 +123,7 @@ macro_rules! storage_endpoints {
                 who: Viewer, scope: Storage, by: templates.get_template,
             }
 
-            /// Share a template with the org, or take it back
+            /// Share a template with the org, take it back, or change its labels
             update_template(template: Path<str>, request: Json<UpdateTemplate>) -> Json<Template> {
                 route: PATCH "/templates/{template}", tag: templates, reply: "The template",
                 who: Controller, scope: Storage, by: templates.update_template,
@@ -102,7 +136,7 @@ macro_rules! storage_endpoints {
             }
 
             /// List the org's volumes
-            list_volumes() -> List<Volume> {
+            list_volumes(query: Query<LabelQuery>) -> List<Volume> {
                 route: GET "/volumes", tag: volumes, reply: "By name",
                 who: Viewer, scope: Storage, by: volumes.list_volumes,
             }
@@ -117,6 +151,12 @@ macro_rules! storage_endpoints {
             get_volume(volume: Path<str>) -> Json<Volume> {
                 route: GET "/volumes/{volume}", tag: volumes, reply: "The volume",
                 who: Viewer, scope: Storage, by: volumes.get_volume,
+            }
+
+            /// Change a volume's labels
+            update_volume(volume: Path<str>, request: Json<UpdateVolume>) -> Json<Volume> {
+                route: PATCH "/volumes/{volume}", tag: volumes, reply: "The volume",
+                who: Controller, scope: Storage, by: volumes.update_volume,
             }
 
             /// Delete a volume that no sandbox has

@@ -29,9 +29,11 @@ wire! {
         pub role: Role,
     }
 
+    #[serde(deny_unknown_fields)]
     pub struct CreateInvitation {
         pub role: Role,
         /// Who it is meant for. Whoever opens the link can use it.
+        #[serde(default)]
         pub note: String,
         /// A week by default, 30 days at most.
         pub expires_in_seconds: Option<u64>,
@@ -125,6 +127,24 @@ macro_rules! team_endpoints {
             remove_member(user: Path<UserId>) -> NoContent {
                 route: DELETE "/members/{user}", tag: team, reply: "Removed",
                 who: Admin, scope: Admin, by: team.remove_member,
+            }
+
+            /// List the invitations that can still be used
+            list_invitations() -> List<Invitation> {
+                route: GET "/invitations", tag: team, reply: "The soonest to expire first",
+                who: Admin, scope: Manage, by: team.list_invitations,
+            }
+
+            /// Make a link that admits one person to the org. No mail is sent.
+            create_invitation(request: Json<CreateInvitation>) -> Created<Invitation> {
+                route: POST "/invitations", tag: team, reply: "The invitation",
+                who: Admin, scope: Manage, by: team.create_invitation,
+            }
+
+            /// Withdraw an invitation
+            revoke_invitation(invitation: Path<InvitationId>) -> NoContent {
+                route: DELETE "/invitations/{invitation}", tag: team, reply: "Withdrawn",
+                who: Admin, scope: Manage, by: team.revoke_invitation,
             }
 
             /// Rename the org

@@ -54,6 +54,35 @@ pub fn duration_in_words(seconds: u32) -> String {
     format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
 }
 
+/// In GiB if that is a whole number, and otherwise in MiB, rounded up.
+pub fn size_in_words(bytes: u64) -> String {
+    match bytes.div_ceil(1 << 20) {
+        mib if mib > 0 && mib.is_multiple_of(1024) => format!("{} GiB", mib / 1024),
+        mib => format!("{mib} MiB"),
+    }
+}
+
+/// A size with its unit. `G` and `GiB` are powers of two, and `GB` of ten.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let scale = match unit.to_lowercase().as_str() {
+        "b" => Some(1_u64),
+        "k" | "ki" | "kib" => Some(1 << 10),
+        "m" | "mi" | "mib" => Some(1 << 20),
+        "g" | "gi" | "gib" => Some(1 << 30),
+        "t" | "ti" | "tib" => Some(1 << 40),
+        "kb" => Some(1_000),
+        "mb" => Some(1_000_000),
+        "gb" => Some(1_000_000_000),
+        "tb" => Some(1_000_000_000_000),
+        _ => None,
+    };
+    match (number.trim().parse::<f64>(), scale) {
+        (Ok(number), Some(scale)) if number > 0.0 => Ok((number * scale as f64).round() as u64),
+        _ => Err("expected a size with its unit, such as 500MiB or 10GiB".into()),
+    }
+}
+
 /// For bytes that were cut off, perhaps within a character.
 pub fn without_cut_character(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.len() - bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len())]

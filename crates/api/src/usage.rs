@@ -1,4 +1,4 @@
-use crate::{Person, SandboxId, Size};
+use crate::{Labels, Person, SandboxId, Selector, Size, SizeName};
 
 wire! {
     #[derive(Default)]
@@ -7,6 +7,9 @@ wire! {
     pub struct UsageQuery {
         /// Such as 2030-01, in UTC. This month by default.
         pub month: Option<String>,
+        /// Only sandboxes that have all of these labels now, such as `job=42,team=web`.
+        #[cfg_attr(feature = "openapi", param(value_type = Option<String>), schema(value_type = Option<String>))]
+        pub label: Option<Selector>,
     }
 
     /// Running time in one month. Money is in millionths of the currency's unit.
@@ -27,8 +30,12 @@ wire! {
         pub sandbox_id: SandboxId,
         pub name: String,
         pub owner: Person,
-        pub size: Size,
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: Labels,
+        pub size: SizeName,
         pub running_seconds: u64,
+        /// It costs what the memory that it holds meanwhile does.
+        pub paused_seconds: u64,
         pub cost_micros: u64,
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -33,6 +33,7 @@ pub struct Connection {
     transport: Transport,
     closed: CancellationToken,
     tunnel_slots: Arc<Semaphore>,
+    is_paused: watch::Sender<bool>,
 }
 
 pub async fn connect<S>(mut stream: S) -> Result<Connection>
@@ -59,23 +60,36 @@ where
     let pings = driver.ping_pong();
     let closed = CancellationToken::new();
     let ended = closed.clone();
+    let (is_paused, pauses) = watch::channel(false);
     tokio::spawn(async move {
         tokio::select! {
             _ = driver => {}
-            _ = until_unresponsive(pings) => {}
+            _ = until_unresponsive(pings, pauses) => {}
             () = ended.cancelled() => {}
         }
         ended.cancel();
     });
     let tunnel_slots = Arc::new(Semaphore::new(MAX_TUNNELS));
-    Ok(Connection { transport: Transport::new(requests), closed, tunnel_slots })
+    Ok(Connection { transport: Transport::new(requests), closed, tunnel_slots, is_paused })
 }
 
-async fn until_unresponsive(pings: Option<h2::PingPong>) -> Option<()> {
+async fn until_unresponsive(pings: Option<h2::PingPong>, mut is_paused: watch::Receiver<bool>) -> Option<()> {
     let mut pings = pings?;
     loop {
         sleep(PING_INTERVAL).await;
-        timeout(PING_TIMEOUT, pings.ping(h2::Ping::opaque())).await.ok()?.ok()?;
+        let overdue = async {
+            loop {
+                drop(is_paused.wait_for(|is_paused| !is_paused).await);
+                tokio::select! {
+                    Ok(()) = is_paused.changed() => {}
+                    () = sleep(PING_TIMEOUT) => return,
+                }
+            }
+        };
+        tokio::select! {
+            pong = pings.ping(h2::Ping::opaque()) => drop(pong.ok()?),
+            () = overdue => return None,
+        }
     }
 }
 
@@ -91,6 +105,11 @@ impl Connection {
             Status::resource_exhausted(format!("a sandbox takes at most {MAX_TUNNELS} connections at once"))
         })?;
         Tunnel::open(self.client(), target, slot).await
+    }
+
+    /// A paused guest need not answer pings, so its calls go on afterwards.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.is_paused.send_replace(is_paused);
     }
 
     /// Ends the session for every clone. Calls under way fail with `Unavailable`.

@@ -15,6 +15,7 @@ pub fn command_for(step: &NextStep) -> Option<String> {
         NextOperation::ListRecordings => format!("replay ls {sandbox}"),
         NextOperation::ListSandboxes => "ls".to_owned(),
         NextOperation::ListSecrets => "vault ls".to_owned(),
+        NextOperation::ListServices => format!("service ls {sandbox}"),
         NextOperation::ListTemplates => "template ls".to_owned(),
         NextOperation::ListVolumes => "volume ls".to_owned(),
         NextOperation::PublishPort => format!("host {sandbox} 3000"),

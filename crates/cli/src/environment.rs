@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use encoding_rs::{Encoding, UTF_8};
 use pols_api::dotenv::{self, References};
@@ -65,10 +65,15 @@ impl Expansion {
     }
 }
 
-fn parse_file(path: &Path, references: References) -> Result<BTreeMap<String, String>> {
+/// `None` if it is over 1 MiB.
+pub fn read_small_file(path: &Path) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_FILE_BYTES, "It is over 1 MiB. Copy large data in with `pols cp`.");
+    Ok((bytes.len() <= MAX_FILE_BYTES).then_some(bytes))
+}
+
+fn parse_file(path: &Path, references: References) -> Result<BTreeMap<String, String>> {
+    let bytes = read_small_file(path)?.context("It is over 1 MiB. Copy large data in with `pols cp`.")?;
     let encoding = Encoding::for_label(dotenv::encoding(&bytes).as_bytes()).unwrap_or(UTF_8);
     dotenv::parse(&encoding.decode(&bytes).0, references).map_err(|error| match error.is_reference {
         true => anyhow!("{error} Add --expand to put in its value, or --no-expand to keep the text."),

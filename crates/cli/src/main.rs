@@ -7,6 +7,7 @@ mod copy;
 mod credentials;
 mod environment;
 mod format;
+mod labels;
 mod output;
 mod parse;
 mod progress;

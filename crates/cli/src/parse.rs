@@ -1,5 +1,6 @@
 //! Readers of flag values.
 
+pub use pols_api::text::parse_size as bytes;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -43,25 +44,16 @@ pub fn duration_or_off(text: &str) -> Result<u64, String> {
     if text == "off" { Ok(0) } else { duration(text).map_err(|expected| expected + ", or off") }
 }
 
-/// A size with its unit. `G` and `GiB` are powers of two, and `GB` of ten.
-pub fn bytes(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let scale = match unit.to_lowercase().as_str() {
-        "b" => Some(1_u64),
-        "k" | "ki" | "kib" => Some(1 << 10),
-        "m" | "mi" | "mib" => Some(1 << 20),
-        "g" | "gi" | "gib" => Some(1 << 30),
-        "t" | "ti" | "tib" => Some(1 << 40),
-        "kb" => Some(1_000),
-        "mb" => Some(1_000_000),
-        "gb" => Some(1_000_000_000),
-        "tb" => Some(1_000_000_000_000),
-        _ => None,
-    };
-    match (number.trim().parse::<f64>(), scale) {
-        (Ok(number), Some(scale)) if number > 0.0 => Ok((number * scale as f64).round() as u64),
-        _ => Err("expected a size with its unit, such as 500MiB or 10GiB".into()),
-    }
+pub fn count(text: &str) -> Result<u64, String> {
+    text.parse().map_err(|_| "expected a whole number".into())
+}
+
+/// An amount of money, in millionths.
+pub fn micros(text: &str) -> Result<u64, String> {
+    let amount = text.parse::<f64>().ok().filter(|amount| (0.0..1e12).contains(amount));
+    amount
+        .map(|amount| (amount * 1e6).round() as u64)
+        .ok_or_else(|| "expected an amount with a decimal point, such as 250.00".into())
 }
 
 pub fn attachment(text: &str) -> Result<VolumeAttachment, String> {

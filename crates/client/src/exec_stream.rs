@@ -22,6 +22,7 @@ const PIECE_BYTES: usize = 64 << 10;
 /// Output is acknowledged whenever this much more has arrived.
 const ACK_BYTES: u64 = 256 << 10;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const PAUSE_POLL: Duration = Duration::from_secs(1);
 const RESUME_TIMEOUT: Duration = Duration::from_secs(limits::EXEC_DETACH_SECONDS as u64);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -118,13 +119,30 @@ impl Relay {
     }
 
     async fn resume(&self) -> Result<Attached> {
-        let deadline = Instant::now() + RESUME_TIMEOUT;
+        let mut deadline = Instant::now() + RESUME_TIMEOUT;
         loop {
             match async { self.begin(self.open(true).await?).await }.await {
                 Err(error) if error.may_pass() && Instant::now() < deadline => {
                     tokio::time::sleep(RETRY_PAUSE).await
                 }
+                Err(error) if error.code() == Some(ErrorCode::NotRunning) && self.outlasts_pause().await => {
+                    deadline = Instant::now() + RESUME_TIMEOUT;
+                }
                 outcome => return outcome,
+            }
+        }
+    }
+
+    /// Waits while the sandbox is paused, and says whether its processes are still there.
+    async fn outlasts_pause(&self) -> bool {
+        loop {
+            tokio::time::sleep(PAUSE_POLL).await;
+            match self.client.get_sandbox(&self.sandbox, 0).await {
+                Ok(sandbox) if !sandbox.status.is_within_pause() => {
+                    return sandbox.status == pols_api::Status::Running;
+                }
+                Err(error) if !error.may_pass() => return false,
+                _ => {}
             }
         }
     }

@@ -26,6 +26,7 @@ mod sessions;
 mod audit;
 
 // What any area may use.
+mod admission;
 mod browser_tokens;
 mod checks;
 mod detached;
@@ -72,7 +73,7 @@ pub use sessions::{
     takeover::{ControlConnection, moves::Move},
     terminals::{TerminalInput, TerminalOutput},
 };
-pub use sharing::port_visits::{PortSession, PortVisitor};
+pub use sharing::{port_session::PortSession, port_visits::PortVisitor};
 pub use site::{Destination, Site};
 pub use system::{
     health::ServerMetrics,

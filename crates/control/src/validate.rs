@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use pols_api::{
-    SandboxId, ScreenSize, TemplateId, Timestamp, VolumeId, WindowSize, limits,
-    text::{is_unsafe_to_show, quoted},
+    Labels, Resources, SandboxId, ScreenSize, TemplateId, Timestamp, VolumeId, WindowSize, limits,
+    text::{is_unsafe_to_show, quoted, size_in_words},
 };
 
 use crate::{Error, Result};
@@ -104,6 +104,59 @@ pub(crate) fn env(env: &BTreeMap<String, String>) -> Result<()> {
         return Err(Error::invalid(format!("The environment is over {kib} KiB. Put large values in files.")));
     }
     Ok(())
+}
+
+/// `labels` with these removed and then those set.
+pub(crate) fn changed_labels(labels: &Labels, remove: &[String], set: &Labels) -> Result<Labels> {
+    let mut labels = labels.clone();
+    remove.iter().for_each(|key| drop(labels.remove(key)));
+    labels.extend(set.clone());
+    self::labels(&labels).map(|()| labels)
+}
+
+pub(crate) fn labels(labels: &Labels) -> Result<()> {
+    if labels.len() > limits::LABELS_PER_OBJECT {
+        return Err(Error::invalid(format!(
+            "There can be {} labels on one thing. Give fewer.",
+            limits::LABELS_PER_OBJECT
+        )));
+    }
+    labels.iter().try_for_each(|(key, value)| pols_api::check_label(key, value)).map_err(Error::invalid)
+}
+
+/// `base` with those amounts that are given, which are rounded up to whole MiB.
+pub(crate) fn resources(
+    base: Resources,
+    cpus: Option<u32>,
+    memory_bytes: Option<u64>,
+    disk_bytes: Option<u64>,
+) -> Result<Resources> {
+    let cpus = cpus.unwrap_or(base.cpus);
+    if !(1..=limits::SANDBOX_MAX_CPUS).contains(&cpus) {
+        return Err(Error::invalid(format!(
+            "A sandbox has from 1 to {} CPUs. Choose within that.",
+            limits::SANDBOX_MAX_CPUS
+        )));
+    }
+    let amount = |what: &str, bytes: u64, least: u64, most: u64| match (least..=most).contains(&bytes) {
+        true => Ok(bytes.next_multiple_of(1 << 20)),
+        false => Err(Error::invalid(format!(
+            "A sandbox has from {} to {} of {what}. Choose within that.",
+            size_in_words(least),
+            size_in_words(most)
+        ))),
+    };
+    let (memory, disk) = (memory_bytes.unwrap_or(base.memory_bytes), disk_bytes.unwrap_or(base.disk_bytes));
+    Ok(Resources {
+        cpus,
+        memory_bytes: amount(
+            "memory",
+            memory,
+            limits::SANDBOX_MIN_MEMORY_BYTES,
+            limits::SANDBOX_MAX_MEMORY_BYTES,
+        )?,
+        disk_bytes: amount("disk", disk, limits::SANDBOX_MIN_DISK_BYTES, limits::SANDBOX_MAX_DISK_BYTES)?,
+    })
 }
 
 /// The limit as it is stored: zero turns it off.

@@ -23,10 +23,24 @@ pub trait Runtime: Send + Sync + 'static {
     /// `disk_bytes` must be at least the size of the source's disk.
     async fn create_from(&self, id: &SandboxId, source: &Source, disk_bytes: u64) -> Result<()>;
 
+    /// Fails, with the reason, if the next `start` could not grow the disk to this size.
+    async fn check_growth(&self, _id: &SandboxId, _disk_bytes: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// Boots the sandbox. It is usable once its guest answers on the channel.
     async fn start(&self, id: &SandboxId, limits: &Limits, volumes: &[VolumeMount]) -> Result<()>;
 
-    /// Shuts the sandbox down, by force after a grace period, and keeps its disk.
+    /// Gives a running sandbox these CPUs, memory and processes, where `Capabilities::resizes_in_place`.
+    async fn resize(&self, id: &SandboxId, limits: &Limits) -> Result<()>;
+
+    /// Suspends all its processes, and returns how much of the host's memory it still holds.
+    async fn pause(&self, id: &SandboxId, key: &MemoryKey) -> Result<u64>;
+
+    /// Lets a sandbox go on, if `pause` has suspended it. A failure leaves it paused.
+    async fn resume(&self, id: &SandboxId, key: &MemoryKey) -> Result<()>;
+
+    /// Shuts the sandbox down, by force after a grace period, and keeps its disk. It may be paused.
     async fn stop(&self, id: &SandboxId) -> Result<()>;
 
     /// Removes the sandbox and its disk, from any state.
@@ -34,7 +48,7 @@ pub trait Runtime: Send + Sync + 'static {
 
     async fn state(&self, id: &SandboxId) -> Result<MachineState>;
 
-    /// Usage of every running sandbox, measured from outside.
+    /// Usage of every running sandbox, measured from outside. Those that are paused may be left out.
     async fn usage(&self) -> Result<Vec<(SandboxId, Usage)>>;
 
     /// `None` unless the sandbox is running.
@@ -66,11 +80,18 @@ pub trait Runtime: Send + Sync + 'static {
 pub struct Capabilities {
     /// Several running sandboxes can have one volume, which takes a kernel that they share.
     pub shares_volumes: bool,
+    /// A paused sandbox keeps its memory, channel and network. Otherwise its memory is saved and given back.
+    pub pauses_in_memory: bool,
+    pub resizes_in_place: bool,
     /// The memory that the server's host must have free for a boot. `None` if sandboxes run elsewhere.
     pub boot_memory_bytes: Option<u64>,
     /// A sandbox whose guest has not answered for this long has failed.
     pub boot_timeout: Duration,
 }
+
+/// Encrypts a paused sandbox's memory, where that is saved. A runtime never stores it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MemoryKey(pub [u8; 32]);
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -122,6 +143,9 @@ pub struct Limits {
     pub cpus: u32,
     pub memory_bytes: u64,
     pub pids: u32,
+    /// A smaller disk grows to this before the boot.
+    #[serde(default)]
+    pub disk_bytes: u64,
     /// No process can gain rights by running a program, and Docker does not start.
     pub no_root: bool,
 }
@@ -131,6 +155,7 @@ pub enum MachineState {
     /// There is no disk.
     Absent,
     Stopped(Exit),
+    /// Its processes exist, though they may be paused.
     Running,
 }
 

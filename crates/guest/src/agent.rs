@@ -14,14 +14,14 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Streaming};
 
-use crate::commands::Commands;
+use crate::commands::{Commands, Services};
 use crate::computer::{self, Computer};
 use crate::error::{Result, log_failure};
 use crate::machine::Machine;
 use crate::process::Cgroups;
 use crate::ssh::Ssh;
 use crate::terminal::Terminals;
-use crate::{dial, files, identity, privacy, user_services, watch};
+use crate::{clock, dial, files, identity, privacy, user_services, watch};
 
 const RESIZE_WAIT: Duration = Duration::from_secs(5);
 
@@ -31,6 +31,7 @@ pub struct Agent {
     machine: Arc<Machine>,
     terminals: Arc<Terminals>,
     commands: Commands,
+    services: Services,
     ssh: Ssh,
     computer: Computer,
     user_services: Once,
@@ -54,6 +55,7 @@ impl Agent {
             machine,
             terminals,
             commands: Commands::default(),
+            services: Services::default(),
             ssh: Ssh::default(),
             user_services: Once::new(),
         }
@@ -71,8 +73,11 @@ fn done((): ()) -> Response<Empty> {
 #[tonic::async_trait]
 impl Guest for Agent {
     async fn configure(&self, request: Request<Configuration>) -> Reply<Empty> {
-        let Configuration { private_entry, screen, .. } = *request.get_ref();
-        identity::configure(&self.machine, request.into_inner())?;
+        let mut configuration = request.into_inner();
+        let Configuration { private_entry, screen, unix_millis, .. } = configuration;
+        let services = std::mem::take(&mut configuration.services);
+        log_failure(clock::catch_up(unix_millis));
+        identity::configure(&self.machine, configuration)?;
         log_failure(computer::link_commands(&self.machine));
         self.user_services.call_once(|| _ = log_failure(user_services::offer(&self.machine)));
         if let Some(size) = screen {
@@ -81,7 +86,9 @@ impl Guest for Agent {
                 tokio::time::timeout(RESIZE_WAIT, computer::set_screen_size(&self.machine, size)).await;
             resized.ok().and_then(log_failure);
         }
-        privacy::set(&self.machine, private_entry).await.map(done)
+        privacy::set(&self.machine, private_entry).await?;
+        self.services.set(&self.machine, services);
+        Ok(done(()))
     }
 
     async fn watch(&self, _: Request<Empty>) -> Reply<BoxStream<GuestState>> {
@@ -147,6 +154,10 @@ impl Guest for Agent {
 
     async fn kill_command(&self, request: Request<CommandRef>) -> Reply<Command> {
         self.commands.kill(&request.get_ref().id).await.map(Response::new)
+    }
+
+    async fn read_service_log(&self, request: Request<ServiceLogRead>) -> Reply<OutputPiece> {
+        self.services.read_log(request.into_inner()).await.map(Response::new)
     }
 
     async fn screenshot(&self, request: Request<ScreenshotRequest>) -> Reply<BoxStream<Chunk>> {

@@ -6,6 +6,7 @@
 
 mod account;
 mod agent;
+mod clock;
 mod commands;
 mod computer;
 mod dial;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use parking_lot::Mutex;
 use pols_api::{RuntimeKind, SandboxId};
-use pols_driver::{Error, ErrorKind, Exit, MachineState, Network, Result, Runtime};
+use pols_driver::{Error, ErrorKind, Exit, MachineState, MemoryKey, Network, Result, Runtime};
 use pols_runtime::RuntimeClient;
 use serde::Serialize;
 use tokio::{
@@ -29,6 +29,8 @@ use crate::{
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const MAX_HANDSHAKES: usize = 256;
 const EXIT_POLL: Duration = Duration::from_millis(250);
+/// A Pod holds a container, whose memory is never saved.
+const UNUSED_KEY: MemoryKey = MemoryKey([0; 32]);
 
 /// Within the claim, since some storage makes that writable by all.
 pub fn data_dir() -> PathBuf {
@@ -148,6 +150,8 @@ impl Agent {
                 let boot = plan.boot.as_ref().context("this Pod is only for copying")?;
                 reply(&mut stream, self.booted.get_or_init(|| self.boot(boot)).await.clone()).await
             }
+            Call::Pause => reply(&mut stream, runtime.pause(id, &UNUSED_KEY).await).await,
+            Call::Resume => reply(&mut stream, runtime.resume(id, &UNUSED_KEY).await).await,
             Call::Usage => reply(&mut stream, runtime.usage_of(id).await).await,
             Call::VolumeUsedBytes(volume) => {
                 reply(&mut stream, runtime.volume_used_bytes(&volume).await).await

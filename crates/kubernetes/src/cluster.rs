@@ -144,6 +144,18 @@ impl Cluster {
         .await
     }
 
+    /// Asks for a claim that holds a disk of this size, and returns its content then.
+    pub(crate) async fn expand_claim(&self, id: &str, disk_bytes: u64, dry_run: bool) -> Result<Content> {
+        let (claim, content) = self.existing_claim(id).await?;
+        let Some(grown) = content.grown_to(disk_bytes) else { return Ok(content) };
+        let (name, patch) = (claim.name_any(), Patch::Merge(grown.as_growth_patch()?));
+        let options = PatchParams { dry_run, ..PatchParams::default() };
+        done(self.claims.patch(&name, &options, &patch).await, NOT_FOUND, "expand its claim")?;
+        let is_grown =
+            |claim: Arc<_>| Content::of(&claim).is_ok_and(|seen| seen.grown_to(disk_bytes).is_none());
+        self.shown(|seen| dry_run || seen.claims.get(&name).is_none_or(is_grown)).await.map(|()| grown)
+    }
+
     pub(crate) async fn remove_claim(&self, id: &str) -> Result<()> {
         // There is nothing more to lose, so it need not shut down.
         self.remove_pod(id, Some(1)).await?;

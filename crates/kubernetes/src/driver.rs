@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
 use pols_driver::{
-    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, Exit, Limits, MachineState, Network, Result,
-    Runtime, Source, Usage, VolumeMount,
+    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, Exit, Limits, MachineState, MemoryKey, Network,
+    Result, Runtime, Source, Usage, VolumeMount,
 };
 use pols_runtime::backup::DiskOwner;
 
@@ -67,7 +67,14 @@ fn ending(error: Error) -> Error {
 #[async_trait]
 impl Runtime for Cluster {
     fn capabilities(&self, _: RuntimeKind) -> Capabilities {
-        Capabilities { shares_volumes: false, boot_memory_bytes: None, boot_timeout: Duration::from_secs(60) }
+        Capabilities {
+            shares_volumes: false,
+            pauses_in_memory: true,
+            // A Pod's own limits are fixed.
+            resizes_in_place: false,
+            boot_memory_bytes: None,
+            boot_timeout: Duration::from_secs(60),
+        }
     }
 
     async fn create(&self, id: &SandboxId, disk: &DiskSpec) -> Result<()> {
@@ -84,13 +91,18 @@ impl Runtime for Cluster {
         self.copy(DiskOwner::Sandbox(id.clone()), source, Some(disk_bytes)).await
     }
 
+    async fn check_growth(&self, id: &SandboxId, disk_bytes: u64) -> Result<()> {
+        self.expand_claim(id.as_str(), disk_bytes, true).await.map(drop)
+    }
+
     async fn start(&self, id: &SandboxId, limits: &Limits, mounts: &[VolumeMount]) -> Result<()> {
         let ids: Vec<&str> = mounts.iter().map(|mount| mount.volume.as_str()).chain([id.as_str()]).collect();
         let _locked = self.locks.lock(&ids).await;
-        let (claim, content) = self.existing_claim(id.as_str()).await?;
+        let (claim, _) = self.existing_claim(id.as_str()).await?;
         if self.running_pod(id.as_str()).is_some() {
             return Ok(());
         }
+        let content = self.expand_claim(id.as_str(), limits.disk_bytes, false).await?;
         let (Content::Blank(disk) | Content::Disk(disk)) = content.clone() else {
             return Err(Error::new(ErrorKind::NotFound, "its disk was never copied whole; delete it"));
         };
@@ -109,6 +121,18 @@ impl Runtime for Cluster {
         }
         let boot = Boot { limits: limits.clone(), volumes, is_first: matches!(content, Content::Blank(_)) };
         self.make_pod(id.as_str(), &claim, &Plan { disk, boot: Some(boot) }).await
+    }
+
+    async fn resize(&self, _: &SandboxId, _: &Limits) -> Result<()> {
+        Err(Error::new(ErrorKind::Invalid, "a Pod is resized by a restart"))
+    }
+
+    async fn pause(&self, id: &SandboxId, _: &MemoryKey) -> Result<u64> {
+        self.agent(id.as_str()).await?.call(Call::Pause).await
+    }
+
+    async fn resume(&self, id: &SandboxId, _: &MemoryKey) -> Result<()> {
+        self.agent(id.as_str()).await?.call(Call::Resume).await
     }
 
     async fn stop(&self, id: &SandboxId) -> Result<()> {

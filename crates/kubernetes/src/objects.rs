@@ -46,6 +46,28 @@ impl Content {
         Ok(json!({ "metadata": { "annotations": { CONTENT: serde_json::to_string(self)? } } }))
     }
 
+    /// For a claim whose disk grows to this.
+    pub fn as_growth_patch(&self) -> Result<Value> {
+        let mut patch = self.as_patch()?;
+        patch["spec"] = json!({ "resources": self.resources() });
+        Ok(patch)
+    }
+
+    /// `None` unless it is a sandbox's disk, and smaller than that.
+    pub fn grown_to(&self, disk_bytes: u64) -> Option<Self> {
+        let grown =
+            |disk: &DiskSpec| (disk.disk_bytes < disk_bytes).then(|| DiskSpec { disk_bytes, ..disk.clone() });
+        match self {
+            Self::Blank(disk) => grown(disk).map(Self::Blank),
+            Self::Disk(disk) => grown(disk).map(Self::Disk),
+            Self::Unfinished(_) | Self::Volume { .. } => None,
+        }
+    }
+
+    fn resources(&self) -> Value {
+        json!({ "requests": { "storage": format!("{}Mi", self.claim_bytes().div_ceil(MIB)) } })
+    }
+
     /// A disk also needs the runtime's reserve, and room for what changes while it is copied.
     fn claim_bytes(&self) -> u64 {
         match self {
@@ -91,7 +113,7 @@ impl Blueprints {
         claim["spec"] = json!({
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": self.settings.storage_class,
-            "resources": { "requests": { "storage": format!("{}Mi", content.claim_bytes().div_ceil(MIB)) } },
+            "resources": content.resources(),
             "dataSource": clone_of.map(|source| json!({ "kind": "PersistentVolumeClaim", "name": source.name_any() })),
         });
         Ok(serde_json::from_value(claim)?)

@@ -66,6 +66,8 @@ pub enum Call {
     Channel,
     /// After the reply, the connection leads to the gateway.
     Gateway,
+    Pause,
+    Resume,
 }
 
 pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {

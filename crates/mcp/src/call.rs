@@ -37,6 +37,7 @@ impl Failure {
             Some(NextOperation::GetSandbox) => "sandbox_get",
             Some(NextOperation::ListSandboxes) => "sandbox_list",
             Some(NextOperation::ListSecrets) => "vault_list",
+            Some(NextOperation::ListServices) => "service_list",
             Some(NextOperation::ListVolumes) => "volume_list",
             Some(NextOperation::ResumeSandbox) => "sandbox_resume",
             Some(NextOperation::StartDeviceLogin) => {
@@ -107,6 +108,9 @@ pub fn arrived(sandbox: Sandbox, goal: Status, seconds: u64) -> Result<Sandbox> 
         status if status == goal => return Ok(sandbox),
         Status::Failed => {
             format!("failed: {}", sandbox.last_error.as_deref().unwrap_or("no reason is known"))
+        }
+        Status::Paused if sandbox.last_error.is_some() => {
+            format!("is still paused. {}", sandbox.last_error.as_deref().unwrap_or_default())
         }
         status if status.is_settled() => {
             format!("is {status}, not {goal}: something else changed it meanwhile.")

@@ -12,6 +12,10 @@ const MASKED_UNITS: [&str; 5] =
 /// An empty file here masks a unit, whatever the disk says of it.
 const UNIT_OVERRIDES: &str = "/run/systemd/system.control";
 
+/// A container's clock runs on while it is paused, after which systemd would kill each service that has a watchdog.
+pub const NO_WATCHDOGS: (&str, &str) =
+    ("/run/systemd/system/service.d/pols-pause.conf", "[Service]\nWatchdogSec=0\n");
+
 /// The guest paths of the empty files that a sandbox without root gets.
 pub fn unit_masks() -> [String; 5] {
     MASKED_UNITS.map(|unit| format!("{UNIT_OVERRIDES}/{unit}"))

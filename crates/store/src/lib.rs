@@ -33,6 +33,7 @@ mod replace_file;
 mod rotation;
 pub mod samples;
 pub mod sandboxes;
+pub mod services;
 pub mod settings;
 mod snapshot;
 pub mod spares;

@@ -122,3 +122,7 @@ pub async fn is_removed(db: &mut Db, id: &LinkId, viewer: &str) -> Result<bool> 
     ))
     .await
 }
+
+pub async fn was_made_by_key(db: &mut Db, id: &LinkId) -> Result<bool> {
+    db.value(sql!("SELECT key_id IS NOT NULL FROM links WHERE id = $1", id)).await
+}

@@ -5,12 +5,13 @@ use sqlx::{FromRow, types::Json};
 
 use crate::{Db, Result, Topic, Transaction, outbox::Notice};
 
-#[derive(FromRow)]
+#[derive(Clone, FromRow)]
 pub struct PortRow {
     pub sandbox_id: SandboxId,
     pub port: u16,
     pub org: bool,
     pub public: bool,
+    pub wake: bool,
     pub host_header: HostHeader,
 }
 
@@ -40,9 +41,11 @@ pub async fn all(db: &mut Db) -> Result<Vec<PortRow>> {
 
 pub async fn upsert(tx: &mut Transaction, row: &PortRow) -> Result<()> {
     tx.notify(Notice::Topic(Topic::Ports));
-    let upsert = "INSERT INTO ports (sandbox_id, port, org, public, host_header) VALUES ($1, $2, $3, $4, $5)
-                  ON CONFLICT (sandbox_id, port) DO UPDATE SET org = $3, public = $4, host_header = $5";
-    tx.run(sql!(upsert, &row.sandbox_id, row.port, row.org, row.public, row.host_header)).await.map(drop)
+    let upsert = "INSERT INTO ports (sandbox_id, port, org, public, host_header, wake) VALUES ($1, $2, $3, $4, $5, $6)
+                  ON CONFLICT (sandbox_id, port) DO UPDATE SET org = $3, public = $4, host_header = $5, wake = $6";
+    tx.run(sql!(upsert, &row.sandbox_id, row.port, row.org, row.public, row.host_header, row.wake))
+        .await
+        .map(drop)
 }
 
 /// Says whether it was published.

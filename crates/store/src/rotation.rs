@@ -18,11 +18,12 @@ struct Sealed {
 }
 
 #[rustfmt::skip]
-const SEALED: [Sealed; 11] = [
+const SEALED: [Sealed; 12] = [
     Sealed { table: "commands", context: "id", column: "sealed_command", filter: "TRUE", may_be_lost: true },
     Sealed { table: "commands", context: "id", column: "sealed_stdout", filter: "TRUE", may_be_lost: true },
     Sealed { table: "commands", context: "id", column: "sealed_stderr", filter: "TRUE", may_be_lost: true },
     Sealed { table: "sandboxes", context: "id", column: "sealed_env", filter: "TRUE", may_be_lost: true },
+    Sealed { table: "services", context: "name", column: "sealed_program", filter: "TRUE", may_be_lost: true },
     Sealed { table: "masked_values", context: "digest", column: "sealed_value", filter: "TRUE", may_be_lost: true },
     Sealed { table: "restricted_texts", context: "event_id", column: "sealed_text", filter: "TRUE", may_be_lost: true },
     Sealed { table: "approvals", context: "id", column: "sealed_arguments", filter: "TRUE", may_be_lost: true },

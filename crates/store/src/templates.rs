@@ -1,12 +1,16 @@
 //! Saved disks. One that is not ready has a job that is making or removing it.
 
-use pols_api::{OrgId, RuntimeKind, SandboxId, SaveTemplate, Size, TemplateId, Timestamp, UserId};
-use sqlx::FromRow;
+use pols_api::{
+    Labels, OrgId, Resources, RuntimeKind, SandboxId, SaveTemplate, TemplateId, Timestamp, UserId,
+};
+use sqlx::{FromRow, types::Json};
 
-use crate::{Db, Result, Transaction, idempotency, masked_values, sandboxes::SandboxRow};
+use crate::{
+    Db, Result, Transaction, idempotency, masked_values, sandboxes::SandboxRow, services, sql::signed,
+};
 
 const SELECT: &str = "
-    SELECT t.*, s.name AS source_name, s.size, s.image, s.runtime, u.name AS owner_name
+    SELECT t.*, s.name AS source_name, s.image, s.runtime, u.name AS owner_name
     FROM templates t JOIN sandboxes s ON s.id = t.source_id JOIN users u ON u.id = t.owner_id
     WHERE t.org_id = $1 AND t.ready";
 
@@ -14,7 +18,10 @@ const SELECT: &str = "
 pub struct TemplateRow {
     pub id: TemplateId,
     pub name: String,
-    pub size: Size,
+    #[sqlx(json)]
+    pub labels: Labels,
+    #[sqlx(flatten)]
+    pub resources: Resources,
     pub image: String,
     pub runtime: RuntimeKind,
     pub source_id: SandboxId,
@@ -56,15 +63,31 @@ pub async fn insert(
     source: &SandboxRow,
     request: &SaveTemplate,
 ) -> Result<()> {
-    let insert = "INSERT INTO templates (id, org_id, owner_id, name, source_id, org, ready, created_at)
-                  VALUES ($1, $2, $3, $4, $5, $6, FALSE, $7)";
-    tx.run(sql!(insert, id, &source.org_id, owner, &request.name, &source.id, request.org, Timestamp::now()))
-        .await?;
+    tx.run(sql!(
+        "INSERT INTO templates (id, org_id, owner_id, name, source_id, org, ready, created_at, labels, cpus,
+             memory_bytes, disk_bytes)
+         VALUES ($1, $2, $3, $4, $5, $6, FALSE, $7, $8, $9, $10, $11)",
+        id,
+        &source.org_id,
+        owner,
+        &request.name,
+        &source.id,
+        request.org,
+        Timestamp::now(),
+        Json(&request.labels),
+        source.resources.cpus,
+        signed(source.resources.memory_bytes),
+        signed(source.resources.disk_bytes),
+    ))
+    .await?;
+    services::copy(tx, source.id.as_str(), id.as_str()).await?;
     masked_values::copy(tx, source.id.as_str(), id.as_str()).await
 }
 
-pub async fn set_shared(tx: &mut Transaction, id: &TemplateId, is_shared: bool) -> Result<()> {
-    tx.run(sql!("UPDATE templates SET org = $2 WHERE id = $1", id, is_shared)).await.map(drop)
+pub async fn update(tx: &mut Transaction, id: &TemplateId, is_shared: bool, labels: &Labels) -> Result<()> {
+    tx.run(sql!("UPDATE templates SET org = $2, labels = $3 WHERE id = $1", id, is_shared, Json(labels)))
+        .await
+        .map(drop)
 }
 
 pub async fn set_ready(tx: &mut Transaction, id: &TemplateId, ready: bool) -> Result<()> {
@@ -74,5 +97,6 @@ pub async fn set_ready(tx: &mut Transaction, id: &TemplateId, ready: bool) -> Re
 pub async fn delete(tx: &mut Transaction, id: &TemplateId) -> Result<()> {
     tx.run(sql!("DELETE FROM templates WHERE id = $1", id)).await?;
     masked_values::erase(tx, id.as_str()).await?;
+    services::erase(tx, id.as_str()).await?;
     idempotency::release(tx, id.as_str()).await
 }

@@ -39,6 +39,7 @@ pub enum Purpose {
     Workspace,
     MaskedValue,
     Approval,
+    SavedMemory,
 }
 
 pub struct Signer(Hmac<Sha256>);
@@ -58,6 +59,11 @@ impl Signer {
 
     pub fn sign(&self, purpose: Purpose, message: &str) -> String {
         URL_SAFE_NO_PAD.encode(&self.mac(purpose, message).finalize().into_bytes()[..SIGNATURE_BYTES])
+    }
+
+    /// A key that only this server can derive.
+    pub fn derive_key(&self, purpose: Purpose, message: &str) -> [u8; KEY_BYTES] {
+        self.mac(purpose, message).finalize().into_bytes().into()
     }
 
     /// `message`, which has no underscore, with its signature.
@@ -80,6 +86,7 @@ impl Signer {
     fn mac(&self, purpose: Purpose, message: &str) -> Hmac<Sha256> {
         let label = match purpose {
             Purpose::SetUp => "set-up",
+            Purpose::SavedMemory => "saved-memory",
             Purpose::Link => "link",
             Purpose::PortCookie => "port-cookie",
             Purpose::DevTools => "devtools",

@@ -1,12 +1,12 @@
 //! Running time, and what an org's quota counts.
 
-use pols_api::{OrgId, SandboxId, Size, Timestamp, UserId};
+use pols_api::{Labels, OrgId, Resources, SandboxId, Status, Timestamp, UserId};
 use sqlx::FromRow;
 use time::OffsetDateTime;
 
 use crate::{
     Db, Error, Result, Transaction,
-    sandboxes::SandboxRow,
+    sandboxes::{SandboxRow, labels},
     sql::{CommaList, signed},
 };
 
@@ -16,7 +16,11 @@ const HOUR_MILLIS: u128 = 3_600_000;
 pub struct Run {
     pub sandbox_id: SandboxId,
     pub name: String,
-    pub size: Size,
+    #[sqlx(json)]
+    pub labels: Labels,
+    #[sqlx(flatten)]
+    pub resources: Resources,
+    pub paused: bool,
     pub owner_id: UserId,
     pub owner_name: String,
     pub micros_per_hour: u64,
@@ -25,19 +29,20 @@ pub struct Run {
     pub ended_at: i64,
 }
 
-/// Sandboxes count at their full size, whatever they use of it.
-#[derive(Default)]
+/// Sandboxes count at their full size, whatever they use of it. A paused one counts the memory that it holds.
+#[derive(FromRow)]
 pub struct Allocated {
     pub running_sandboxes: u64,
     pub memory_bytes: u64,
     pub disk_bytes: u64,
 }
 
-/// Does nothing if a run is open.
+/// Of running or of paused time, as its status says. Does nothing if a run is open.
 pub async fn start_run(tx: &mut Transaction, sandbox: &SandboxRow, micros_per_hour: u64) -> Result<()> {
-    let insert = "INSERT INTO runs (sandbox_id, org_id, micros_per_hour, started_at, last_at, open)
-                  VALUES ($1, $2, $3, $4, $4, TRUE) ON CONFLICT DO NOTHING";
-    tx.run(sql!(insert, &sandbox.id, &sandbox.org_id, signed(micros_per_hour), Timestamp::now()))
+    let insert = "INSERT INTO runs (sandbox_id, org_id, micros_per_hour, started_at, last_at, open, paused)
+                  VALUES ($1, $2, $3, $4, $4, TRUE, $5) ON CONFLICT DO NOTHING";
+    let paused = sandbox.status == Status::Paused;
+    tx.run(sql!(insert, &sandbox.id, &sandbox.org_id, signed(micros_per_hour), Timestamp::now(), paused))
         .await
         .map(drop)
 }
@@ -49,17 +54,22 @@ pub async fn end_run(tx: &mut Transaction, sandbox: &SandboxId, at: Option<Times
     tx.run(sql!(update, sandbox, at)).await.map(drop)
 }
 
+/// Paused sandboxes have no samples, which do this for the others.
+pub async fn mark_paused_seen(tx: &mut Transaction) -> Result<()> {
+    tx.run(sql!("UPDATE runs SET last_at = $1 WHERE open AND paused", Timestamp::now())).await.map(drop)
+}
+
 pub async fn has_open_run(db: &mut Db, sandbox: &SandboxId) -> Result<bool> {
     db.value(sql!("SELECT EXISTS (SELECT 1 FROM runs WHERE sandbox_id = $1 AND open)", sandbox)).await
 }
 
 /// Those that lie in this span at least in part.
 pub async fn runs_between(db: &mut Db, org: &OrgId, start: Timestamp, end: Timestamp) -> Result<Vec<Run>> {
-    let select = "SELECT r.sandbox_id, s.name, s.size, s.owner_id, u.name AS owner_name, r.micros_per_hour, r.started_at,
-                      CASE WHEN r.open THEN $4 ELSE r.last_at END AS ended_at
-                  FROM runs r JOIN sandboxes s ON s.id = r.sandbox_id JOIN users u ON u.id = s.owner_id
-                  WHERE r.org_id = $1 AND (r.open OR r.last_at >= $2) AND r.started_at < $3";
-    db.all(sql!(select, org, start, end, Timestamp::now())).await
+    let select = "SELECT r.sandbox_id, s.name, s.cpus, s.memory_bytes, s.disk_bytes, s.owner_id, u.name AS owner_name,
+                      r.micros_per_hour, r.paused, r.started_at, CASE WHEN r.open THEN $4 ELSE r.last_at END AS ended_at, ";
+    let from = " FROM runs r JOIN sandboxes s ON s.id = r.sandbox_id JOIN users u ON u.id = s.owner_id
+                 WHERE r.org_id = $1 AND (r.open OR r.last_at >= $2) AND r.started_at < $3";
+    db.all(sql!([select, labels::COLUMN, from], org, start, end, Timestamp::now())).await
 }
 
 /// In millionths of the currency's unit, since the start of the month in UTC.
@@ -76,10 +86,10 @@ pub async fn spent_this_month(db: &mut Db, org: &OrgId) -> Result<u64> {
     Ok(u64::try_from((total + HOUR_MILLIS / 2) / HOUR_MILLIS).unwrap_or(u64::MAX))
 }
 
-/// The sandboxes that are running in orgs whose budget is spent.
+/// The sandboxes that are running, or paused at a cost, in orgs whose budget is spent.
 pub async fn over_budget(db: &mut Db) -> Result<Vec<SandboxId>> {
     let select = "SELECT o.id, o.monthly_budget_micros, string_agg(r.sandbox_id, ',') FROM runs r JOIN orgs o ON o.id = r.org_id
-                  WHERE r.open AND o.monthly_budget_micros IS NOT NULL GROUP BY o.id";
+                  WHERE r.open AND (NOT r.paused OR r.micros_per_hour > 0) AND o.monthly_budget_micros IS NOT NULL GROUP BY o.id";
     let mut over = Vec::new();
     for (org, budget, running) in db.all::<(OrgId, u64, CommaList<SandboxId>)>(sql!(select)).await? {
         if spent_this_month(db, &org).await? >= budget {
@@ -90,19 +100,16 @@ pub async fn over_budget(db: &mut Db) -> Result<Vec<SandboxId>> {
 }
 
 pub async fn allocated(db: &mut Db, org: &OrgId) -> Result<Allocated> {
-    // For each size: how many disks, and how many of those should be running.
-    let select = "SELECT size, COUNT(*), COUNT(*) FILTER (WHERE desired_state = 'running')
-                  FROM sandboxes WHERE org_id = $1 AND desired_state <> 'deleted' GROUP BY size
-                  UNION ALL
-                  SELECT s.size, COUNT(*), 0 FROM templates t JOIN sandboxes s ON s.id = t.source_id
-                  WHERE t.org_id = $1 GROUP BY s.size";
-    let volume_bytes =
-        db.value(sql!("SELECT COALESCE(SUM(size_bytes), 0) FROM volumes WHERE org_id = $1", org)).await?;
-    let mut total = Allocated { disk_bytes: volume_bytes, ..Allocated::default() };
-    for (size, disks, running) in db.all::<(Size, u64, u64)>(sql!(select, org)).await? {
-        total.running_sandboxes += running;
-        total.memory_bytes += running * size.memory_bytes();
-        total.disk_bytes += disks * size.disk_bytes();
-    }
-    Ok(total)
+    // A machine that waits for a restart to shrink still has its earlier memory.
+    let select = "SELECT COUNT(*) FILTER (WHERE desired_state = 'running') AS running_sandboxes,
+                      COALESCE(SUM(CASE
+                          WHEN status = 'paused' THEN held_memory_bytes
+                          WHEN desired_state <> 'stopped'
+                          THEN MAX(memory_bytes, COALESCE(booted ->> '$.resources.memory_bytes', 0))
+                      END), 0) AS memory_bytes,
+                      COALESCE(SUM(disk_bytes), 0)
+                          + (SELECT COALESCE(SUM(disk_bytes), 0) FROM templates WHERE org_id = $1)
+                          + (SELECT COALESCE(SUM(size_bytes), 0) FROM volumes WHERE org_id = $1) AS disk_bytes
+                  FROM sandboxes WHERE org_id = $1 AND desired_state <> 'deleted'";
+    db.one(sql!(select, org)).await
 }

@@ -15,6 +15,14 @@ use crate::{
     tokens,
 };
 
+const SELECT: &str = "
+    SELECT e.*, u.name AS changed_by_name,
+        (SELECT json_group_array(json_object('id', a.id, 'name', a.name))
+         FROM vault_users vu JOIN users a ON a.id = vu.user_id WHERE vu.entry_id = e.id) AS allowed_users,
+        (SELECT COALESCE(string_agg(s.name, ','), '') FROM held_secrets ss JOIN sandboxes s ON s.id = ss.sandbox_id
+         WHERE ss.entry_id = e.id AND s.desired_state <> 'deleted') AS sandbox_names
+    FROM vault_entries e JOIN users u ON u.id = e.changed_by";
+
 #[derive(Clone, FromRow)]
 pub struct EntryRow {
     pub id: SecretId,
@@ -76,17 +84,11 @@ pub async fn visible(
     user: &UserId,
     ids_or_names: Option<&[&str]>,
 ) -> Result<Vec<EntryRow>> {
-    let select = "
-        SELECT e.*, u.name AS changed_by_name,
-            (SELECT json_group_array(json_object('id', a.id, 'name', a.name))
-             FROM vault_users vu JOIN users a ON a.id = vu.user_id WHERE vu.entry_id = e.id) AS allowed_users,
-            (SELECT COALESCE(string_agg(s.name, ','), '') FROM held_secrets ss JOIN sandboxes s ON s.id = ss.sandbox_id
-             WHERE ss.entry_id = e.id AND s.desired_state <> 'deleted') AS sandbox_names
-        FROM vault_entries e JOIN users u ON u.id = e.changed_by
+    let condition = "
         WHERE e.org_id = $1 AND COALESCE(e.owner_id, $2) = $2
             AND ($3 IS NULL OR e.id IN (SELECT value FROM json_each($3)) OR e.name IN (SELECT value FROM json_each($3)))
         ORDER BY e.name, e.owner_id NULLS LAST";
-    db.all(sql!(select, org, user, ids_or_names.map(Json))).await
+    db.all(sql!([SELECT, condition], org, user, ids_or_names.map(Json))).await
 }
 
 pub async fn count(db: &mut Db, org: &OrgId) -> Result<u32> {
@@ -143,6 +145,22 @@ pub async fn delete(tx: &mut Transaction, id: &SecretId) -> Result<()> {
 pub async fn attach(tx: &mut Transaction, sandbox: &SandboxId, entries: &[&SecretId]) -> Result<()> {
     let insert = "INSERT INTO sandbox_secrets (sandbox_id, entry_id) SELECT $1, value FROM json_each($2)";
     tx.run(sql!(insert, sandbox, Json(entries))).await.map(drop)
+}
+
+/// False if the sandbox has no entry of this name or id.
+pub async fn detach(tx: &mut Transaction, sandbox: &SandboxId, id_or_name: &str) -> Result<bool> {
+    let delete = "DELETE FROM sandbox_secrets
+                  WHERE sandbox_id = $1 AND EXISTS (SELECT 1 FROM vault_entries e WHERE e.id = entry_id AND $2 IN (e.id, e.name))";
+    Ok(tx.run(sql!(delete, sandbox, id_or_name)).await? > 0)
+}
+
+/// All of them, whoever may see or use each.
+pub async fn attached_to(db: &mut Db, sandbox: &SandboxId) -> Result<Vec<EntryRow>> {
+    db.all(sql!(
+        [SELECT, " WHERE e.id IN (SELECT entry_id FROM sandbox_secrets WHERE sandbox_id = $1)"],
+        sandbox
+    ))
+    .await
 }
 
 /// Also those that the sandbox's owner may no longer use.

@@ -32,14 +32,16 @@ pub(crate) async fn connect(stream: ByteStream) -> Result<Connection> {
 
 pub fn not_running(sandbox: &SandboxRow) -> Error {
     let name = &sandbox.name;
+    let why = sandbox.last_error.as_ref().filter(|_| sandbox.status == Status::Paused);
     let state = if sandbox.status == Status::Failed { "has" } else { "is" };
     let refusal = |advice: &str| {
         Error::new(ErrorCode::NotRunning, format!("The sandbox {name} {state} {}. {advice}", sandbox.status))
     };
     match (sandbox.desired_state, sandbox.status) {
         (DesiredState::Deleted, _) => refusal("Create another.").next(NextOperation::CreateSandbox),
-        (DesiredState::Stopped, _) | (_, Status::Failed) => {
-            refusal("Resume it first.").next_on(NextOperation::ResumeSandbox, name)
+        (DesiredState::Paused | DesiredState::Stopped, _) | (_, Status::Failed) => {
+            refusal(why.map_or("Resume it first.", String::as_str))
+                .next_on(NextOperation::ResumeSandbox, name)
         }
         (DesiredState::Running, _) => refusal("Try again once it is running."),
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pols_api::{Price, Size, text::quoted};
+use pols_api::{Price, Resources, Size, text::quoted};
 
 use crate::{Error, Result};
 
@@ -45,15 +45,35 @@ impl Prices {
         })
     }
 
-    pub fn micros_per_hour(&self, size: Size) -> u64 {
-        self.chosen.get(&size).copied().unwrap_or(u64::from(size.cpus()) * DEFAULT_MICROS_PER_CPU_HOUR)
+    fn of_size(&self, size: Size) -> u64 {
+        self.chosen
+            .get(&size)
+            .copied()
+            .unwrap_or(u64::from(size.resources().cpus) * DEFAULT_MICROS_PER_CPU_HOUR)
+    }
+
+    pub fn micros_per_hour(&self, resources: Resources) -> u64 {
+        self.share(resources, resources.cpus, resources.memory_bytes)
+    }
+
+    pub fn micros_per_paused_hour(&self, resources: Resources, held_memory_bytes: u64) -> u64 {
+        self.share(resources, 0, held_memory_bytes.min(resources.memory_bytes))
+    }
+
+    /// Half of a size's price is for its CPUs, and half for its memory. The size is the smallest that holds `of`.
+    fn share(&self, of: Resources, cpus: u32, memory_bytes: u64) -> u64 {
+        let holds = |size: &Size| {
+            size.resources().cpus >= of.cpus && size.resources().memory_bytes >= of.memory_bytes
+        };
+        let size = Size::ALL.iter().copied().find(holds).unwrap_or(Size::Xlarge);
+        let (whole, price) = (size.resources(), u128::from(self.of_size(size)));
+        let part = |amount: u64, whole: u64| price * u128::from(amount) / u128::from(whole);
+        let twice = part(cpus.into(), whole.cpus.into()) + part(memory_bytes, whole.memory_bytes);
+        u64::try_from(twice / 2).unwrap_or(u64::MAX)
     }
 
     pub fn list(&self) -> Vec<Price> {
-        Size::ALL
-            .iter()
-            .map(|size| Price { size: *size, micros_per_hour: self.micros_per_hour(*size) })
-            .collect()
+        Size::ALL.iter().map(|size| Price { size: *size, micros_per_hour: self.of_size(*size) }).collect()
     }
 }
 
@@ -66,6 +86,16 @@ mod tests {
         let prices = Prices::new("usd", &["large=1.1".into()]).unwrap();
         let micros: Vec<u64> = prices.list().iter().map(|price| price.micros_per_hour).collect();
         assert_eq!((prices.currency.as_str(), micros), ("USD", vec![20_000, 40_000, 1_100_000, 160_000]));
+    }
+
+    #[test]
+    fn any_size_costs_its_share_of_the_smallest_that_holds_it() {
+        let prices = Prices::new("EUR", &["large=1".into()]).unwrap();
+        let size = |cpus, gib: u64| Resources { cpus, memory_bytes: gib << 30, disk_bytes: 0 };
+        let micros =
+            [size(8, 16), size(2, 16), size(1, 2), size(32, 64)].map(|size| prices.micros_per_hour(size));
+        assert_eq!(micros, [1_000_000, 625_000, 10_000, 320_000]);
+        assert_eq!([0, 4 << 30].map(|held| prices.micros_per_paused_hour(size(8, 16), held)), [0, 125_000]);
     }
 
     #[test]

@@ -36,6 +36,10 @@ async fn sample_all(supervisor: &Supervisor, cpu: &mut CpuMeter, prune: bool) ->
     let usages =
         futures::future::try_join_all(supervisor.drivers.all().map(|driver| driver.usage())).await?.concat();
     for (handle, usage) in usages.iter().filter_map(|(id, usage)| Some((supervisor.handle(id)?, usage))) {
+        if handle.has_resumed.swap(false, Ordering::Relaxed) {
+            // Or all its time since the boot would count as used just now.
+            cpu.nanos.entry(handle.id.clone()).or_insert(usage.cpu_nanos);
+        }
         handle.paused_for_disk.store(usage.paused_for_disk, Ordering::Relaxed);
         // A paused guest cannot answer, so its channel is ended and its task says why.
         if let Some(connection) = handle.channel.borrow().as_ref().filter(|_| usage.paused_for_disk) {
@@ -43,9 +47,13 @@ async fn sample_all(supervisor: &Supervisor, cpu: &mut CpuMeter, prune: bool) ->
         }
     }
     let mut samples = cpu.samples(usages, Instant::now());
-    // Spares have no handle.
-    samples
-        .retain(|(id, sample)| supervisor.handle(id).inspect(|handle| handle.add_sample(*sample)).is_some());
+    samples.retain(|(id, sample)| {
+        // Spares have no handle.
+        let Some(handle) = supervisor.handle(id).filter(|handle| !handle.is_paused()) else { return false };
+        handle.add_sample(*sample);
+        handle.note_cpu(sample.cpu_millicores);
+        true
+    });
     if samples.is_empty() && !prune {
         return Ok(());
     }
@@ -56,6 +64,7 @@ async fn sample_all(supervisor: &Supervisor, cpu: &mut CpuMeter, prune: bool) ->
     }
     if prune {
         store::samples::delete_old(&mut tx).await?;
+        store::usage::mark_paused_seen(&mut tx).await?;
     }
     Ok(tx.commit().await?)
 }
@@ -66,7 +75,7 @@ async fn enforce_budgets(database: &Store) -> Result<()> {
     for id in store::usage::over_budget(&mut database.read()).await? {
         let mut tx = database.begin().await?;
         let mut sandbox = store::sandboxes::get(&mut tx, &id).await?;
-        if sandbox.desired_state == DesiredState::Running {
+        if matches!(sandbox.desired_state, DesiredState::Running | DesiredState::Paused) {
             sandbox.stop_reason = Some(REASON.to_owned());
             store::sandboxes::request_state(&mut tx, &mut sandbox, DesiredState::Stopped, Status::Stopping)
                 .await?;

@@ -54,6 +54,10 @@ pub async fn stop_sandbox(control: &Control, actor: &Actor, sb: &str, wait: Wait
     Ok(control.sandboxes.settled(actor, control.sandboxes.stop_sandbox(actor, sb).await?, wait).await?)
 }
 
+pub async fn pause_sandbox(control: &Control, actor: &Actor, sb: &str, wait: WaitTime) -> Result<Sandbox> {
+    Ok(control.sandboxes.settled(actor, control.sandboxes.pause_sandbox(actor, sb).await?, wait).await?)
+}
+
 pub async fn resume_sandbox(control: &Control, actor: &Actor, sb: &str, wait: WaitTime) -> Result<Sandbox> {
     Ok(control.sandboxes.settled(actor, control.sandboxes.resume_sandbox(actor, sb).await?, wait).await?)
 }
@@ -112,6 +116,35 @@ pub async fn rename_org(control: &Control, actor: &Actor, request: NameOrg) -> R
 
 pub async fn set_quota(control: &Control, actor: &Actor, org: &OrgId, quota: Quota) -> Result<QuotaStatus> {
     Ok(control.quotas.set_quota(actor, org, quota, None).await?)
+}
+
+pub async fn set_org_rules(control: &Control, actor: &Actor, request: SetOrgRules) -> Result<ToolPolicy> {
+    let present = control.policies.tool_policy(actor).await?;
+    let approval_seconds = request.approval_seconds.unwrap_or(present.approval_seconds);
+    let org_rules = control.policies.set_org_rules(actor, &request.rules, approval_seconds, None).await?;
+    Ok(ToolPolicy { org_rules, approval_seconds, ..present })
+}
+
+pub async fn set_key_rules(
+    control: &Control,
+    actor: &Actor,
+    key: &KeyId,
+    request: SetKeyRules,
+) -> Result<()> {
+    Ok(control.policies.set_key_rules(actor, key, &request.rules, None).await?)
+}
+
+pub async fn get_webhook(control: &Control, actor: &Actor) -> Result<Webhook> {
+    Ok(Webhook { url: control.webhooks.webhook_url(actor).await?, secret: None })
+}
+
+pub async fn set_webhook(control: &Control, actor: &Actor, request: SetWebhook) -> Result<Webhook> {
+    let secret = control.webhooks.set_webhook(actor, Some(&request.url), None).await?;
+    Ok(Webhook { url: Some(request.url), secret })
+}
+
+pub async fn remove_webhook(control: &Control, actor: &Actor) -> Result<()> {
+    Ok(control.webhooks.set_webhook(actor, None, None).await.map(drop)?)
 }
 
 pub async fn read_file(control: &Control, actor: &Actor, sb: &str, request: ReadFile) -> Result<Response> {

@@ -14,7 +14,9 @@ pub fn render(site: &Site, address: &PortAddress, path: &str, refusal: &Refusal)
     let console = || ("Open the sandbox in pols", format!("{}/sandboxes/{}", site.origin(), address.sandbox));
     let log_in = || ("Log in", login_url(site, address, path));
     let (title, links) = match refusal.0.code {
-        ErrorCode::NotRunning => ("This app is not running", vec![again(), console()]),
+        ErrorCode::NotRunning | ErrorCode::HumanInControl => {
+            ("This app is not running", vec![again(), console()])
+        }
         ErrorCode::GuestFailed => ("This app is not answering", vec![again(), console()]),
         ErrorCode::NotFound => ("No app is published here", vec![again(), console()]),
         ErrorCode::LinkExpired | ErrorCode::LinkRevoked | ErrorCode::ViewerRemoved => {

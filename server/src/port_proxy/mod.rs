@@ -7,6 +7,7 @@ mod headers;
 mod naming;
 mod other_ports;
 mod source;
+mod waking;
 
 use axum::{extract::Request, response::Response};
 pub use entry::{TICKET_ROUTE, issue_ticket};
@@ -50,7 +51,7 @@ impl PortProxy {
         let caller = source.caller().map(|caller| caller.port);
         let visitor = self.visitor(headers, caller);
         let (link, is_browser) = (visitor.link(), !matches!(visitor, PortVisitor::Key(_)));
-        let (session, ended) = match control.ports.visit_port(address, visitor, caller).await {
+        let (mut session, ended) = match control.ports.visit_port(address, visitor, caller).await {
             Ok(visit) => visit,
             Err(error) => {
                 // The pass may be of a link or login that has ended, while the browser has another.
@@ -69,6 +70,9 @@ impl PortProxy {
             return Err(Refusal::new(ErrorCode::Forbidden, detail));
         }
         if let Some(page) = other_ports::hand_out_passes(control, address, &session, &head).await? {
+            return Ok(page);
+        }
+        if let Some(page) = waking::wake(&mut session, &head).await? {
             return Ok(page);
         }
         let hop = Hop::new(origin, address.port, source);

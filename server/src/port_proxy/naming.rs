@@ -66,7 +66,7 @@ impl Names {
         head: Parts,
         body: Body,
     ) -> Result<Response> {
-        let name = match app.session.host_header {
+        let name = match app.session.host_header() {
             HostHeader::Public => Name::Public,
             HostHeader::Localhost => Name::Localhost,
             HostHeader::Auto if is_next_js_resource(&head, &hop) => Name::Localhost,

@@ -54,7 +54,7 @@ pub async fn for_console(
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     accept(upgrade, async move {
-        control.desktops.open_desktop(&control.authz.console_actor(&tokens).await?, &sb).await
+        control.desktops.open_desktop(&control.authz.console_actor(&tokens).await?.passive(), &sb).await
     })
 }
 
@@ -65,7 +65,7 @@ pub async fn for_link(
     Upgrade(upgrade): Upgrade,
 ) -> Response {
     accept(upgrade, async move {
-        control.desktops.open_linked_desktop(&control.authz.link_actor(&tokens, &link).await?).await
+        control.desktops.open_linked_desktop(&control.authz.link_actor(&tokens, &link).await?.passive()).await
     })
 }
 

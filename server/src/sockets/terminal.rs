@@ -29,7 +29,7 @@ pub async fn for_console(
             control
                 .terminals
                 .attach_terminal(
-                    &control.authz.browser_actor(&tokens, by.link.as_ref()).await?,
+                    &control.authz.browser_actor(&tokens, by.link.as_ref()).await?.passive(),
                     &sb,
                     &terminal,
                 )

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pols_api::{OriginKind, Size, Template, Volume};
+use pols_api::{OriginKind, SizeName, Template, Volume};
 
 use crate::harness::{Sandbox, Server};
 
@@ -35,7 +35,7 @@ async fn a_fork_has_its_sources_files_an_identity_of_its_own_and_no_further_need
     assert_eq!(identities.iter().collect::<BTreeSet<_>>().len(), 6, "{identities:#?}");
     let state = of_running.state().await;
     let origin = state.origin.unwrap();
-    assert_eq!((origin.kind, origin.id, state.size), (OriginKind::Fork, source.id, Size::Small));
+    assert_eq!((origin.kind, origin.id, state.size), (OriginKind::Fork, source.id, SizeName::Small));
 }
 
 #[tokio::test]

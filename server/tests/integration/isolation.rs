@@ -51,7 +51,7 @@ async fn the_kernel_holds_a_sandbox_to_its_size() {
             .map(|names| fs::read_to_string(sandbox.cgroup_file(names)).unwrap().trim().to_owned())
     };
     let [memory, cpu, pids] = limits();
-    assert_eq!(memory, Size::Small.memory_bytes().to_string());
+    assert_eq!(memory, Size::Small.resources().memory_bytes.to_string());
     assert!(["200000", "200000 100000"].contains(&cpu.as_str()), "{cpu}");
     assert!(pids.parse::<u32>().is_ok(), "{pids}");
 

@@ -1,4 +1,4 @@
-use pols_api::{DesiredState, Event, Sandbox, SandboxStats, Size, Status};
+use pols_api::{DesiredState, Event, Sandbox, SandboxStats, Size, SizeName, Status};
 use rustix::process::Signal;
 
 use crate::harness::{Server, assert_contains, eventually, host, until};
@@ -10,7 +10,7 @@ async fn a_sandbox_keeps_its_disk_through_stop_and_resume_and_frees_its_name_whe
     let created = web.state().await;
     assert_eq!(
         (created.name.as_str(), created.size, created.status),
-        ("web", Size::Default, Status::Running)
+        ("web", SizeName::Default, Status::Running)
     );
     assert_eq!(web.sh("echo kept > note; hostname; echo $GREETING").await, "web\na b=c");
     server.pols(&["new", "web"]).fails(1, "web").await;
@@ -92,7 +92,10 @@ async fn stats_follow_what_a_sandbox_uses() {
             .then_some(stats)
     })
     .await;
-    assert_eq!((stats.cpu_limit_millicores, stats.memory_limit_bytes), (2000, Size::Small.memory_bytes()));
+    assert_eq!(
+        (stats.cpu_limit_millicores, stats.memory_limit_bytes),
+        (2000, Size::Small.resources().memory_bytes)
+    );
     assert!(stats.current.unwrap().disk_bytes < 1024 * MIB, "{stats:?}");
     let table = server.pols(&["stats"]).ok().await;
     for part in ["busy", "/ 4 GiB", "1 of 1 running"] {

@@ -16,7 +16,7 @@ async fn start_app_for(sandbox: &Sandbox, address: &str, port: u16, hosts: &str)
     sandbox.until(&format!("exec 3<>/dev/tcp/{address}/{port}")).await;
 }
 
-async fn publish(sandbox: &Sandbox, args: &[&str]) -> String {
+pub async fn publish(sandbox: &Sandbox, args: &[&str]) -> String {
     sandbox.pols("host").args(args).json::<Port>().await.url.trim_end_matches('/').to_owned()
 }
 
@@ -49,7 +49,7 @@ async fn apps_that_insist_on_localhost_load_and_an_unused_port_says_so() {
 }
 
 /// Takes a browser's way into a port, and returns the port's cookie.
-async fn enter(server: &Server, url: &str, cookies: &str) -> String {
+pub async fn enter(server: &Server, url: &str, cookies: &str) -> String {
     let navigate = |url: &str| server.get(url).header("accept", "text/html");
     let at_console = navigate(url).send().await.redirect();
     navigate(&navigate(&at_console).cookie(cookies).send().await.redirect()).send().await.cookie()

@@ -19,8 +19,9 @@ const SCOPE: &str = "scope-";
 async fn create_key(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let unknown = |error| pols_control::Error::invalid(format!("That is not a scope: {error}."));
-        let scopes: Vec<KeyScope> =
+        let mut scopes: Vec<KeyScope> =
             fields.ticked(SCOPE).map(str::parse).collect::<Result<_, _>>().map_err(unknown)?;
+        scopes.extend((fields.text("access") == "manage").then_some(KeyScope::Manage));
         let request = pols_api::CreateKey {
             name: fields.text("name").to_owned(),
             scopes: Some(scopes).filter(|scopes| !scopes.is_empty()),
@@ -89,6 +90,7 @@ fn dialog(on_done: Callback<Done>) -> AnyView {
             "Asks you before a call that stops, deletes or revokes. Commands and file writes run unasked.",
         ),
         Choice::new("read", "Read only", "Does only what a viewer may."),
+        Choice::new("manage", "Administration", covers(KeyScope::Manage)),
     ];
     let lifetimes = options(&[
         ("", "Never"),
@@ -121,7 +123,7 @@ fn dialog(on_done: Callback<Done>) -> AnyView {
             <details class="disclosure" open=kept("name").is_some()>
                 <summary>{icon("icon-[chevron-right]")} "It has all scopes, unless you choose some"</summary>
                 <fieldset class="field mt-2" aria-label="Scopes">
-                    {KeyScope::ALL.iter().map(scope).collect_view()}
+                    {KeyScope::ALL.iter().filter(|scope| **scope != KeyScope::Manage).map(scope).collect_view()}
                     <p>"Every key can list and read sandboxes. For finer limits, use its Rules button once it is made."</p>
                 </fieldset>
             </details>
@@ -132,8 +134,8 @@ fn dialog(on_done: Callback<Done>) -> AnyView {
 
 fn covers(scope: KeyScope) -> &'static str {
     match scope {
-        KeyScope::Sandboxes => "Create, fork, stop, resume, delete",
-        KeyScope::Commands => "Exec, terminals, SSH, forwarding",
+        KeyScope::Sandboxes => "Create, fork, edit, pause, stop, resume, delete",
+        KeyScope::Commands => "Exec, services, terminals, SSH, forwarding",
         KeyScope::Files => "Read and write files",
         KeyScope::Desktop => "Watch and use the desktop",
         KeyScope::Sharing => "Links and published ports",
@@ -141,6 +143,9 @@ fn covers(scope: KeyScope) -> &'static str {
         KeyScope::Vault => "Set and attach secrets",
         KeyScope::Records => "Stats, usage, the timeline",
         KeyScope::Admin => "Members, quotas, images, redaction",
+        KeyScope::Manage => {
+            "For a script, never an agent: members, keys, rules and webhooks, and only the scopes that you tick."
+        }
     }
 }
 

@@ -128,7 +128,7 @@ fn client(client: &McpClient) -> AnyView {
     };
     view! {
         <tr>
-            {name_cell(format!("{name} {version}").into_any(), format!("{toolset} tools"), connected_at)}
+            {name_cell(format!("{name} {version}").into_any(), ().into_any(), format!("{toolset} tools"), connected_at)}
             <td class="@max-2xl:hidden">{transport}</td>
             <td class="max-w-0 @max-2xl:hidden">{two_lines(key_name.into_any(), owner.name.into_any())}</td>
             <td class="max-w-0">{last_call}</td>
@@ -143,7 +143,7 @@ fn sandbox(summary: Memo<SandboxSummary>) -> AnyView {
     let link = view! { <a class="hover:underline" href=paths::sandbox(id.as_str())>{name}</a> }.into_any();
     view! {
         <tr>
-            {name_cell(link, owner.name, created_at)}
+            {name_cell(link, ().into_any(), owner.name, created_at)}
             <td>{move || status_badge(summary.read().sandbox.status)}</td>
             <td class="@max-2xl:hidden">{move || sparkline(Metric::Cpu, &summary.read().recent)}</td>
             <td class="@max-2xl:hidden">{move || sparkline(Metric::Memory, &summary.read().recent)}</td>

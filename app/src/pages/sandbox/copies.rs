@@ -18,8 +18,11 @@ const SAVE: &str = "save-template";
 #[server(prefix = "/fn", endpoint = "fork_sandbox")]
 async fn fork_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let request =
-            pols_api::ForkSandbox { name: fields.filled("name"), secrets: secret_picker::chosen(&fields) };
+        let request = pols_api::ForkSandbox {
+            name: fields.filled("name"),
+            secrets: secret_picker::chosen(&fields),
+            ..Default::default()
+        };
         let fork = control.sandboxes.fork_sandbox(&actor, fields.text("sandbox"), request, None).await?;
         Ok(Done::going_to(paths::sandbox(&fork.name)))
     })
@@ -32,7 +35,16 @@ async fn save_template(#[server(flatten)] fields: Fields) -> Result<Done, Error>
         let [sandbox, name] = ["sandbox", "name"].map(|field| fields.text(field).trim().to_owned());
         let template = control
             .templates
-            .save_template(&actor, pols_api::SaveTemplate { sandbox, name, org: fields.is_on("org") }, None)
+            .save_template(
+                &actor,
+                pols_api::SaveTemplate {
+                    sandbox,
+                    name,
+                    org: fields.is_on("org"),
+                    labels: Default::default(),
+                },
+                None,
+            )
             .await?;
         Ok(Done::saying(format!("Saved the template {}.", template.name)))
     })
@@ -59,15 +71,15 @@ pub(super) fn dialogs(shown: Shown) -> AnyView {
         Choice::new("true", "All members", "They can read all that is on the disk."),
     ];
     view! {
-        <FormDialog id=FORK title=format!("Fork {}", shown.name()) action=ForkSandbox::PATH confirm="Fork sandbox">
+        <FormDialog id=FORK title=Signal::derive(move || format!("Fork {}", shown.name())) action=ForkSandbox::PATH confirm="Fork sandbox">
             <p class="text-muted">
-                "The fork starts from a copy of the disk as it is now, with the same size, environment, secrets, network policy, volumes and limits. Running programs are not copied."
+                "The fork starts from a copy of the disk as it is now, with the same labels, size, environment, secrets, network policy, volumes, services and limits. Running programs are not copied."
             </p>
             {hidden("sandbox", shown.id())}
             {create::name_field()}
             {secret_picker::field("More secrets", shown.detail, |detail| &detail.attachable)}
         </FormDialog>
-        <FormDialog id=SAVE title=format!("Save {} as a template", shown.name()) action=SaveTemplate::PATH confirm="Save template">
+        <FormDialog id=SAVE title=Signal::derive(move || format!("Save {} as a template", shown.name())) action=SaveTemplate::PATH confirm="Save template">
             <p class="text-muted">"It keeps the disk as it is now, with any login or key that is on it."</p>
             {hidden("sandbox", shown.id())}
             <Field label="Name" name="name" hint="Lowercase letters, digits and dashes." mono=true required=true autofocus=true />

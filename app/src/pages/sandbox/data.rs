@@ -1,5 +1,5 @@
 use leptos::{prelude::*, server_fn::codec::Json};
-use pols_api::{Event, ImageStatus, Link, Listener, Page, SandboxSummary};
+use pols_api::{Event, ImageStatus, Link, Listener, Page, SandboxSummary, Service};
 use serde::{Deserialize, Serialize};
 
 use crate::{error::Error, files::Place, pages::first_run, ui::History};
@@ -77,6 +77,13 @@ pub struct Detail {
     pub links: Vec<Link>,
     /// Those that are not published yet.
     pub listeners: Vec<Listener>,
+    pub services: Vec<Service>,
+    /// Of the service that the address names.
+    pub service_logs: Option<String>,
+    /// Their names.
+    pub variables: Vec<String>,
+    /// Those that the visitor could attach.
+    pub volumes: Vec<String>,
     pub events: Page<Event>,
     pub may_redact: bool,
     pub replay_data: crate::replay::ReplayData,
@@ -91,7 +98,7 @@ pub async fn sandbox_page(
     tab: String,
     #[server(default)] query: String,
 ) -> Result<Detail, Error> {
-    use pols_api::{ErrorCode, Problem, Timestamp};
+    use pols_api::{ErrorCode, Problem, Sandbox, Timestamp, Volume};
     crate::server::run(|control, actor| async move {
         let no_such_tab =
             || Problem::new(ErrorCode::NotFound, "A sandbox has no such tab. Check the address.");
@@ -107,6 +114,10 @@ pub async fn sandbox_page(
             viewers: control.viewers.list_viewers(&actor, &id).await?,
             links: Vec::new(),
             listeners: Vec::new(),
+            services: Vec::new(),
+            service_logs: None,
+            variables: Vec::new(),
+            volumes: Vec::new(),
             events: Page::whole(Vec::new()),
             may_redact: false,
             replay_data: Default::default(),
@@ -136,11 +147,29 @@ pub async fn sandbox_page(
                     History::new(&control.stats.sandbox_stats(&actor, &id).await?.samples, Timestamp::now());
                 detail.links = control.links.list_links(&actor, &id).await?;
                 // A sandbox that is stopped, or will not answer, has none; the rest of the page still holds.
-                detail.listeners = control.ports.list_listeners(&actor, &id).await.unwrap_or_default();
+                detail.listeners =
+                    control.ports.list_listeners(&actor.passive(), &id).await.unwrap_or_default();
                 let published = &detail.summary.ports;
                 detail.listeners.retain(|listener| published.iter().all(|port| port.port != listener.port));
                 detail.listeners.sort_by_key(|listener| listener.port);
                 detail.listeners.dedup_by_key(|listener| listener.port);
+                if detail.summary.can_control {
+                    detail.services =
+                        control.commands.list_services(&actor.passive(), &id).await.unwrap_or_default();
+                    detail.service_logs = super::services::logs(&control, &actor, &id, &query).await;
+                }
+            }
+            Tab::Settings if detail.summary.can_control => {
+                detail.variables = control.sandboxes.variable_names(&actor, &id).await?;
+                let Sandbox { runtime, volumes: attached, .. } = &detail.summary.sandbox;
+                let is_attachable = |volume: &Volume| {
+                    volume.can_control
+                        && volume.runtime == *runtime
+                        && attached.iter().all(|at| at.volume != volume.name)
+                };
+                let volumes = control.volumes.list_volumes(&actor, Default::default()).await?;
+                detail.volumes =
+                    volumes.into_iter().filter(is_attachable).map(|volume| volume.name).collect();
             }
             Tab::Files | Tab::Workbench => {
                 detail.files = Some(crate::files::look(&control, &actor, &id, &query).await)
@@ -152,7 +181,7 @@ pub async fn sandbox_page(
             Tab::Timeline => {
                 detail.may_redact = actor.may_redact();
                 detail.events =
-                    control.timeline.list_events(&actor, crate::timeline::asked(Some(id), &query)).await?
+                    control.timeline.list_events(&actor, crate::timeline::asked(Some(id), &query)?).await?
             }
             Tab::Replay => detail.replay_data = crate::replay::read(&control, &actor, &id, &query).await?,
             _ => {}

@@ -29,8 +29,7 @@ pub(super) fn isolation_words(runtime: RuntimeKind) -> (&'static str, &'static s
 
 pub(super) fn header(shown: Shown) -> AnyView {
     let summary = shown.summary;
-    let Sandbox { name, cpus, memory_bytes, runtime, origin, ephemeral, no_root, .. } =
-        summary.read_untracked().sandbox.clone();
+    let Sandbox { runtime, origin, ephemeral, no_root, .. } = summary.read_untracked().sandbox.clone();
     let (isolation, isolation_in_full) = isolation_words(runtime);
     let unavailable = lifecycle::why_not_change(summary);
     let stops_at = move || {
@@ -39,6 +38,11 @@ pub(super) fn header(shown: Shown) -> AnyView {
             view! { <li class="flex items-center gap-1.5">{icon("icon-[timer]")} <span>{if ephemeral { "Deleted " } else { "Stops " }} {relative_time(at)}</span></li> },
         )
     };
+    let size = move || {
+        let Sandbox { cpus, memory_bytes, .. } = summary.read().sandbox;
+        trait_of("icon-[cpu]", format!("{cpus} vCPU · {}", format::bytes(memory_bytes)), None)
+    };
+    let labels = Memo::new(move |_| summary.read().sandbox.labels.clone());
     let controlled = summary.read_untracked().can_control.then(|| shown.id());
     view! {
         <header class="flex flex-wrap items-start justify-between gap-x-6 gap-y-3">
@@ -46,11 +50,12 @@ pub(super) fn header(shown: Shown) -> AnyView {
                 <div class="flex flex-wrap items-center gap-x-2.5">
                     <a class="page-title font-normal text-muted hover:text-ink max-sm:hidden" href=paths::SANDBOXES>"Sandboxes"</a>
                     <span class="text-xl text-line-strong max-sm:hidden" aria-hidden="true">"/"</span>
-                    <h1 class="page-title wrap-anywhere">{name}</h1>
+                    <h1 class="page-title wrap-anywhere">{move || shown.name()}</h1>
                     <span class="flex" role="status" aria-label="State">{move || status_badge(shown.status())}</span>
+                    {move || label_links(&labels.read(), paths::SANDBOXES)}
                 </div>
                 <ul class="mt-1 flex flex-wrap gap-x-4 gap-y-1 text-muted">
-                    {trait_of("icon-[cpu]", format!("{cpus} vCPU · {}", format::bytes(memory_bytes)), None)}
+                    {size}
                     {trait_of("icon-[shield-half]", isolation.to_owned(), Some(isolation_in_full))}
                     {no_root.then(|| trait_of("icon-[lock]", "No root".to_owned(), Some(NO_ROOT)))}
                     {ephemeral.then(|| trait_of("icon-[hourglass]", "Ephemeral".to_owned(), Some(EPHEMERAL)))}
@@ -59,7 +64,8 @@ pub(super) fn header(shown: Shown) -> AnyView {
                     <li class="-my-0.5 flex min-w-0">{presence(shown.detail, |detail| &detail.viewers, controlled)}</li>
                 </ul>
             </div>
-            <div class="flex gap-2">
+            <div class="flex flex-wrap gap-2">
+                {lifecycle::pause_button(summary, Kind::Plain, true)}
                 {lifecycle::power_button(summary, Kind::Plain, true)}
                 <Button kind=Kind::Primary icon="icon-[share-2]" opens=links::DIALOG palette="Share this sandbox" unavailable>
                     "Share"

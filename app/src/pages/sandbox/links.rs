@@ -122,7 +122,7 @@ pub(super) fn share_dialog(shown: Shown) -> AnyView {
         })
     };
     view! {
-        <Dialog id=DIALOG title=format!("Share {}", shown.name()) open=has_flash(FORM).is_some() on:close=move |_: web_sys::Event| url.set(None)>
+        <Dialog id=DIALOG title=Signal::derive(move || format!("Share {}", shown.name())) open=has_flash(FORM).is_some() on:close=move |_: web_sys::Event| url.set(None)>
             {result}
             // Without scripts nothing could bring the form back, so it stays.
             <div class=move || url.read().is_some().then_some("hidden noscript:block")>

@@ -1,18 +1,24 @@
 //! One sandbox: a header, and tabs that live in the address.
 
+mod attached;
 mod copies;
 mod data;
 mod header;
 mod links;
 mod network;
+mod notices;
 mod overview;
 mod ports;
 mod screens;
+mod services;
 mod settings;
 
 use data::{Detail, Tab, sandbox_page};
 use leptos::prelude::*;
-use leptos_router::hooks::{use_location, use_params_map};
+use leptos_router::{
+    NavigateOptions,
+    hooks::{use_location, use_navigate, use_params_map},
+};
 use pols_api::{Change, SandboxId, SandboxSummary, Status};
 
 use super::{first_run, image::image_progress};
@@ -23,6 +29,7 @@ use crate::{browser, load::load, paths, replay::replay, target::Target, timeline
 struct Shown {
     detail: ReadSignal<Detail>,
     summary: Memo<SandboxSummary>,
+    name: Memo<String>,
 }
 
 impl Shown {
@@ -31,7 +38,7 @@ impl Shown {
     }
 
     fn name(self) -> String {
-        self.summary.read_untracked().sandbox.name.clone()
+        self.name.get()
     }
 
     fn status(self) -> Status {
@@ -68,6 +75,7 @@ pub fn SandboxPage() -> impl IntoView {
             Change::Network { id } => {
                 *tab.read_untracked() == Tab::Network.segment() && found_id().is_none_or(|ours| ours == *id)
             }
+            Change::Volumes => *tab.read_untracked() == Tab::Settings.segment(),
             Change::Image | Change::Vault | Change::Agents => true,
             _ => false,
         },
@@ -80,11 +88,32 @@ pub fn SandboxPage() -> impl IntoView {
                     let summary = follow(detail, &first, |detail, first| {
                         Some(&detail.summary).filter(|now| now.sandbox.id == first.sandbox.id)
                     });
-                    page(Shown { detail, summary }, address, tab)
+                    let name = Memo::new(move |_| summary.read().sandbox.name.clone());
+                    let shown = Shown { detail, summary, name };
+                    follow_rename(shown, address, found);
+                    page(shown, address, tab)
                 },
             )
         },
     )
+}
+
+/// Keeps the address, and unsaved edits of files, with a sandbox that anyone renames.
+fn follow_rename(shown: Shown, address: Memo<String>, found: StoredValue<Option<(String, SandboxId)>>) {
+    let (navigate, query) = (use_navigate(), use_location().search);
+    Effect::new(move |before: Option<String>| {
+        let name = shown.name();
+        let Some(before) = before.filter(|before| *before != name) else { return name };
+        crate::files::move_drafts(&before, &name);
+        if *address.read_untracked() == before {
+            found.set_value(Some((name.clone(), shown.id())));
+            let path = paths::sandbox_tab(&name, shown.detail.read_untracked().tab.segment());
+            let query = query.get_untracked();
+            let address = if query.is_empty() { path } else { format!("{path}?{query}") };
+            navigate(&address, NavigateOptions { replace: true, scroll: false, ..Default::default() });
+        }
+        name
+    });
 }
 
 fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView {
@@ -97,20 +126,9 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
         asked_tab.track();
         browser::reveal_current("nav.tabs");
     });
-    let name = shown.name();
     let title = move || match shown.tab() {
-        Tab::Overview => name.clone(),
-        tab => format!("{} · {name}", tab.title()),
-    };
-    let stop_reason = move || {
-        let reason =
-            shown.summary.read().sandbox.stop_reason.clone().filter(|_| shown.status() == Status::Stopped)?;
-        Some(view! { <Notice>{prose(&reason)}</Notice> })
-    };
-    let last_error = move || {
-        let error = shown.summary.read().sandbox.last_error.clone()?;
-        let tone = if shown.status() == Status::Failed { Tone::Bad } else { Tone::Warn };
-        Some(view! { <Notice tone>{prose(&error)}</Notice> })
+        Tab::Overview => shown.name(),
+        tab => format!("{} · {}", tab.title(), shown.name()),
     };
     let events = move || {
         timeline(
@@ -128,8 +146,7 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
                 {header::header(shown)}
                 <nav class="tabs" aria-label="Sandbox">{Tab::ALL.iter().map(link).collect_view()}</nav>
             </div>
-            {last_error}
-            {stop_reason}
+            {notices::notices(shown)}
             {move || shown.detail.read().image.as_ref().map(image_progress)}
             {first_run::checklist(Memo::new(move |_| shown.detail.read().first_run.clone()))}
             {when(move || shown.tab() == Tab::Overview, move || overview::overview(shown))}

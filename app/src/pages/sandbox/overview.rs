@@ -1,25 +1,32 @@
 use leptos::prelude::*;
 use pols_api::Sandbox;
 
-use super::{Shown, links, ports};
+use super::{Shown, links, ports, services};
 use crate::{format, ui::*};
 
 pub(super) fn overview(shown: Shown) -> AnyView {
-    let Sandbox { cpus, memory_bytes, disk_bytes, .. } = shown.summary.read_untracked().sandbox;
     let history = Signal::derive(move || shown.detail.read().history.clone());
     let pointed = RwSignal::new(None);
-    view! {
-        <div class="grid grid-cols-1 gap-4 @3xl:grid-cols-3">
+    let charts = move || {
+        let Sandbox { cpus, memory_bytes, disk_bytes, .. } = shown.summary.read_untracked().sandbox;
+        view! {
             <Chart metric=Metric::Cpu limit=u64::from(cpus) * 1000 history pointed />
             <Chart metric=Metric::Memory limit=memory_bytes history pointed />
             <Chart metric=Metric::Disk limit=disk_bytes history pointed />
+        }
+        .into_any()
+    };
+    view! {
+        <div class="grid grid-cols-1 gap-4 @3xl:grid-cols-3">
+            {keyed(move || shown.summary.read().sandbox.resources().to_string(), charts)}
             <div class="col-span-full grid grid-cols-1 content-start gap-4 @5xl:col-span-2">
                 {links::card(shown)}
                 {ports::card(shown)}
+                {shown.summary.read_untracked().can_control.then(|| services::card(shown))}
             </div>
             <div class="col-span-full grid grid-cols-1 content-start gap-4 @5xl:col-span-1">
                 {details(shown)}
-                {commands(&shown.name())}
+                {keyed(move || shown.name(), move || commands(&shown.name()))}
             </div>
         </div>
     }
@@ -27,7 +34,7 @@ pub(super) fn overview(shown: Shown) -> AnyView {
 }
 
 fn details(shown: Shown) -> AnyView {
-    let Sandbox { id, size, owner, created_at, image, .. } = shown.summary.read_untracked().sandbox.clone();
+    let Sandbox { id, owner, created_at, image, .. } = shown.summary.read_untracked().sandbox.clone();
     let text = id.to_string();
     let id = view! {
         <span class="-my-1 flex items-center gap-1">
@@ -40,7 +47,7 @@ fn details(shown: Shown) -> AnyView {
         <Card title="Details">
             <dl class="facts">
                 {fact("Id", id)}
-                {fact("Size", format::capitalized(size.as_str()))}
+                {fact("Size", move || format::capitalized(shown.summary.read().sandbox.size.as_str()))}
                 {fact("Image", image)}
                 {fact("Owner", owner.name)}
                 {fact("Created", relative_time(created_at))}

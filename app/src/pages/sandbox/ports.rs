@@ -33,31 +33,60 @@ fn host_header_look(host_header: HostHeader) -> (&'static str, &'static str) {
 async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let access = fields.optional("intent", ACCESS)?.or(fields.optional("access", ACCESS)?);
+        let (sandbox, port) = (fields.text("sandbox"), fields.parse("port", PORT_RANGE)?);
+        let published = control.ports.list_ports(&actor, sandbox).await?;
+        let wakes = published.iter().any(|other| other.port == port && other.wake);
         let request = pols_api::PublishPort {
-            port: fields.parse("port", PORT_RANGE)?,
+            port,
+            // A change of access alone leaves it as it is.
+            wake: if fields.filled("intent").is_some() { wakes } else { fields.is_on("wake") },
             org: access == Some(PortAccess::Org),
             public: access == Some(PortAccess::Public),
             host_header: None,
         };
-        let port = control.ports.publish_port(&actor, fields.text("sandbox"), request).await?;
+        let port = control.ports.publish_port(&actor, sandbox, request).await?;
         Ok(Done::saying(format!("Port {} is open to {}.", port.port, port.access().audience())))
     })
     .await
 }
 
+/// The port as it is now, since the page may be older than another admin's change of who may use it.
+#[cfg(feature = "ssr")]
+async fn as_published(
+    control: &pols_control::Control,
+    actor: &pols_control::Actor,
+    fields: &Fields,
+) -> pols_control::Result<pols_api::PublishPort> {
+    let port = fields.parse("port", PORT_RANGE)?;
+    let ports = control.ports.list_ports(actor, fields.text("sandbox")).await?;
+    let Some(&Port { org, public, wake, .. }) = ports.iter().find(|other| other.port == port) else {
+        return Err(pols_control::Error::not_found(format!("Port {port} is no longer published.")));
+    };
+    Ok(pols_api::PublishPort { port, org, public, wake, host_header: None })
+}
+
 #[server(prefix = "/fn", endpoint = "set_host_header")]
 async fn set_host_header(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
-        let (sandbox, port) = (fields.text("sandbox"), fields.parse("port", PORT_RANGE)?);
-        // The page may be older than another admin's change of who may use the port.
-        let ports = control.ports.list_ports(&actor, sandbox).await?;
-        let Some(&Port { org, public, .. }) = ports.iter().find(|other| other.port == port) else {
-            return Err(pols_control::Error::not_found(format!("Port {port} is no longer published.")));
-        };
-        let host_header = Some(fields.parse("intent", "auto, public or localhost")?);
-        let request = pols_api::PublishPort { port, org, public, host_header };
-        let changed = control.ports.publish_port(&actor, sandbox, request).await?;
-        Ok(Done::saying(format!("Host header of port {port}: {}.", host_header_look(changed.host_header).1)))
+        let mut request = as_published(&control, &actor, &fields).await?;
+        request.host_header = Some(fields.parse("intent", "auto, public or localhost")?);
+        let Port { port, host_header, .. } =
+            control.ports.publish_port(&actor, fields.text("sandbox"), request).await?;
+        Ok(Done::saying(format!("Host header of port {port}: {}.", host_header_look(host_header).1)))
+    })
+    .await
+}
+
+#[server(prefix = "/fn", endpoint = "set_port_wake")]
+async fn set_port_wake(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    server::submit(fields, |control, actor, fields| async move {
+        let mut request = as_published(&control, &actor, &fields).await?;
+        request.wake = fields.is_on("wake");
+        let Port { port, wake, .. } =
+            control.ports.publish_port(&actor, fields.text("sandbox"), request).await?;
+        let effect =
+            if wake { "starts the sandbox, even when it is stopped" } else { "no longer starts the sandbox" };
+        Ok(Done::saying(format!("A visit to port {port} {effect}.")))
     })
     .await
 }
@@ -100,6 +129,7 @@ pub(super) fn card(shown: Shown) -> AnyView {
                     <Field label="Port" hide_label=true name="port" kind="number" placeholder="Port" mono=true required=true />
                 </div>
                 <Select label="Who may use it" hide_label=true name="access" options=choices />
+                <Checkbox label="Start on a visit" name="wake" />
                 <div class="ml-auto"><Button submit=true unavailable>"Publish"</Button></div>
                 <FormError />
             </Form>
@@ -140,12 +170,32 @@ fn published(shown: Shown, port: &Port) -> AnyView {
                     {PortAccess::ALL.iter().map(choice).collect_view()}
                 </Menu>
             </Form>
+            {wake_button(shown, port)}
             {host_header_menu(shown, port)}
             <Form action=UnpublishPort::PATH>
                 {fields(shown, port)}
                 <Button submit=true unavailable label=format!("Unpublish port {port}")>"Unpublish"</Button>
             </Form>
         </li>
+    }
+    .into_any()
+}
+
+fn wake_button(shown: Shown, port: u16) -> AnyView {
+    let wakes = move || shown.summary.read().ports.iter().any(|other| other.port == port && other.wake);
+    view! {
+        <Form action=SetPortWake::PATH class="[&_[aria-pressed=true]]:border-accent [&_[aria-pressed=true]]:text-accent">
+            {fields(shown, port)}
+            <input type="hidden" name="wake" value=move || (!wakes()).to_string() />
+            <Button
+                submit=true
+                icon="icon-[alarm-clock]"
+                label=format!("Start on a visit to port {port}")
+                unavailable=lifecycle::why_not_change(shown.summary)
+                attr:title="Start on a visit"
+                attr:aria-pressed=move || wakes().to_string()
+            />
+        </Form>
     }
     .into_any()
 }

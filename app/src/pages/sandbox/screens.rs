@@ -55,7 +55,11 @@ fn panes(shown: Shown) -> AnyView {
 fn files(shown: Shown) -> AnyView {
     let place = Memo::new(move |_| shown.detail.read().files.clone());
     let can_control = shown.summary.read_untracked().can_control;
-    crate::files::files(Target::of_member(shown.name()), can_control, place, use_query_value("cursor"))
+    let cursor = use_query_value("cursor");
+    keyed(
+        move || shown.name(),
+        move || crate::files::files(Target::of_member(shown.name()), can_control, place, cursor),
+    )
 }
 
 /// Stands in for what only a running sandbox has.
@@ -67,6 +71,9 @@ fn not_running(shown: Shown) -> AnyView {
             Status::Creating | Status::Starting | Status::Running => {
                 (WAITING, "is starting", "This opens by itself in a moment.")
             }
+            Status::Pausing => (WAITING, "is pausing", "Its programs are kept."),
+            Status::Paused => ("icon-[pause]", "is paused", "Its programs go on when you resume it."),
+            Status::Resuming => (WAITING, "is resuming", "This opens by itself in a moment."),
             Status::Stopping => (WAITING, "is stopping", "Its disk is kept."),
             Status::Stopped => ("icon-[power]", "is stopped", "Its disk is kept. Resume it to go on."),
             Status::Failed => {
@@ -76,10 +83,15 @@ fn not_running(shown: Shown) -> AnyView {
                 ("icon-[trash-2]", "was deleted", "Its timeline and its replay remain.")
             }
         };
-        let resume = matches!(status, Status::Stopped | Status::Failed)
-            .then(|| lifecycle::resume_button(shown.summary));
+        let resume = match status {
+            Status::Stopped | Status::Failed => {
+                Some(lifecycle::resume_button(shown.summary, "Start it again"))
+            }
+            Status::Paused => Some(lifecycle::resume_button(shown.summary, "Wake it")),
+            _ => None,
+        };
         view! { <EmptyState icon title=format!("{} {title}", shown.name()) text>{resume}</EmptyState> }
             .into_any()
     };
-    view! { <div class="card grid flex-1 place-items-center">{keyed(move || shown.status().to_string(), state)}</div> }.into_any()
+    view! { <div class="card grid flex-1 place-items-center">{keyed(move || format!("{} {}", shown.name(), shown.status()), state)}</div> }.into_any()
 }

@@ -1,15 +1,13 @@
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{Activity, Sandbox, ScreenSize, UpdateSandbox as Limits, VolumeAttachment};
+use pols_api::{Activity, Sandbox, ScreenSize, UpdateSandbox as Settings};
 
 use super::{
-    Shown,
+    Shown, attached,
     header::{EPHEMERAL, NO_ROOT, isolation_words},
 };
 use crate::{
     error::Error,
-    format,
-    pages::{create, lifecycle, timers},
-    paths,
+    pages::{create, lifecycle, resources, timers},
     ui::*,
 };
 
@@ -35,12 +33,62 @@ async fn resize_screen(#[server(flatten)] fields: Fields) -> Result<Done, Error>
     .await
 }
 
-fn screen_of(size: ScreenSize) -> Limits {
-    Limits { screen: Some(size), ..Limits::default() }
+#[server(prefix = "/fn", endpoint = "rename_sandbox")]
+async fn rename_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    crate::server::submit(fields, |control, actor, fields| async move {
+        let seen: Settings = fields.seen()?.unwrap_or_default();
+        let (labels, remove_labels) = fields.label_changes(&seen.labels)?;
+        let name =
+            Some(fields.text("name").trim().to_owned()).filter(|name| Some(name) != seen.name.as_ref());
+        let seen = Settings { name: seen.name.filter(|_| name.is_some()), ..Settings::default() };
+        let request = Settings { name, labels, remove_labels, ..Settings::default() };
+        let saved =
+            control.sandboxes.update_sandbox(&actor, fields.text("sandbox"), request, Some(&seen)).await?;
+        // A browser that posted the form itself would go back to the old name's address.
+        let location = (seen.name.is_some() && crate::server::is_plain_post())
+            .then(|| crate::paths::sandbox_tab(&saved.name, "settings"));
+        Ok(Done { location, ..Done::saved(&naming(&saved)) })
+    })
+    .await
 }
 
-fn limits(&Sandbox { idle_stop_seconds, max_life_seconds, .. }: &Sandbox) -> Limits {
-    Limits { idle_stop_seconds, max_life_seconds, screen: None }
+#[server(prefix = "/fn", endpoint = "resize_sandbox")]
+async fn resize_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    crate::server::submit(fields, |control, actor, fields| async move {
+        let seen = fields.seen()?.unwrap_or_default();
+        let request = resources::read(&fields, &seen)?;
+        let saved =
+            control.sandboxes.update_sandbox(&actor, fields.text("sandbox"), request, Some(&seen)).await?;
+        Ok(Done::saved(&size_of(&saved)))
+    })
+    .await
+}
+
+fn naming(sandbox: &Sandbox) -> Settings {
+    Settings { name: Some(sandbox.name.clone()), labels: sandbox.labels.clone(), ..Settings::default() }
+}
+
+fn size_of(&Sandbox { cpus, memory_bytes, disk_bytes, .. }: &Sandbox) -> Settings {
+    Settings {
+        cpus: Some(cpus),
+        memory_bytes: Some(memory_bytes),
+        disk_bytes: Some(disk_bytes),
+        ..Settings::default()
+    }
+}
+
+fn screen_of(size: ScreenSize) -> Settings {
+    Settings { screen: Some(size), ..Settings::default() }
+}
+
+/// Zero is off.
+fn limits(sandbox: &Sandbox) -> Settings {
+    Settings {
+        idle_pause_seconds: sandbox.idle_pause_seconds.or(Some(0)),
+        idle_stop_seconds: sandbox.idle_stop_seconds.or(Some(0)),
+        max_life_seconds: sandbox.max_life_seconds.or(Some(0)),
+        ..Settings::default()
+    }
 }
 
 pub(super) fn settings(shown: Shown) -> AnyView {
@@ -52,7 +100,10 @@ pub(super) fn settings(shown: Shown) -> AnyView {
     let (automatic_stop, machine) = (automatic_stop(shown, sandbox.ephemeral), machine(sandbox));
     view! {
         <div class="grid max-w-3xl grid-cols-1 gap-4">
+            {name_and_labels(shown)}
+            {size(shown)}
             {automatic_stop}
+            {attached::cards(shown)}
             {screen(shown)}
             {machine}
             <Card
@@ -68,7 +119,7 @@ pub(super) fn settings(shown: Shown) -> AnyView {
 fn automatic_stop(shown: Shown, ephemeral: bool) -> AnyView {
     let unavailable = lifecycle::why_not_change(shown.summary);
     let activity = move || {
-        let Activity { what, at, ongoing } = shown.summary.read().last_activity.clone()?;
+        let Activity { what, at, ongoing } = shown.summary.read().sandbox.activity.clone()?;
         Some(if ongoing {
             format!("Active now: {what}").into_any()
         } else {
@@ -80,11 +131,11 @@ fn automatic_stop(shown: Shown, ephemeral: bool) -> AnyView {
     } else {
         ("Automatic stop", "A stopped sandbox keeps its disk and is not metered.")
     };
-    let fields = move |Limits { idle_stop_seconds, max_life_seconds, .. }| {
+    let fields = move |limits| {
         view! {
             <div class="grid gap-4 border-t p-4">
                 {hidden("sandbox", shown.id())}
-                {timers::fields(idle_stop_seconds, max_life_seconds)}
+                {timers::fields(&limits)}
                 <FormError />
             </div>
         }
@@ -101,45 +152,70 @@ fn automatic_stop(shown: Shown, ephemeral: bool) -> AnyView {
         .into_any()
 }
 
-fn screen(shown: Shown) -> AnyView {
+/// The form of a card that has one button.
+fn form(
+    shown: Shown,
+    (action, name, button): (&'static str, &'static str, &'static str),
+    stored: fn(&Sandbox) -> Settings,
+    fields: fn(Settings) -> AnyView,
+) -> AnyView {
     let unavailable = lifecycle::why_not_change(shown.summary);
-    let fields = move |Limits { screen, .. }| {
-        view! { <div class="grid gap-4 border-t p-4">{hidden("sandbox", shown.id())} {create::screen_field(screen)} <FormError /></div> }
+    let fields = move |settings| {
+        view! { <div class="grid gap-4 border-t p-4">{hidden("sandbox", shown.id())} {fields(settings)} <FormError /></div> }
             .into_any()
     };
     let footer = view! {
-        <div class="row justify-end rounded-b-lg bg-subtle"><Button submit=true unavailable>"Resize"</Button></div>
+        <div class="row justify-end rounded-b-lg bg-subtle"><Button submit=true unavailable>{button}</Button></div>
     };
-    let stored = move || screen_of(shown.summary.read().sandbox.screen);
+    settings_form(
+        (action, name),
+        move || stored(&shown.summary.read().sandbox),
+        fields,
+        footer.into_any(),
+        None,
+    )
+}
+
+fn name_and_labels(shown: Shown) -> AnyView {
+    let fields = |Settings { name, labels, .. }| {
+        view! {
+            <Field label="Name" name="name" value=name.unwrap_or_default() hint="Lowercase letters, digits and dashes." mono=true required=true />
+            {labels_field(&labels)}
+        }
+        .into_any()
+    };
     view! {
-        <Card title="Screen" about="A new size applies at once, also for an agent that is at work. Zooming in your own view changes nothing here.">
-            {settings_form((ResizeScreen::PATH, "screen"), stored, fields, footer.into_any(), None)}
+        <Card title="Name and labels" about="Its links and ports keep their addresses.">
+            {form(shown, (RenameSandbox::PATH, "naming", "Apply"), naming, fields)}
         </Card>
     }
     .into_any()
 }
 
-fn machine(
-    Sandbox { size, cpus, memory_bytes, disk_bytes, runtime, image, volumes, secrets, no_root, .. }: Sandbox,
-) -> AnyView {
-    let volume = |VolumeAttachment { volume, path }| {
-        view! { <p><a class="link" href=paths::VOLUMES>{volume}</a> " at " <code>{path}</code></p> }
-    };
-    let volumes = if volumes.is_empty() {
-        "None".into_any()
-    } else {
-        volumes.into_iter().map(volume).collect_view().into_any()
-    };
+fn size(shown: Shown) -> AnyView {
     view! {
-        <Card title="Machine" about="Set when the sandbox was made. It takes from the host only what it uses.">
+        <Card title="Size" about="It takes from the host only what it uses. A disk can only grow.">
+            {form(shown, (ResizeSandbox::PATH, "size", "Change size"), size_of, |size| resources::fields(&size))}
+        </Card>
+    }
+    .into_any()
+}
+
+fn screen(shown: Shown) -> AnyView {
+    let stored = |sandbox: &Sandbox| screen_of(sandbox.screen);
+    view! {
+        <Card title="Screen" about="A new size applies at once, also for an agent that is at work. Zooming in your own view changes nothing here.">
+            {form(shown, (ResizeScreen::PATH, "screen", "Resize"), stored, |settings| create::screen_field(settings.screen))}
+        </Card>
+    }
+    .into_any()
+}
+
+fn machine(Sandbox { runtime, image, no_root, .. }: Sandbox) -> AnyView {
+    view! {
+        <Card title="Machine" about="Set when the sandbox was made.">
             <dl class="facts">
-                {fact("Size", format::capitalized(size.as_str()))}
-                {fact("CPU", amount(format::cpus(u64::from(cpus) * 1000)))}
-                {fact("Memory", amount(format::bytes(memory_bytes)))}
-                {fact("Disk", amount(format::bytes(disk_bytes)))}
                 {fact("Image", image)}
-                {fact("Volumes", volumes)}
-                {fact("Secrets", if secrets.is_empty() { "None".to_owned() } else { secrets.join(", ") })}
                 {fact("Isolation", isolation_words(runtime).1)}
                 {no_root.then(|| fact("Root", NO_ROOT))}
             </dl>

@@ -1,5 +1,5 @@
-//! Stopping and deleting several sandboxes. The checkboxes are the selection; nothing mirrors it but a
-//! list of names for the person to check.
+//! Pausing, resuming, stopping and deleting several sandboxes. The checkboxes are the selection; nothing
+//! mirrors it but a list of names for the person to check.
 
 use leptos::{ev, prelude::*, server_fn::ServerFn};
 use wasm_bindgen::JsCast;
@@ -10,35 +10,51 @@ use crate::{browser, error::Error, format, ui::*};
 
 const FORM: &str = "bulk";
 const PICKED: &str = "pick-";
+const INTENTS: [(&str, &str); 4] =
+    [("pause", "Paused"), ("resume", "Resumed"), ("stop", "Stopped"), ("delete", "Deleted")];
 
 #[server(prefix = "/fn", endpoint = "change_sandboxes")]
 async fn change_sandboxes(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     use pols_control::Error;
     crate::server::submit(fields, |control, actor, fields| async move {
-        let delete = fields.text("intent") == "delete";
+        let (intent, sandboxes) = (fields.text("intent"), &control.sandboxes);
+        let (_, verb) = INTENTS
+            .iter()
+            .find(|(known, _)| *known == intent)
+            .ok_or_else(|| Error::invalid("Choose what to do with them."))?;
         let (mut changed, mut refusals) = (0, Vec::new());
         for (field, name) in &fields.0 {
             let Some(id) = field.strip_prefix(PICKED) else { continue };
-            let result = if delete {
-                control.sandboxes.delete_sandbox(&actor, id).await
-            } else {
-                control.sandboxes.stop_sandbox(&actor, id).await
+            let result = match intent {
+                "pause" => sandboxes.pause_sandbox(&actor, id).await,
+                "resume" => sandboxes.resume_sandbox(&actor, id).await,
+                "stop" => sandboxes.stop_sandbox(&actor, id).await,
+                _ => sandboxes.delete_sandbox(&actor, id).await,
             };
             match result {
                 Ok(_) => changed += 1,
-                Err(refusal) => refusals.push((name, refusal)),
+                Err(refusal) => refusals.push((name.as_str(), refusal)),
             }
         }
-        let verb = if delete { "Deleted" } else { "Stopped" };
         let summary = format!("{verb} {}", format::count(changed, "sandbox", "sandboxes"));
-        match refusals.first() {
-            None if changed == 0 => Err(Error::invalid("Select a sandbox first.")),
-            None => Ok(Done::saying(summary + ".")),
-            Some((_, first)) => {
-                let names: Vec<&str> = refusals.iter().map(|(name, _)| name.as_str()).collect();
-                Err(Error::new(first.code, format!("{summary}, but not {}. {first}", names.join(", "))))
-            }
-        }
+        let Some((_, first)) = refusals.first() else {
+            return if changed == 0 {
+                Err(Error::invalid("Select a sandbox first."))
+            } else {
+                Ok(Done::saying(summary + "."))
+            };
+        };
+        let names: Vec<&str> = refusals.iter().map(|(name, _)| *name).collect();
+        let reasons = if refusals.iter().all(|(_, refusal)| refusal.detail == first.detail) {
+            first.to_string()
+        } else {
+            refusals
+                .iter()
+                .map(|(name, refusal)| format!("`{name}`: {refusal}"))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        Err(Error::new(first.code, format!("{summary}, but not {}. {reasons}", names.join(", "))))
     })
     .await
 }
@@ -78,29 +94,35 @@ pub(super) fn bar(data: ReadSignal<Listing>) -> AnyView {
         let listener = window_event_listener(ev::change, move |_| recount());
         on_cleanup(move || listener.remove());
     });
-    let done = Callback::new(|_| ["bulk-stop", "bulk-delete"].into_iter().for_each(browser::close_dialog));
+    let done = Callback::new(|_| {
+        INTENTS.iter().for_each(|(intent, _)| browser::close_dialog(&format!("bulk-{intent}")))
+    });
     let count = move || match names.read().len() {
         0 => "Selected".to_owned(),
         count => format!("{count} selected"),
     };
     let refusal = has_flash(FORM).and_then(Result::err);
     view! {
-        {refusal.map(|problem| view! { <Notice tone=Tone::Bad>{problem.detail}</Notice> })}
+        {refusal.map(|problem| view! { <Notice tone=Tone::Bad>{prose(&problem.detail)}</Notice> })}
         <Form action=ChangeSandboxes::PATH name=FORM on_done=done class="contents">
             // A disabled first button keeps Enter on a checkbox from submitting.
             <button disabled hidden></button>
             <div
-                class="sticky bottom-4 z-10 mx-auto hidden items-center gap-2 rounded-xl border border-line-strong bg-raised py-2 pr-2 pl-4 shadow-float group-has-[.pick:checked]/list:flex"
+                class="sticky bottom-4 z-10 mx-auto hidden flex-wrap items-center gap-2 rounded-xl border border-line-strong bg-raised py-2 pr-2 pl-4 shadow-float group-has-[.pick:checked]/list:flex"
                 role="group"
                 aria-label="Selection"
             >
                 <span class="mr-2 font-medium tabular-nums">{count}</span>
+                <Button icon="icon-[pause]" opens="bulk-pause">"Pause"</Button>
+                <Button icon="icon-[play]" opens="bulk-resume">"Resume"</Button>
                 <Button icon="icon-[circle-stop]" opens="bulk-stop">"Stop"</Button>
                 <Button icon="icon-[trash-2]" opens="bulk-delete">"Delete"</Button>
                 <button type="reset" class="btn btn-quiet" data-icon-only aria-label="Clear selection" on:click=move |_| request_animation_frame(recount)>
                     {icon("icon-[x]")}
                 </button>
             </div>
+            {confirm(names, "pause", Kind::Primary, "Their programs are kept. No agent can wake them until a person resumes them.")}
+            {confirm(names, "resume", Kind::Primary, "Paused ones go on, and stopped ones start.")}
             {confirm(names, "stop", Kind::Primary, "Their programs end. Their disks are kept.")}
             {confirm(names, "delete", Kind::Danger, "Their disks are erased, and their links and published ports end. This cannot be undone.")}
         </Form>

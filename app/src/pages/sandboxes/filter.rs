@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
-use pols_api::{SandboxQuery, Status};
+use pols_api::Status;
 use serde::{Deserialize, Serialize};
 
 use crate::{format, paths, ui::*};
@@ -11,6 +11,8 @@ use crate::{format, paths, ui::*};
 pub struct Filter {
     search: String,
     status: String,
+    #[serde(default)]
+    label: String,
     order: String,
     #[serde(default)]
     pub(super) view: String,
@@ -19,9 +21,10 @@ pub struct Filter {
 
 impl Filter {
     fn read(value: impl Fn(&str) -> Option<String>) -> Self {
-        let [search, status, order, view, cursor] =
-            ["search", "status", "order", "view", "cursor"].map(|name| value(name).unwrap_or_default());
-        Self { search, status, order, view, cursor }
+        let [search, status, label, order, view, cursor] =
+            ["search", "status", "label", "order", "view", "cursor"]
+                .map(|name| value(name).unwrap_or_default());
+        Self { search, status, label, order, view, cursor }
     }
 
     pub(super) fn from_address() -> Memo<Self> {
@@ -29,12 +32,18 @@ impl Filter {
         Memo::new(move |_| Self::read(|name| Some(paths::query_value(&query.read(), name))))
     }
 
-    fn fields(&self) -> [(&'static str, &str); 4] {
-        [("search", &self.search), ("status", &self.status), ("order", &self.order), ("view", &self.view)]
+    fn fields(&self) -> [(&'static str, &str); 5] {
+        [
+            ("search", &self.search),
+            ("status", &self.status),
+            ("label", &self.label),
+            ("order", &self.order),
+            ("view", &self.view),
+        ]
     }
 
     pub(super) fn hides_nothing(&self) -> bool {
-        self.search.is_empty() && self.status.is_empty() && self.cursor.is_empty()
+        self.search.is_empty() && self.status.is_empty() && self.label.is_empty() && self.cursor.is_empty()
     }
 
     pub(super) fn address(&self, cursor: &str) -> String {
@@ -43,10 +52,13 @@ impl Filter {
 }
 
 /// A word that is not known filters nothing, which is also what the form then shows.
-impl From<Filter> for SandboxQuery {
-    fn from(Filter { search, status, order, cursor, .. }: Filter) -> Self {
-        let (status, order) = (status.parse().ok(), order.parse().ok());
-        Self { search: Some(search), status, order, cursor: Some(cursor), ..Self::default() }
+#[cfg(feature = "ssr")]
+impl TryFrom<Filter> for pols_api::SandboxQuery {
+    type Error = pols_control::Error;
+
+    fn try_from(Filter { search, status, label, order, cursor, .. }: Filter) -> pols_control::Result<Self> {
+        let (status, order, label) = (status.parse().ok(), order.parse().ok(), read_selector(&label)?);
+        Ok(Self { search: Some(search), status, label, order, cursor: Some(cursor), ..Self::default() })
     }
 }
 
@@ -57,7 +69,8 @@ pub(super) fn form(filter: Memo<Filter>) -> AnyView {
     states.extend(settled.map(|status| (status.to_string(), format::capitalized(status.as_str()))));
     let orders = options(&[("", "Newest first"), ("oldest", "Oldest first"), ("name", "By name")]);
     view! {
-        <FilterForm path=paths::SANDBOXES names=&["search", "status", "order", "view"] label="Search sandboxes" placeholder="Search by name or id">
+        <FilterForm path=paths::SANDBOXES names=&["search", "status", "label", "order", "view"] label="Search sandboxes" placeholder="Search by name or id">
+            {label_filter()}
             <Select label="Filter by state" name="status" options=states value=status hide_label=true />
             <Select label="Order" name="order" options=orders value=order hide_label=true />
             <Select label="View" name="view" options=options(&[("", "Table"), ("wall", "Wall")]) value=layout hide_label=true />

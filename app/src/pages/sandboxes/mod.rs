@@ -30,7 +30,7 @@ async fn sandboxes_page(filter: Filter) -> Result<Listing, Error> {
     crate::server::run(|control, actor| async move {
         let identity = control.accounts.identity(&actor).await?;
         let is_whole = filter.hides_nothing();
-        let page = control.sandboxes.list_summaries(&actor, filter.into()).await?;
+        let page = control.sandboxes.list_summaries(&actor, filter.try_into()?).await?;
         Ok(Listing {
             first_run: first_run::read(&control, &actor, page.items.first()).await?.filter(|_| is_whole),
             page,
@@ -85,7 +85,7 @@ fn sandboxes(data: ReadSignal<Listing>, filter: Memo<Filter>) -> AnyView {
     let is_wall = move || filter.read().view == "wall";
     let no_match = || {
         view! {
-            <EmptyState icon="icon-[search-x]" title="No sandboxes match" text="Try another name or state.">
+            <EmptyState icon="icon-[search-x]" title="No sandboxes match" text="Try another name, label or state.">
                 <LinkButton href=paths::SANDBOXES>"Show all sandboxes"</LinkButton>
             </EmptyState>
         }

@@ -14,7 +14,7 @@ pub(super) fn table(data: ReadSignal<Listing>) -> AnyView {
     let rows = each(
         data,
         |data| &data.page.items,
-        |row| row.sandbox.id.to_string(),
+        |row| format!("{} {}", row.sandbox.id, row.sandbox.name),
         move |first| {
             row(follow(data, first, |data, first| {
                 data.page.items.iter().find(|row| row.sandbox.id == first.sandbox.id)
@@ -43,13 +43,18 @@ pub(super) fn table(data: ReadSignal<Listing>) -> AnyView {
 }
 
 fn row(summary: Memo<SandboxSummary>) -> AnyView {
-    let Sandbox { id, name, size, owner, created_at, cpus, memory_bytes, .. } =
-        summary.read_untracked().sandbox.clone();
+    let Sandbox { id, name, owner, created_at, .. } = summary.read_untracked().sandbox.clone();
     // A deleted sandbox's name may belong to another by now.
     let deleted = summary.read_untracked().sandbox.status == pols_api::Status::Deleted;
     let address = if deleted { id.to_string() } else { name.clone() };
     let href = paths::sandbox(&address);
-    let limits = format!("{cpus} vCPU, {}", format::bytes(memory_bytes));
+    let limits = move || {
+        summary.with(|SandboxSummary { sandbox, .. }| {
+            format!("{} vCPU, {}", sandbox.cpus, format::bytes(sandbox.memory_bytes))
+        })
+    };
+    let labels = Memo::new(move |_| summary.read().sandbox.labels.clone());
+    let labels = move || label_links(&labels.read(), paths::SANDBOXES);
     let actions = actions(summary, &address);
     let disk = move || {
         summary.read().recent.last().map_or_else(no_figure, |now| amount(format::bytes(now.disk_bytes)))
@@ -58,11 +63,11 @@ fn row(summary: Memo<SandboxSummary>) -> AnyView {
     view! {
         <tr class="has-[.pick:checked]:bg-accent/6">
             <td class="pr-0!">{bulk::checkbox(id.as_str(), &name)}</td>
-            {name_cell(link, owner.name, created_at)}
+            {name_cell(link, labels.into_any(), owner.name, created_at)}
             <td title=move || summary.read().sandbox.last_error.clone()>
                 {move || status_badge(summary.read().sandbox.status)}
             </td>
-            <td class=FROM_LARGE title=limits>{format::capitalized(size.as_str())}</td>
+            <td class=FROM_LARGE title=limits>{move || format::capitalized(summary.read().sandbox.size.as_str())}</td>
             <td class=FROM_SMALL>{move || sparkline(Metric::Cpu, &summary.read().recent)}</td>
             <td class=FROM_SMALL>{move || sparkline(Metric::Memory, &summary.read().recent)}</td>
             <td class=FROM_MEDIUM>{disk}</td>
@@ -116,6 +121,7 @@ fn actions(summary: Memo<SandboxSummary>, address: &str) -> AnyView {
             <LinkButton kind=Kind::MenuItem icon="icon-[monitor]" href=desktop>"Desktop"</LinkButton>
             <LinkButton kind=Kind::MenuItem icon="icon-[square-terminal]" href=terminal>"Terminal"</LinkButton>
             <hr />
+            {lifecycle::pause_button(summary, Kind::MenuItem, false)}
             {lifecycle::power_button(summary, Kind::MenuItem, false)}
             <Button
                 kind=Kind::DangerMenuItem

@@ -12,7 +12,7 @@ pub(super) fn wall(data: ReadSignal<Listing>) -> AnyView {
     let tiles = each(
         data,
         |data| &data.page.items,
-        |row| row.sandbox.id.to_string(),
+        |row| format!("{} {}", row.sandbox.id, row.sandbox.name),
         move |first| {
             tile(follow(data, first, |data, first| {
                 data.page.items.iter().find(|row| row.sandbox.id == first.sandbox.id)
@@ -40,8 +40,10 @@ fn tile(summary: Memo<SandboxSummary>) -> AnyView {
             }
         })
     };
-    let placeholder = move || {
-        if status.get() == Status::Running { "The desktop has not been started" } else { "Not running" }
+    let placeholder = move || match status.get() {
+        Status::Running => "The desktop has not been started",
+        Status::Paused => "Paused, with its programs kept",
+        _ => "Not running",
     };
     view! {
         <li class="card relative overflow-hidden outline-accent hover:border-line-strong has-focus-visible:outline-2">

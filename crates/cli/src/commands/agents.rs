@@ -3,7 +3,7 @@ use pols_client::Client;
 use serde_json::json;
 
 use crate::{
-    format::{self, inert},
+    format,
     output::Output,
     table::{Table, cell},
 };
@@ -73,13 +73,4 @@ pub async fn connections(client: &Client, out: Output) -> Result<()> {
             ]
         },
     )
-}
-
-pub async fn policy(client: &Client, out: Output) -> Result<()> {
-    let policy = client.get_tool_policy().await?;
-    let list = |whose: &str, rules: &str| match rules {
-        "" => format!("# {whose} has no rules, which allows all."),
-        _ => format!("# {whose}\n{}", rules.lines().map(inert).collect::<Vec<_>>().join("\n")),
-    };
-    out.show(&policy, || [list("The org", &policy.org_rules), list("This key", &policy.key_rules)].join("\n"))
 }

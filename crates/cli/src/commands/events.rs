@@ -8,6 +8,7 @@ use pols_client::Client;
 use super::lifecycle::Confirmation;
 use crate::{
     format,
+    labels::ByLabels,
     output::{Output, print, warn},
     parse,
     stdio::Stream,
@@ -34,6 +35,8 @@ pub struct Events {
     /// How many of the latest events to show
     #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
+    #[command(flatten)]
+    labels: ByLabels,
     /// Only events of this kind
     #[arg(long, value_parser = parse::one_of(EventKind::ALL, EventKind::as_str))]
     kind: Option<EventKind>,
@@ -56,8 +59,17 @@ pub struct Events {
 
 impl Events {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let Self { sandbox, follow, limit, kind, by_agent, search, since, until, export } = self;
-        let mut query = EventQuery { sandbox, kind, by_agent, search, since, until, ..EventQuery::default() };
+        let Self { sandbox, follow, limit, labels, kind, by_agent, search, since, until, export } = self;
+        let mut query = EventQuery {
+            sandbox,
+            label: labels.selector()?,
+            kind,
+            by_agent,
+            search,
+            since,
+            until,
+            ..EventQuery::default()
+        };
         if let Some(format) = export {
             let mut file =
                 client.export_events(&query, &pols_api::ExportQuery { format: Some(format) }).await?;

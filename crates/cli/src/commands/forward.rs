@@ -45,7 +45,12 @@ impl Forward {
         let (port, local) = self.ports;
         let sandbox = client.get_sandbox(&self.sandbox, 0).await?;
         let (id, name) = (sandbox.id.as_str(), &sandbox.name);
-        ensure!(sandbox.status == Status::Running, "{name} is {}. Run `pols resume {name}`.", sandbox.status);
+        // The first connection wakes one that is paused.
+        ensure!(
+            sandbox.status == Status::Running || sandbox.status.is_within_pause(),
+            "{name} is {}. Run `pols resume {name}`.",
+            sandbox.status
+        );
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, local)).await.map_err(|error| {
             anyhow!("Cannot listen on 127.0.0.1:{local}: {error}. Choose a port, as in `pols forward {name} {port}:0`.")
         })?;

@@ -2,12 +2,14 @@ use anyhow::Result;
 use clap::Args;
 use console::Style;
 use futures::{StreamExt, TryStreamExt, stream};
-use pols_api::{Sandbox, SandboxOrder, SandboxQuery, SandboxStats, Status};
+use pols_api::{Sandbox, SandboxOrder, SandboxQuery, SandboxStats, Status, WakeBlock};
 use pols_client::Client;
 
 use crate::{
     format::{self, bytes},
+    labels::{ByLabels, labels_cell},
     output::{Output, print},
+    parse,
     table::{Cell, Table, cell},
 };
 
@@ -16,7 +18,13 @@ fn status(status: Status) -> Cell {
         Status::Running => Style::new().green(),
         Status::Failed => Style::new().red(),
         Status::Stopped | Status::Deleted => Style::new().dim(),
-        Status::Creating | Status::Starting | Status::Stopping | Status::Deleting => Style::new().yellow(),
+        Status::Paused => Style::new().blue(),
+        Status::Pausing
+        | Status::Resuming
+        | Status::Creating
+        | Status::Starting
+        | Status::Stopping
+        | Status::Deleting => Style::new().yellow(),
     })
 }
 
@@ -25,20 +33,40 @@ fn status(status: Status) -> Cell {
 #[command(after_help = "\
 Examples:
   pols ls
+  pols ls --label job=42 --status running --mine
   pols ls --json | jq -r '.[].name'")]
 pub struct Ls {
     /// Include deleted sandboxes
     #[arg(long, short)]
     all: bool,
+    #[command(flatten)]
+    labels: ByLabels,
+    /// Only those in this state
+    #[arg(long, value_parser = parse::one_of(Status::ALL, Status::as_str))]
+    status: Option<Status>,
+    /// Only your own
+    #[arg(long)]
+    mine: bool,
 }
 
 impl Ls {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let query = SandboxQuery { include_deleted: Some(self.all), ..SandboxQuery::default() };
+        let query = SandboxQuery {
+            include_deleted: Some(self.all),
+            label: self.labels.selector()?,
+            status: self.status,
+            mine: self.mine.then_some(true),
+            ..SandboxQuery::default()
+        };
+        let is_narrowed = query.label.is_some() || self.status.is_some() || self.mine;
         out.list(
             &client.all_sandboxes(query).await?,
-            "There are no sandboxes. Create one with `pols new`.",
-            ["NAME", "STATUS", "SIZE", "OWNER", "CREATED", "ID"],
+            if is_narrowed {
+                "No sandbox matches."
+            } else {
+                "There are no sandboxes. Create one with `pols new`."
+            },
+            ["NAME", "STATUS", "SIZE", "OWNER", "CREATED", "ID", "LABELS"],
             |sandbox| {
                 [
                     cell(&sandbox.name),
@@ -47,6 +75,7 @@ impl Ls {
                     cell(&sandbox.owner.name),
                     cell(format::ago(sandbox.created_at)),
                     cell(&sandbox.id).dim(),
+                    labels_cell(&sandbox.labels),
                 ]
             },
         )
@@ -78,12 +107,24 @@ fn facts(client: &Client, sandbox: &Sandbox) -> Vec<(&'static str, Cell)> {
         ("Status", status(sandbox.status)),
         ("Since", when(sandbox.status_changed_at)),
     ];
+    facts.extend((!sandbox.labels.is_empty()).then(|| ("Labels", labels_cell(&sandbox.labels))));
+    facts.extend(sandbox.activity.as_ref().map(|last| {
+        let when = if last.ongoing { "now".to_owned() } else { format::ago(last.at) };
+        ("Activity", cell(format!("{} ({when})", last.what)))
+    }));
+    facts.extend(sandbox.held_memory_bytes.map(|held| ("Holds", cell(format!("{} of memory", bytes(held))))));
+    facts.extend(
+        (sandbox.wake_block == Some(WakeBlock::Person))
+            .then(|| ("Held", cell("a person paused it, and resumes it in the console"))),
+    );
+    facts.extend(sandbox.restart_notice().map(|notice| ("Pending", cell(notice))));
     facts.extend(sandbox.last_error.as_ref().map(|error| ("Last error", cell(error))));
     facts.extend(sandbox.stop_reason.as_ref().map(|reason| ("Reason", cell(reason))));
     facts
         .extend(sandbox.origin.as_ref().map(|from| ("Origin", cell(format!("{} {}", from.kind, from.name)))));
     facts.extend(sandbox.volumes.iter().map(|at| ("Volume", cell(format!("{} at {}", at.volume, at.path)))));
     facts.extend((!sandbox.secrets.is_empty()).then(|| ("Secrets", cell(sandbox.secrets.join(", ")))));
+    facts.extend(sandbox.idle_pause_seconds.map(|limit| ("Idle pause", cell(format::exact_duration(limit)))));
     facts.extend(sandbox.idle_stop_seconds.map(|limit| ("Idle stop", cell(format::exact_duration(limit)))));
     facts.extend(sandbox.max_life_seconds.map(|limit| ("Maximum life", cell(format::exact_duration(limit)))));
     let end = if sandbox.ephemeral { "Deleted" } else { "Stops" };

@@ -4,11 +4,13 @@ use anyhow::{Result, bail};
 use clap::Args;
 use pols_api::{
     CreateSandbox, DesiredState, EgressPolicy, ForkSandbox, ImageStatus, Sandbox, ScreenSize, Size, Status,
-    UpdateSandbox, VolumeAttachment,
+    VolumeAttachment,
 };
 use pols_client::Client;
 
-use crate::{environment::Environment, format::inert, output::Output, parse, progress::Progress};
+use crate::{
+    environment::Environment, format::inert, labels::SetLabels, output::Output, parse, progress::Progress,
+};
 
 /// How long one request waits: briefly when there is progress to refresh, and never so long that a proxy
 /// gives up on it.
@@ -20,9 +22,10 @@ const HIDDEN_WAIT_SECONDS: u64 = 15;
 pub struct Blueprint {
     /// Lowercase letters, digits and dashes [default: a made-up name]
     name: Option<String>,
-    /// 2, 4, 8 or 16 CPUs, with 2 GiB of memory for each
-    #[arg(long, value_parser = parse::one_of(Size::ALL, Size::as_str))]
-    size: Option<Size>,
+    #[command(flatten)]
+    labels: SetLabels,
+    #[command(flatten)]
+    sizing: Sizing,
     /// Start from a copy of this template's disk
     #[arg(long, conflicts_with = "image")]
     template: Option<String>,
@@ -54,13 +57,32 @@ pub struct Blueprint {
 }
 
 #[derive(Args)]
-struct Timers {
+pub struct Sizing {
+    /// 2, 4, 8 or 16 CPUs, with 2 GiB of memory for each
+    #[arg(long, value_parser = parse::one_of(Size::ALL, Size::as_str))]
+    pub size: Option<Size>,
+    /// This many CPUs, in place of the size's
+    #[arg(long, value_name = "N")]
+    pub cpus: Option<u32>,
+    /// This much memory, such as 6GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse::bytes)]
+    pub memory: Option<u64>,
+    /// This much disk, such as 30GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse::bytes)]
+    pub disk: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Timers {
+    /// Pause it after this long with no command running, no connection open and no busy CPU, such as 5m
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration_or_off)]
+    pub idle_pause: Option<u64>,
     /// Stop it after this long with no command running and no connection open, such as 30m
     #[arg(long, value_name = "DURATION", value_parser = parse::duration_or_off)]
-    idle_stop: Option<u64>,
+    pub idle_stop: Option<u64>,
     /// Stop it this long after each start, however busy it is, such as 8h
     #[arg(long, value_name = "DURATION", value_parser = parse::duration_or_off)]
-    max_life: Option<u64>,
+    pub max_life: Option<u64>,
 }
 
 impl Blueprint {
@@ -68,7 +90,11 @@ impl Blueprint {
     pub async fn create(self, client: &Client) -> Result<Sandbox> {
         let request = CreateSandbox {
             name: self.name,
-            size: self.size,
+            labels: self.labels.read()?,
+            size: self.sizing.size,
+            cpus: self.sizing.cpus,
+            memory_bytes: self.sizing.memory,
+            disk_bytes: self.sizing.disk,
             screen: self.screen,
             env: self.environment.read()?,
             template: self.template,
@@ -76,6 +102,7 @@ impl Blueprint {
             volumes: self.volume,
             secrets: self.secret,
             egress: self.egress,
+            idle_pause_seconds: self.timers.idle_pause.filter(|&seconds| seconds > 0),
             idle_stop_seconds: self.timers.idle_stop.filter(|&seconds| seconds > 0),
             max_life_seconds: self.timers.max_life.filter(|&seconds| seconds > 0),
             ephemeral: self.ephemeral,
@@ -89,33 +116,43 @@ impl Blueprint {
 pub struct Waiting {
     /// Return as soon as the server has taken the request
     #[arg(long)]
-    no_wait: bool,
+    pub no_wait: bool,
 }
 
 impl Waiting {
-    async fn finish(&self, client: &Client, sandbox: Sandbox) -> Result<Sandbox> {
+    pub async fn finish(&self, client: &Client, sandbox: Sandbox) -> Result<Sandbox> {
         if self.no_wait { Ok(sandbox) } else { settle(client, sandbox).await }
     }
 }
 
 /// Waits until the sandbox is in the state that was just asked of it, and fails if it ends in another.
-pub async fn settle(client: &Client, mut sandbox: Sandbox) -> Result<Sandbox> {
+pub async fn settle(client: &Client, sandbox: Sandbox) -> Result<Sandbox> {
+    let progress = Progress::spinner(&state(&sandbox));
+    settle_showing(client, sandbox, Some(&progress).filter(|progress| progress.is_shown())).await
+}
+
+pub async fn settle_showing(
+    client: &Client,
+    mut sandbox: Sandbox,
+    progress: Option<&Progress>,
+) -> Result<Sandbox> {
     let goal = match sandbox.desired_state {
         DesiredState::Running => Status::Running,
+        DesiredState::Paused => Status::Paused,
         DesiredState::Stopped => Status::Stopped,
         DesiredState::Deleted => Status::Deleted,
     };
-    let progress = Progress::spinner(&state(&sandbox));
-    let wait_seconds = if progress.is_shown() { SHOWN_WAIT_SECONDS } else { HIDDEN_WAIT_SECONDS };
+    let wait_seconds = if progress.is_some() { SHOWN_WAIT_SECONDS } else { HIDDEN_WAIT_SECONDS };
     while !sandbox.status.is_settled() {
         sandbox = client.get_sandbox(sandbox.id.as_str(), wait_seconds).await?;
-        if progress.is_shown() {
+        if let Some(progress) = progress {
             progress.set_message(&image_progress(client, &sandbox).await.unwrap_or_else(|| state(&sandbox)));
         }
     }
     match (sandbox.status, &sandbox.last_error) {
         (status, _) if status == goal => Ok(sandbox),
         (Status::Failed, Some(error)) => bail!("{} failed: {error}", sandbox.name),
+        (Status::Paused, Some(error)) => bail!("{} is still paused. {error}", sandbox.name),
         (status, _) => {
             bail!("{} is {status}, not {goal}. `pols events {}` shows why.", sandbox.name, sandbox.id)
         }
@@ -132,7 +169,7 @@ async fn image_progress(client: &Client, sandbox: &Sandbox) -> Option<String> {
     Some(format!("Preparing the image {}, {percent}%: {step}  {last_line}", image.name))
 }
 
-fn state(sandbox: &Sandbox) -> String {
+pub fn state(sandbox: &Sandbox) -> String {
     format!("{} is {}.", sandbox.name, sandbox.status)
 }
 
@@ -144,6 +181,7 @@ Examples:
   pols new web --size small --env PORT=3000
   pols new agent --template base --env-file .env --volume cache:/mnt/cache --idle-stop 30m
   pols new coder --secret ANTHROPIC_API_KEY --egress api.anthropic.com,@npm
+  pols new job-42 --label job=42 --cpus 3 --memory 6GiB --disk 30GiB --idle-pause 5m
   pols new scratch --ephemeral --no-root
   pols new --json | jq -r .id")]
 pub struct New {
@@ -160,7 +198,7 @@ impl New {
     }
 }
 
-/// Copy a running or stopped sandbox's disk into a new sandbox, and print its name
+/// Copy a sandbox's disk into a new sandbox, and print its name
 #[derive(Args)]
 #[command(after_help = "Examples:\n  pols fork web\n  pols fork web experiment")]
 pub struct Fork {
@@ -173,13 +211,20 @@ pub struct Fork {
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
     #[command(flatten)]
+    labels: SetLabels,
+    #[command(flatten)]
     waiting: Waiting,
 }
 
 impl Fork {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         let fork = client
-            .fork_sandbox(&self.source, &ForkSandbox { name: self.name, secrets: self.secret }, None, 0)
+            .fork_sandbox(
+                &self.source,
+                &ForkSandbox { name: self.name, secrets: self.secret, labels: self.labels.read()? },
+                None,
+                0,
+            )
             .await?;
         announce(&self.waiting.finish(client, fork).await?, out)
     }
@@ -191,95 +236,6 @@ fn announce(sandbox: &Sandbox, out: Output) -> Result<()> {
         out.note(&format!("It is running. Try `pols shell {0}` or `pols desktop {0}`.", sandbox.name));
     }
     Ok(())
-}
-
-/// Change when a sandbox stops by itself, or the size of its desktop
-#[derive(Args)]
-#[command(group = clap::ArgGroup::new("change").args(["idle_stop", "max_life", "screen"]).multiple(true).required(true), after_help = "\
-Examples:
-  pols update web --idle-stop 30m
-  pols update web --max-life off
-  pols update web --screen 1280x800")]
-pub struct Update {
-    /// The sandbox's name or id
-    #[arg(value_name = "SB")]
-    sandbox: String,
-    #[command(flatten)]
-    timers: Timers,
-    /// Resize its desktop, also while that runs
-    #[arg(long, value_name = "WxH")]
-    screen: Option<ScreenSize>,
-}
-
-impl Update {
-    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let request = UpdateSandbox {
-            idle_stop_seconds: self.timers.idle_stop,
-            max_life_seconds: self.timers.max_life,
-            screen: self.screen,
-        };
-        let sandbox = client.update_sandbox(&self.sandbox, &request).await?;
-        out.done(&sandbox, &format!("{} is updated.", sandbox.name))
-    }
-}
-
-/// Shut a sandbox down and keep its disk
-#[derive(Args)]
-#[command(after_help = "Examples:\n  pols stop web")]
-pub struct Stop {
-    /// The sandbox's name or id
-    #[arg(value_name = "SB")]
-    sandbox: String,
-    #[command(flatten)]
-    waiting: Waiting,
-}
-
-impl Stop {
-    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let sandbox = self.waiting.finish(client, client.stop_sandbox(&self.sandbox, 0).await?).await?;
-        out.done(&sandbox, &state(&sandbox))
-    }
-}
-
-/// Start a stopped or failed sandbox again
-#[derive(Args)]
-#[command(after_help = "Examples:\n  pols resume web")]
-pub struct Resume {
-    /// The sandbox's name or id
-    #[arg(value_name = "SB")]
-    sandbox: String,
-    #[command(flatten)]
-    waiting: Waiting,
-}
-
-impl Resume {
-    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let sandbox = self.waiting.finish(client, client.resume_sandbox(&self.sandbox, 0).await?).await?;
-        out.done(&sandbox, &state(&sandbox))
-    }
-}
-
-/// Delete a sandbox and its disk
-#[derive(Args)]
-#[command(after_help = "Examples:\n  pols rm web --yes")]
-pub struct Rm {
-    /// The sandbox's name or id
-    #[arg(value_name = "SB")]
-    sandbox: String,
-    #[command(flatten)]
-    confirmation: Confirmation,
-    #[command(flatten)]
-    waiting: Waiting,
-}
-
-impl Rm {
-    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        // By id from here on, so that what was confirmed is what goes.
-        let Sandbox { id, name, .. } = client.get_sandbox(&self.sandbox, 0).await?;
-        self.confirmation.ask(&format!("Delete {name} and everything on its disk?"))?;
-        let sandbox = self.waiting.finish(client, client.delete_sandbox(id.as_str(), 0).await?).await?;
-        out.done(&sandbox, &state(&sandbox))
-    }
 }
 
 #[derive(Args)]

@@ -11,23 +11,30 @@ mod events;
 mod exec;
 mod forward;
 mod inspect;
+mod keys;
 mod lifecycle;
 mod links;
 mod mcp;
+mod orgs;
+mod policy;
 mod ports;
+mod power;
 mod replay;
 mod server;
+mod services;
 mod shell;
 mod ssh;
 mod storage;
 mod takeover;
 mod team;
+mod update;
 mod usage;
 mod vault;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::power::Action;
 use crate::{credentials::client, output::Output, stdio::Stream};
 
 /// Linux sandboxes for AI agents
@@ -66,16 +73,19 @@ enum Command {
     Ls(inspect::Ls),
     Get(inspect::Get),
     Stats(inspect::Stats),
-    Stop(lifecycle::Stop),
-    Resume(lifecycle::Resume),
+    Stop(power::Stop),
+    Pause(power::Pause),
+    Resume(power::Resume),
     Fork(lifecycle::Fork),
-    Update(lifecycle::Update),
+    Update(update::Update),
     #[command(alias = "delete")]
-    Rm(lifecycle::Rm),
+    Rm(power::Rm),
     Exec(exec::Exec),
     Run(exec::Run),
     #[command(subcommand, name = "command")]
     Background(background::Background),
+    #[command(subcommand)]
+    Service(services::Services),
     Shell(shell::Shell),
     Ssh(ssh::Ssh),
     SshConfig(ssh::Config),
@@ -89,6 +99,7 @@ enum Command {
     #[command(subcommand)]
     Share(links::Share),
     Host(ports::Host),
+    Ports(ports::Listening),
     #[command(subcommand)]
     Computer(computer::Computer),
     #[command(subcommand)]
@@ -100,8 +111,7 @@ enum Command {
     Mcp(mcp::Mcp),
     /// List the connected MCP clients
     Connections,
-    /// Show the rules that bind this key
-    Policy,
+    Policy(policy::Policy),
     #[command(subcommand)]
     Template(storage::Templates),
     #[command(subcommand)]
@@ -112,6 +122,12 @@ enum Command {
     Egress(egress::Egress),
     #[command(subcommand)]
     Team(team::Team),
+    #[command(subcommand)]
+    Key(keys::Keys),
+    #[command(subcommand)]
+    Org(orgs::Orgs),
+    #[command(subcommand)]
+    Webhook(orgs::Webhook),
     /// Show how much of its quota the org uses
     Quota,
     Events(events::Events),
@@ -173,11 +189,14 @@ impl Cli {
             Command::Ls(command) => command.run(&client()?, out).await,
             Command::Get(command) => command.run(&client()?, out).await,
             Command::Stats(command) => command.run(&client()?, out).await,
-            Command::Stop(command) => command.run(&client()?, out).await,
-            Command::Resume(command) => command.run(&client()?, out).await,
+            Command::Stop(command) => command.targets.run(Action::Stop, &client()?, out).await,
+            Command::Pause(command) => command.targets.run(Action::Pause, &client()?, out).await,
+            Command::Resume(command) => command.targets.run(Action::Resume, &client()?, out).await,
             Command::Fork(command) => command.run(&client()?, out).await,
             Command::Update(command) => command.run(&client()?, out).await,
-            Command::Rm(command) => command.run(&client()?, out).await,
+            Command::Rm(command) => {
+                command.targets.run(Action::Delete(command.confirmation), &client()?, out).await
+            }
             Command::SshConfig(command) => command.run(),
             Command::SshProxy(command) => command.run(&client()?).await,
             Command::SshKnownHosts(command) => command.run(&client()?).await,
@@ -203,7 +222,12 @@ impl Cli {
             Command::Control(command) => command.run(&client()?, out).await,
             Command::Inbox => agents::inbox(&client()?, out).await,
             Command::Connections => agents::connections(&client()?, out).await,
-            Command::Policy => agents::policy(&client()?, out).await,
+            Command::Policy(command) => command.run(&client()?, out).await,
+            Command::Service(command) => command.run(&client()?, out).await,
+            Command::Ports(command) => command.run(&client()?, out).await,
+            Command::Key(command) => command.run(&client()?, out).await,
+            Command::Org(command) => command.run(&client()?, out).await,
+            Command::Webhook(command) => command.run(&client()?, out).await,
             Command::Completions { shell } => {
                 // The generator panics if a write fails.
                 let mut script = Vec::new();

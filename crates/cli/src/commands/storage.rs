@@ -1,11 +1,12 @@
 use anyhow::Result;
 use clap::Subcommand;
-use pols_api::{CreateVolume, SaveTemplate, Template, UpdateTemplate};
+use pols_api::{CreateVolume, SaveTemplate, Template, UpdateTemplate, UpdateVolume};
 use pols_client::Client;
 
 use super::lifecycle::Confirmation;
 use crate::{
     format::{self, bytes},
+    labels::{ByLabels, ChangeLabels, SetLabels, labels_cell},
     output::Output,
     parse,
     progress::Progress,
@@ -23,7 +24,7 @@ Examples:
 
 A disk holds credentials, so a template is its maker's and the admins' until it is shared.")]
 pub enum Templates {
-    /// Save a running or stopped sandbox's disk as a template
+    /// Save a sandbox's disk and services as a template
     Save {
         /// The sandbox's name or id
         #[arg(value_name = "SB")]
@@ -33,6 +34,15 @@ pub enum Templates {
         /// Let every member start from it, and so read all that is on the disk
         #[arg(long)]
         org: bool,
+        #[command(flatten)]
+        labels: SetLabels,
+    },
+    /// Change a template's labels
+    Update {
+        /// The template's name or id
+        name: String,
+        #[command(flatten)]
+        labels: ChangeLabels,
     },
     /// Let every member start from a template, and so read all that is on its disk
     Share {
@@ -45,7 +55,7 @@ pub enum Templates {
         name: String,
     },
     /// List the templates that you may use
-    Ls,
+    Ls(ByLabels),
     /// Delete a template; the sandboxes made from it are not harmed
     Rm {
         /// The template's name or id
@@ -58,22 +68,35 @@ pub enum Templates {
 impl Templates {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         match self {
-            Self::Save { sandbox, name, org } => {
+            Self::Save { sandbox, name, org, labels } => {
+                let labels = labels.read()?;
                 let progress = Progress::spinner(&format!("Saving {name}"));
-                let template = client.save_template(&SaveTemplate { sandbox, name, org }, None).await?;
+                let template =
+                    client.save_template(&SaveTemplate { sandbox, name, org, labels }, None).await?;
                 drop(progress);
                 let next = format!("Start from it with `pols new --template {}`.", template.name);
                 out.done(&template, &format!("Saved. {next} {}", audience(&template)))
             }
             Self::Share { ref name } | Self::Unshare { ref name } => {
                 let org = matches!(self, Self::Share { .. });
-                let template = client.update_template(name, &UpdateTemplate { org }).await?;
+                let template = client
+                    .update_template(name, &UpdateTemplate { org: Some(org), ..Default::default() })
+                    .await?;
                 out.done(&template, &audience(&template))
             }
-            Self::Ls => out.list(
-                &client.list_templates().await?,
-                "There are no templates. Save one with `pols template save SB NAME`.",
-                ["NAME", "SIZE", "FROM", "OWNER", "ACCESS", "SAVED", "ID"],
+            Self::Update { name, labels } => {
+                let request = UpdateTemplate {
+                    org: None,
+                    labels: labels.set.read()?,
+                    remove_labels: labels.remove_label,
+                };
+                let template = client.update_template(&name, &request).await?;
+                out.done(&template, &format!("The template {} is updated.", template.name))
+            }
+            Self::Ls(labels) => out.list(
+                &client.list_templates(&labels.query()?).await?,
+                labels.when_empty("There are no templates. Save one with `pols template save SB NAME`."),
+                ["NAME", "SIZE", "FROM", "OWNER", "ACCESS", "SAVED", "ID", "LABELS"],
                 |template| {
                     [
                         cell(&template.name),
@@ -83,6 +106,7 @@ impl Templates {
                         cell(if template.org { "org" } else { "private" }),
                         cell(format::ago(template.created_at)),
                         cell(&template.id).dim(),
+                        labels_cell(&template.labels),
                     ]
                 },
             ),
@@ -121,9 +145,18 @@ pub enum Volumes {
         /// The most that it can hold [default: 10GiB]
         #[arg(long, value_parser = parse::bytes)]
         size: Option<u64>,
+        #[command(flatten)]
+        labels: SetLabels,
+    },
+    /// Change a volume's labels
+    Update {
+        /// The volume's name or id
+        name: String,
+        #[command(flatten)]
+        labels: ChangeLabels,
     },
     /// List volumes
-    Ls,
+    Ls(ByLabels),
     /// Delete a volume that no sandbox has
     Rm {
         /// The volume's name or id
@@ -136,17 +169,24 @@ pub enum Volumes {
 impl Volumes {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         match self {
-            Self::Create { name, size } => {
-                let volume = client.create_volume(&CreateVolume { name, size_bytes: size }, None).await?;
+            Self::Create { name, size, labels } => {
+                let volume = client
+                    .create_volume(&CreateVolume { name, size_bytes: size, labels: labels.read()? }, None)
+                    .await?;
                 out.done(
                     &volume,
                     &format!("Created. Attach it with `pols new --volume {0}:/mnt/{0}`.", volume.name),
                 )
             }
-            Self::Ls => out.list(
-                &client.list_volumes().await?,
-                "There are no volumes. Create one with `pols volume create NAME`.",
-                ["NAME", "USED", "SIZE", "SANDBOXES", "OWNER", "ID"],
+            Self::Update { name, labels } => {
+                let request = UpdateVolume { labels: labels.set.read()?, remove_labels: labels.remove_label };
+                let volume = client.update_volume(&name, &request).await?;
+                out.done(&volume, &format!("The volume {} is updated.", volume.name))
+            }
+            Self::Ls(labels) => out.list(
+                &client.list_volumes(&labels.query()?).await?,
+                labels.when_empty("There are no volumes. Create one with `pols volume create NAME`."),
+                ["NAME", "USED", "SIZE", "SANDBOXES", "OWNER", "ID", "LABELS"],
                 |volume| {
                     [
                         cell(&volume.name),
@@ -159,6 +199,7 @@ impl Volumes {
                         }),
                         cell(&volume.owner.name),
                         cell(&volume.id).dim(),
+                        labels_cell(&volume.labels),
                     ]
                 },
             ),

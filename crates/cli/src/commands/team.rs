@@ -1,6 +1,6 @@
 use anyhow::{Context, Result};
 use clap::Subcommand;
-use pols_api::{Member, Role};
+use pols_api::{CreateInvitation, InvitationId, Member, QuotaStatus, Role};
 use pols_client::Client;
 
 use super::lifecycle::Confirmation;
@@ -11,14 +11,15 @@ use crate::{
     table::{Table, cell},
 };
 
-/// List the org's members, change their roles and remove them
+/// List the org's members, invite people, change their roles and remove them
 #[derive(Subcommand)]
 #[command(after_help = "\
 Examples:
   pols team ls
   pols team role member@example.com admin
+  pols team invite new@example.com --role viewer
 
-Invitations are made on the console's Team page.")]
+Invitations need a key for administration, which is made in the console, on the Account page.")]
 pub enum Team {
     /// List the members
     Ls,
@@ -36,27 +37,81 @@ pub enum Team {
         #[command(flatten)]
         confirmation: Confirmation,
     },
+    /// Print a link that admits one person; no mail is sent
+    Invite {
+        /// Who it is meant for; whoever opens the link can use it
+        #[arg(default_value = "", hide_default_value = true)]
+        note: String,
+        /// The role that they get
+        #[arg(long, default_value = "member", value_parser = parse::one_of(Role::ALL, Role::as_str))]
+        role: Role,
+        /// End it after this long [default: 7d]
+        #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+        expires: Option<u64>,
+    },
+    /// List the invitations that can still be used
+    Invitations,
+    /// Withdraw an invitation
+    Uninvite {
+        /// Its id, from `pols team invitations`
+        id: InvitationId,
+    },
 }
 
 impl Team {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let members = client.list_members().await?;
         match self {
-            Self::Ls => out.list(&members, "", ["NAME", "EMAIL", "ROLE", "JOINED", "ID"], |member| {
-                [
-                    cell(&member.user.name),
-                    cell(&member.email),
-                    cell(member.role),
-                    cell(format::ago(member.joined_at)),
-                    cell(&member.user.id).dim(),
-                ]
-            }),
+            Self::Invite { note, role, expires } => {
+                let invitation = client
+                    .create_invitation(&CreateInvitation { role, note, expires_in_seconds: expires })
+                    .await?;
+                out.show(&invitation, || format::inert(invitation.url.as_deref().unwrap_or_default()))?;
+                out.note(&format!(
+                    "It admits one person as {role}, and expires {}.",
+                    format::until(invitation.expires_at)
+                ));
+                Ok(())
+            }
+            Self::Invitations => out.list(
+                &client.list_invitations().await?,
+                "There are no invitations. Make one with `pols team invite`.",
+                ["FOR", "ROLE", "BY", "EXPIRES", "ID"],
+                |one| {
+                    [
+                        cell(&one.note),
+                        cell(one.role),
+                        cell(&one.created_by.name),
+                        cell(format::until(one.expires_at)),
+                        cell(&one.id).dim(),
+                    ]
+                },
+            ),
+            Self::Uninvite { id } => {
+                client.revoke_invitation(&id).await?;
+                out.note("The invitation is withdrawn.");
+                Ok(())
+            }
+            Self::Ls => out.list(
+                &client.list_members().await?,
+                "",
+                ["NAME", "EMAIL", "ROLE", "JOINED", "ID"],
+                |member| {
+                    [
+                        cell(&member.user.name),
+                        cell(&member.email),
+                        cell(member.role),
+                        cell(format::ago(member.joined_at)),
+                        cell(&member.user.id).dim(),
+                    ]
+                },
+            ),
             Self::Role { member, role } => {
-                let member = Member { role, ..find(&members, &member)?.clone() };
+                let member = Member { role, ..find(&client.list_members().await?, &member)?.clone() };
                 client.set_role(&member.user.id, &pols_api::SetRole { role }).await?;
                 out.done(&member, &format!("{} now has the role {role}.", member.email))
             }
             Self::Rm { member, confirmation } => {
+                let members = client.list_members().await?;
                 let member = find(&members, &member)?;
                 confirmation.ask(&format!("Remove {} from the org?", member.email))?;
                 client.remove_member(&member.user.id).await?;
@@ -74,6 +129,10 @@ pub fn find<'a>(members: &'a [Member], email_or_id: &str) -> Result<&'a Member> 
 
 pub async fn quota(client: &Client, out: Output) -> Result<()> {
     let status = client.get_quota().await?;
+    out.show(&status, || quota_table(&status))
+}
+
+pub fn quota_table(status: &QuotaStatus) -> String {
     let row = |name, used, limit: Option<u64>, show: &dyn Fn(u64) -> String| {
         [cell(name), cell(show(used)), cell(limit.map_or("none".into(), show))]
     };
@@ -86,5 +145,5 @@ pub async fn quota(client: &Client, out: Output) -> Result<()> {
         row("Disk", status.disk_bytes, quota.disk_bytes, &bytes),
         row("Cost this month", status.spent_micros, quota.monthly_budget_micros, &cost),
     ];
-    out.show(&status, || Table::new(["QUOTA", "USED", "LIMIT"], rows).to_string())
+    Table::new(["QUOTA", "USED", "LIMIT"], rows).to_string()
 }

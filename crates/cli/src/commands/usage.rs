@@ -6,6 +6,7 @@ use pols_client::Client;
 
 use crate::{
     format::{exact_duration, money},
+    labels::ByLabels,
     output::Output,
     stdio::Stream,
     table::{Table, cell},
@@ -21,6 +22,8 @@ pub struct Usage {
     /// A month in UTC [default: this one]
     #[arg(long, value_name = "YYYY-MM")]
     month: Option<String>,
+    #[command(flatten)]
+    labels: ByLabels,
     /// Print it for a spreadsheet
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -28,7 +31,7 @@ pub struct Usage {
 
 impl Usage {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let query = UsageQuery { month: self.month };
+        let query = UsageQuery { month: self.month, label: self.labels.selector()? };
         if self.csv {
             return Stream::Stdout.write_blocking(&client.export_usage(&query).await?.whole().await?);
         }
@@ -38,7 +41,14 @@ impl Usage {
         let cost = |micros| cell(format!("{:>width$} {}", money(micros), usage.currency));
         let rows = usage.sandboxes.iter().map(|used| {
             let running = cell(exact_duration(used.running_seconds));
-            [cell(&used.name), cell(used.size), cell(&used.owner.name), running, cost(used.cost_micros)]
+            [
+                cell(&used.name),
+                cell(used.size),
+                cell(&used.owner.name),
+                running,
+                cell(exact_duration(used.paused_seconds)),
+                cost(used.cost_micros),
+            ]
         });
         let running = cell(exact_duration(usage.running_seconds));
         let total = [
@@ -46,9 +56,12 @@ impl Usage {
             cell(""),
             cell(""),
             running,
+            cell(exact_duration(usage.sandboxes.iter().map(|used| used.paused_seconds).sum())),
             cost(usage.cost_micros),
         ];
         let rows = rows.chain([total.map(|cell| cell.styled(Style::new().bold()))]);
-        out.show(&usage, || Table::new(["SANDBOX", "SIZE", "OWNER", "RUNNING", "COST"], rows).to_string())
+        out.show(&usage, || {
+            Table::new(["SANDBOX", "SIZE", "OWNER", "RUNNING", "PAUSED", "COST"], rows).to_string()
+        })
     }
 }

@@ -70,6 +70,7 @@ impl Timeline {
         let filter = store::events::Filter {
             org: &permit.actor.org,
             sandbox: permit.sandbox.as_ref(),
+            label: query.label.as_ref(),
             kind: query.kind,
             by_agent: query.by_agent,
             search,

@@ -19,6 +19,8 @@ pub struct Actor {
     pub(crate) operator: bool,
     pub(crate) grant: Grant,
     pub(crate) expires_at: Option<Timestamp>,
+    /// It acts for a page that reads or reconnects by itself, and so wakes no sandbox.
+    pub(super) is_passive: bool,
     /// The request that it is making, for the tool policy.
     pub(super) call: Arc<Call>,
 }
@@ -26,7 +28,7 @@ pub struct Actor {
 #[derive(Debug, Clone)]
 pub(crate) enum Grant {
     Login(LoginId),
-    /// Without scopes, a key has them all.
+    /// Without scopes, a key has all but `manage`.
     Key {
         id: KeyId,
         name: String,
@@ -81,8 +83,14 @@ impl Actor {
             operator: maker.operator,
             grant,
             expires_at,
+            is_passive: false,
             call: Arc::default(),
         }
+    }
+
+    /// The same actor, for a call that must not wake a sandbox.
+    pub fn passive(&self) -> Self {
+        Self { is_passive: true, ..self.clone() }
     }
 
     pub(crate) fn key_id(&self) -> Option<&KeyId> {

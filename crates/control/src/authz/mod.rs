@@ -14,6 +14,7 @@ pub(crate) mod revocation;
 mod rules;
 pub(crate) mod throttle;
 mod tickets;
+pub(crate) mod wake;
 
 use std::{net::IpAddr, sync::Arc};
 

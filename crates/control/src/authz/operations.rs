@@ -17,8 +17,10 @@ pub(super) enum Class {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Scope {
     Account,
-    /// Only for a login: a key could otherwise make a longer-lived key, or change the policy that binds it.
+    /// Only for a login.
     Credentials,
+    /// For a login, and for a key that a person made for it in the console.
+    Management,
     Team,
     Vault,
     Images,
@@ -66,6 +68,12 @@ pub(super) enum Use {
     Desktop,
 }
 
+/// What a paused sandbox is woken for, if the actor controls it. Watching, listing and reconnecting wake nothing.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Wakes {
+    Wake,
+}
+
 /// The running sandboxes that must be configured again.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Reconfigures {
@@ -104,6 +112,7 @@ pub(super) struct Row {
     /// The same for one that is under way. Commands and transfers of single files go on, as programs inside do.
     pub cut_off_by: Option<Hold>,
     pub activity: Option<Use>,
+    pub wakes: Option<Wakes>,
     pub reconfigures: Option<Reconfigures>,
     pub invalidates: Option<Invalidates>,
     pub rechecks: Option<Rechecks>,
@@ -121,7 +130,7 @@ macro_rules! optional {
 
 macro_rules! operations {
     ($($operation:ident $name:ident $class:ident $scope:ident $who:ident
-       $refused_by:tt $cut_off_by:tt $activity:tt $reconfigures:tt $invalidates:tt $rechecks:tt;)*) => {
+       $refused_by:tt $cut_off_by:tt $activity:tt $wakes:tt $reconfigures:tt $invalidates:tt $rechecks:tt;)*) => {
         #[derive(Debug, Clone, Copy, PartialEq)]
         pub(crate) enum Operation { $($operation,)* }
 
@@ -138,6 +147,7 @@ macro_rules! operations {
                         refused_by: optional!(Hold $refused_by),
                         cut_off_by: optional!(Hold $cut_off_by),
                         activity: optional!(Use $activity),
+                        wakes: optional!(Wakes $wakes),
                         reconfigures: optional!(Reconfigures $reconfigures),
                         invalidates: optional!(Invalidates $invalidates),
                         rechecks: optional!(Rechecks $rechecks),
@@ -149,139 +159,149 @@ macro_rules! operations {
 }
 
 operations! {
-    // Operation     Name                  Class       Scope       Who        Refused-by   Cut-off-by Activity Reconfigures Invalidates Rechecks
-    ReadIdentity     AccountRead           Read        Account     Viewer     -            -          -        -            -           -;
-    EndOwnGrant      AccountLogOut         Write       Account     Viewer     -            -          -        -            Everything  Rights;
-    ReadToolPolicy   PolicyRead            Read        Account     Viewer     -            -          -        -            -           -;
-    ReadApprovals    ApprovalRead          Read        Account     Viewer     -            -          -        -            -           -;
-    ReportMcpClient  McpReport             Read        Account     Viewer     -            -          -        -            -           -;
-    ListMcpClients   McpList               Read        Stats       Viewer     -            -          -        -            -           -;
-    AnswerApproval   ApprovalAnswer        Write       Credentials Viewer     -            -          -        -            Inbox       -;
-    SetKeyRules      PolicySetForKey       Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    SetOrgRules      PolicySetForOrg       Write       Credentials Admin      -            -          -        -            Everything  Rights;
-    ReadWebhook      WebhookRead           Read        Credentials Admin      -            -          -        -            -           -;
-    SetWebhook       WebhookSet            Write       Credentials Admin      -            -          -        -            Everything  Rights;
-    SetRecording     RecordingConfigure    Write       Credentials Admin      -            -          -        Org          Everything  Rights;
-    EraseRecordings  RecordingErase        Destructive Credentials Admin      -            -          -        -            Everything  Rights;
-    ListKeys         KeyList               Read        Credentials Viewer     -            -          -        -            -           -;
-    CreateKey        KeyCreate             Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    RevokeKey        KeyRevoke             Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
-    ReadOwnAccount   AccountInspect        Read        Credentials Viewer     -            -          -        -            -           -;
-    UpdateProfile    AccountUpdate         Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    ChangePassword   AccountChangePassword Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    EnableTotp       AccountEnableTotp     Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    DisableTotp      AccountDisableTotp    Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
-    RenewRecovery    AccountRenewRecovery  Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    LinkSso          AccountLinkSso        Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    UnlinkSso        AccountUnlinkSso      Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
-    EndLogin         AccountEndLogin       Destructive Credentials Viewer     -            -          -        -            Everything  Rights;
-    DeleteAccount    AccountDelete         Destructive Credentials Viewer     -            -          -        Server       Everything  Rights;
-    SwitchOrg        AccountSwitchOrg      Write       Credentials Viewer     -            -          -        -            Everything  Rights;
-    LeaveOrg         MemberLeave           Destructive Credentials Viewer     -            -          -        Org          Everything  Rights;
-    ReadTeam         MemberList            Read        Team        Viewer     -            -          -        -            -           -;
-    SetRole          MemberSetRole         Destructive Team        Admin      -            -          -        Org          Everything  Rights;
-    RemoveMember     MemberRemove          Destructive Team        Admin      -            -          -        Org          Everything  Rights;
-    ListInvitations  InvitationList        Read        Credentials Admin      -            -          -        -            -           -;
-    Invite           InvitationCreate      Write       Credentials Admin      -            -          -        -            Everything  Rights;
-    RevokeInvitation InvitationRevoke      Destructive Credentials Admin      -            -          -        -            Everything  Rights;
-    SetOrgEgress     OrgSetEgress          Write       Credentials Admin      -            -          -        Org          Everything  Rights;
-    RenameOrg        OrgRename             Destructive Team        Owner      -            -          -        -            Everything  Rights;
-    DeleteOrg        OrgDelete             Destructive Credentials Owner      -            -          -        -            Everything  Rights;
-    ReadServer       ServerRead            Read        Team        Operator   -            -          -        -            -           -;
-    CreateOrg        OrgCreate             Write       Team        Operator   -            -          -        -            Everything  Rights;
-    SetQuota         OrgSetQuota           Destructive Team        Operator   -            -          -        -            Everything  Rights;
-    IssueResetLink   AccountResetLink      Write       Credentials Operator   -            -          -        -            Everything  Rights;
-    DeleteAnyAccount AccountDelete         Destructive Credentials Operator   -            -          -        Server       Everything  Rights;
-    ConfigureSso     ServerConfigureSso    Write       Credentials Operator   -            -          -        -            Everything  Rights;
-    RotateVaultKey   VaultRotateKey        Destructive Vault       Operator   -            -          -        -            Vault       -;
-    ListSecrets      VaultList             Read        Vault       Viewer     -            -          -        -            -           -;
-    UseSecret        VaultUse              Write       Vault       Member     -            -          -        -            Vault       -;
-    SetOwnSecret     VaultSet              Write       Vault       Member     -            -          -        Org          Vault       -;
-    SetOrgSecret     VaultSet              Write       Vault       Admin      -            -          -        Org          Vault       -;
-    DeleteOwnSecret  VaultDelete           Destructive Vault       Member     -            -          -        Org          Vault       -;
-    DeleteOrgSecret  VaultDelete           Destructive Vault       Admin      -            -          -        Org          Vault       -;
-    ReadImages       ImageRead             Read        Images      Viewer     -            -          -        -            -           -;
-    BuildImage       ImageBuild            Write       Images      Operator   -            -          -        -            -           -;
-    ChooseImage      ImageChoose           Write       Images      Operator   -            -          -        -            -           -;
-    RemoveImage      ImageRemove           Destructive Images      Operator   -            -          -        -            -           -;
-    ReadRuntimes     RuntimeRead           Read        Images      Viewer     -            -          -        -            -           -;
-    ChooseRuntime    RuntimeChoose         Write       Images      Operator   -            -          -        -            -           -;
-    ReadSandbox      SandboxRead           Read        Sandboxes   Viewer     -            -          -        -            -           -;
-    CreateSandbox    SandboxCreate         Write       Sandboxes   Member     -            -          -        -            Sandbox     -;
-    ForkSandbox      SandboxFork           Execute     Sandboxes   Controller Privacy      -          -        -            Sandbox     -;
-    UpdateSandbox    SandboxUpdate         Write       Sandboxes   Controller -            -          -        Sandbox      Sandbox     -;
-    SetEgress        EgressSet             Write       Sandboxes   Controller -            -          -        Sandbox      Sandbox     -;
-    ReadConnections  EgressConnections     Read        Traffic     Viewer     -            -          -        -            -           -;
-    ResumeSandbox    SandboxResume         Write       Sandboxes   Controller -            -          -        -            Sandbox     -;
-    StopSandbox      SandboxStop           Destructive Sandboxes   Controller -            -          -        -            Sandbox     -;
-    DeleteSandbox    SandboxDelete         Destructive Sandboxes   Controller -            -          -        -            Sandbox     Rights;
-    ReadTemplates    TemplateRead          Read        Storage     Viewer     -            -          -        -            -           -;
-    SaveTemplate     TemplateSave          Execute     Storage     Controller Privacy      -          -        -            -           -;
-    ShareTemplate    TemplateShare         Execute     Storage     Controller -            -          -        -            Templates   -;
-    UnshareTemplate  TemplateUnshare       Destructive Storage     Controller -            -          -        -            Templates   -;
-    DeleteTemplate   TemplateDelete        Destructive Storage     Controller -            -          -        -            Templates   -;
-    ReadVolumes      VolumeRead            Read        Storage     Viewer     -            -          -        -            -           -;
-    CreateVolume     VolumeCreate          Write       Storage     Member     -            -          -        -            -           -;
-    AttachVolume     VolumeAttach          Write       Storage     Controller -            -          -        -            -           -;
-    DeleteVolume     VolumeDelete          Destructive Storage     Controller -            -          -        -            Volumes     -;
-    ReadStats        StatsRead             Read        Stats       Viewer     -            -          -        -            -           -;
-    ReadUsage        UsageRead             Read        Stats       Viewer     -            -          -        -            -           -;
-    ReadQuota        QuotaRead             Read        Stats       Viewer     -            -          -        -            -           -;
-    Exec             CommandRun            Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
-    ResumeExec       CommandRun            Execute     Commands    Controller -            -          Command  -            Work        -;
-    StartCommand     CommandStart          Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
-    SendToCommand    CommandInput          Execute     Commands    Controller HeldCommands -          Command  -            Work        -;
-    ReadCommands     CommandRead           Read        Commands    Controller Privacy      -          Command  -            -           -;
-    KillCommand      CommandKill           Destructive Commands    Controller Privacy      -          Command  -            Work        -;
-    WatchFiles       FileWatch             Read        Files       Viewer     Privacy      -          Files    -            Work        -;
-    ReadFiles        FileRead              Read        Files       Controller Privacy      -          Files    -            Work        -;
-    WatchArchive     FileWatch             Read        Files       Viewer     Privacy      Privacy    Files    -            Work        -;
-    ReadArchive      FileRead              Read        Files       Controller Privacy      Privacy    Files    -            Work        -;
-    WriteFile        FileWrite             Write       Files       Controller Privacy      -          Files    -            Work        -;
-    MakeDirectory    FileMkdir             Write       Files       Controller Privacy      -          Files    -            Work        -;
-    MakeSymlink      FileSymlink           Write       Files       Controller Privacy      -          Files    -            Work        -;
-    MoveFile         FileMove              Write       Files       Controller Privacy      -          Files    -            Work        -;
-    RemoveFile       FileRemove            Destructive Files       Controller Privacy      -          Files    -            Work        -;
-    ReadHostKeys     SshHostKeys           Read        Tunnels     Controller -            -          Ssh      -            -           -;
-    OpenSsh          SshConnect            Execute     Tunnels     Controller HeldCommands -          Ssh      -            Sandbox     -;
-    ForwardPort      PortForward           Execute     Tunnels     Controller HeldCommands Privacy    Forward  -            Sandbox     -;
-    WatchTerminal    TerminalWatch         Read        Terminals   Viewer     Privacy      Privacy    Terminal -            Sandbox     -;
-    ControlTerminal  TerminalAttach        Execute     Terminals   Controller HeldCommands Privacy    Terminal -            Sandbox     -;
-    OpenTerminal     TerminalOpen          Execute     Terminals   Controller HeldCommands -          Terminal -            Sandbox     -;
-    RenameTerminal   TerminalRename        Write       Terminals   Controller Privacy      -          Terminal -            Sandbox     -;
-    CloseTerminal    TerminalClose         Destructive Terminals   Controller Privacy      -          Terminal -            Sandbox     -;
-    WatchDesktop     DesktopWatch          Read        Desktop     Viewer     Privacy      Privacy    Desktop  -            Sandbox     -;
-    ControlDesktop   DesktopControl        Execute     Desktop     Controller Privacy      Privacy    Desktop  -            Sandbox     -;
-    Screenshot       ComputerScreenshot    Read        Desktop     Viewer     Privacy      -          Desktop  -            Work        -;
-    ComputerInput    ComputerInput         Execute     Desktop     Controller Control      Control    Desktop  -            Work        -;
-    BrowserRead      BrowserRead           Read        Desktop     Controller Privacy      Privacy    Desktop  -            Work        -;
-    BrowserInput     BrowserInput          Execute     Desktop     Controller Control      Control    Desktop  -            Work        -;
-    OpenDevTools     DevtoolsOpen          Execute     Desktop     Controller Control      -          Desktop  -            Sandbox     -;
-    ConnectDevTools  DevtoolsConnect       Execute     Desktop     Controller Control      Privacy    Desktop  -            Sandbox     -;
-    ReadFeed         DesktopFeed           Read        Desktop     Viewer     -            -          Desktop  -            -           -;
-    MoveControl      ControlMove           Execute     Desktop     Controller -            -          Desktop  -            Inbox       -;
-    BeginPrivacy     ControlPrivateStart   Execute     Desktop     Controller -            -          Desktop  Sandbox      Inbox       -;
-    EndOwnPrivacy    ControlPrivateEnd     Write       Desktop     Controller -            -          Desktop  Sandbox      Inbox       -;
-    EndAnyPrivacy    ControlPrivateEnd     Destructive Credentials Admin      -            -          -        Sandbox      Everything  Rights;
-    AskForHelp       HelpAsk               Write       Desktop     Controller -            -          Desktop  -            Inbox       -;
-    CancelHelp       HelpCancel            Write       Desktop     Controller -            -          Desktop  -            Inbox       -;
-    AnswerHelp       HelpAnswer            Write       Desktop     Controller -            -          Desktop  -            Inbox       -;
-    ReadHelp         HelpRead              Read        Desktop     Viewer     -            -          Desktop  -            -           -;
-    ReadControl      ControlRead           Read        Presence    Viewer     -            -          -        -            -           -;
-    ListLinks        LinkList              Read        Sharing     Viewer     -            -          -        -            -           -;
-    ShareView        LinkShareView         Write       Sharing     Controller -            -          -        -            Sandbox     -;
-    ShareControl     LinkShareControl      Execute     Sharing     Controller -            -          -        -            Sandbox     -;
-    SetLinkPorts     LinkSetPorts          Execute     Sharing     Controller -            -          -        -            Sandbox     Rights;
-    RevokeLink       LinkRevoke            Destructive Sharing     Controller -            -          -        -            Sandbox     Rights;
-    RemoveViewer     LinkRemoveViewer      Destructive Sharing     Controller -            -          -        -            Sandbox     Rights;
-    ReadPresence     PresenceRead          Read        Presence    Viewer     -            -          -        -            -           -;
-    ListPorts        PortList              Read        Ports       Viewer     -            -          -        -            -           -;
-    VisitPort        PortVisit             Execute     Ports       Controller -            -          -        -            Sandbox     -;
-    VisitSharedPort  PortVisit             Execute     Ports       Viewer     -            -          -        -            Sandbox     -;
-    ListListeners    PortListeners         Read        Sharing     Viewer     -            -          -        -            -           -;
-    PublishPort      PortPublish           Execute     Sharing     Controller -            -          -        -            Sandbox     Rights;
-    UnpublishPort    PortUnpublish         Destructive Sharing     Controller -            -          -        -            Sandbox     Rights;
-    ReadTimeline     TimelineRead          Read        Timeline    Viewer     -            -          -        -            -           -;
-    RedactEvent      TimelineRedact        Destructive Team        Admin      -            -          -        -            Everything  Rights;
-    ReadRecordings   RecordingRead         Read        Recordings  Viewer     -            -          -        -            -           -;
+    // Operation     Name                  Class       Scope       Who        Refused-by   Cut-off-by Activity Wakes Reconfigures Invalidates Rechecks
+    ReadIdentity     AccountRead           Read        Account     Viewer     -            -          -        -     -            -           -;
+    EndOwnGrant      AccountLogOut         Write       Account     Viewer     -            -          -        -     -            Everything  Rights;
+    ReadToolPolicy   PolicyRead            Read        Account     Viewer     -            -          -        -     -            -           -;
+    ReadApprovals    ApprovalRead          Read        Account     Viewer     -            -          -        -     -            -           -;
+    ReportMcpClient  McpReport             Read        Account     Viewer     -            -          -        -     -            -           -;
+    ListMcpClients   McpList               Read        Stats       Viewer     -            -          -        -     -            -           -;
+    AnswerApproval   ApprovalAnswer        Write       Credentials Viewer     -            -          -        -     -            Inbox       -;
+    SetKeyRules      PolicySetForKey       Write       Management  Viewer     -            -          -        -     -            Everything  Rights;
+    SetOrgRules      PolicySetForOrg       Write       Management  Admin      -            -          -        -     -            Everything  Rights;
+    ReadWebhook      WebhookRead           Read        Management  Admin      -            -          -        -     -            -           -;
+    SetWebhook       WebhookSet            Write       Management  Admin      -            -          -        -     -            Everything  Rights;
+    SetRecording     RecordingConfigure    Write       Credentials Admin      -            -          -        -     Org          Everything  Rights;
+    EraseRecordings  RecordingErase        Destructive Credentials Admin      -            -          -        -     -            Everything  Rights;
+    ListKeys         KeyList               Read        Management  Viewer     -            -          -        -     -            -           -;
+    CreateKey        KeyCreate             Write       Management  Viewer     -            -          -        -     -            Everything  Rights;
+    ConfirmLogin     KeyCreate             Write       Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    RevokeKey        KeyRevoke             Destructive Management  Viewer     -            -          -        -     -            Everything  Rights;
+    ReadOwnAccount   AccountInspect        Read        Credentials Viewer     -            -          -        -     -            -           -;
+    UpdateProfile    AccountUpdate         Write       Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    ChangePassword   AccountChangePassword Write       Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    EnableTotp       AccountEnableTotp     Write       Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    DisableTotp      AccountDisableTotp    Destructive Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    RenewRecovery    AccountRenewRecovery  Write       Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    LinkSso          AccountLinkSso        Write       Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    UnlinkSso        AccountUnlinkSso      Destructive Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    EndLogin         AccountEndLogin       Destructive Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    DeleteAccount    AccountDelete         Destructive Credentials Viewer     -            -          -        -     Server       Everything  Rights;
+    SwitchOrg        AccountSwitchOrg      Write       Credentials Viewer     -            -          -        -     -            Everything  Rights;
+    LeaveOrg         MemberLeave           Destructive Credentials Viewer     -            -          -        -     Org          Everything  Rights;
+    ReadTeam         MemberList            Read        Team        Viewer     -            -          -        -     -            -           -;
+    SetRole          MemberSetRole         Destructive Team        Admin      -            -          -        -     Org          Everything  Rights;
+    RemoveMember     MemberRemove          Destructive Team        Admin      -            -          -        -     Org          Everything  Rights;
+    ListInvitations  InvitationList        Read        Management  Admin      -            -          -        -     -            -           -;
+    Invite           InvitationCreate      Write       Management  Admin      -            -          -        -     -            Everything  Rights;
+    RevokeInvitation InvitationRevoke      Destructive Management  Admin      -            -          -        -     -            Everything  Rights;
+    SetOrgEgress     OrgSetEgress          Write       Credentials Admin      -            -          -        -     Org          Everything  Rights;
+    RenameOrg        OrgRename             Destructive Team        Owner      -            -          -        -     -            Everything  Rights;
+    DeleteOrg        OrgDelete             Destructive Credentials Owner      -            -          -        -     -            Everything  Rights;
+    ReadServer       ServerRead            Read        Team        Operator   -            -          -        -     -            -           -;
+    CreateOrg        OrgCreate             Write       Team        Operator   -            -          -        -     -            Everything  Rights;
+    SetQuota         OrgSetQuota           Destructive Team        Operator   -            -          -        -     -            Everything  Rights;
+    IssueResetLink   AccountResetLink      Write       Credentials Operator   -            -          -        -     -            Everything  Rights;
+    DeleteAnyAccount AccountDelete         Destructive Credentials Operator   -            -          -        -     Server       Everything  Rights;
+    ConfigureSso     ServerConfigureSso    Write       Credentials Operator   -            -          -        -     -            Everything  Rights;
+    RotateVaultKey   VaultRotateKey        Destructive Vault       Operator   -            -          -        -     -            Vault       -;
+    ListSecrets      VaultList             Read        Vault       Viewer     -            -          -        -     -            -           -;
+    UseSecret        VaultUse              Write       Vault       Member     -            -          -        -     -            Vault       -;
+    SetOwnSecret     VaultSet              Write       Vault       Member     -            -          -        -     Org          Vault       -;
+    SetOrgSecret     VaultSet              Write       Vault       Admin      -            -          -        -     Org          Vault       -;
+    DeleteOwnSecret  VaultDelete           Destructive Vault       Member     -            -          -        -     Org          Vault       -;
+    DeleteOrgSecret  VaultDelete           Destructive Vault       Admin      -            -          -        -     Org          Vault       -;
+    ReadImages       ImageRead             Read        Images      Viewer     -            -          -        -     -            -           -;
+    BuildImage       ImageBuild            Write       Images      Operator   -            -          -        -     -            -           -;
+    ChooseImage      ImageChoose           Write       Images      Operator   -            -          -        -     -            -           -;
+    RemoveImage      ImageRemove           Destructive Images      Operator   -            -          -        -     -            -           -;
+    ReadRuntimes     RuntimeRead           Read        Images      Viewer     -            -          -        -     -            -           -;
+    ChooseRuntime    RuntimeChoose         Write       Images      Operator   -            -          -        -     -            -           -;
+    ReadSandbox      SandboxRead           Read        Sandboxes   Viewer     -            -          -        -     -            -           -;
+    CreateSandbox    SandboxCreate         Write       Sandboxes   Member     -            -          -        -     -            Sandbox     -;
+    ForkSandbox      SandboxFork           Execute     Sandboxes   Controller Privacy      -          -        -     -            Sandbox     -;
+    UpdateSandbox    SandboxUpdate         Write       Sandboxes   Controller -            -          -        -     Sandbox      Sandbox     -;
+    SetVariables     SandboxSetVariables   Execute     Sandboxes   Controller HeldCommands -          -        -     Sandbox      Sandbox     -;
+    SetEgress        EgressSet             Write       Sandboxes   Controller -            -          -        -     Sandbox      Sandbox     -;
+    ReadConnections  EgressConnections     Read        Traffic     Viewer     -            -          -        -     -            -           -;
+    ResumeSandbox    SandboxResume         Write       Sandboxes   Controller -            -          -        -     -            Sandbox     -;
+    PauseSandbox     SandboxPause          Write       Sandboxes   Controller -            -          -        -     -            Sandbox     -;
+    StopSandbox      SandboxStop           Destructive Sandboxes   Controller -            -          -        -     -            Sandbox     -;
+    DeleteSandbox    SandboxDelete         Destructive Sandboxes   Controller -            -          -        -     -            Sandbox     Rights;
+    ReadTemplates    TemplateRead          Read        Storage     Viewer     -            -          -        -     -            -           -;
+    SaveTemplate     TemplateSave          Execute     Storage     Controller Privacy      -          -        -     -            -           -;
+    UpdateTemplate   TemplateUpdate        Write       Storage     Controller -            -          -        -     -            Templates   -;
+    ShareTemplate    TemplateShare         Execute     Storage     Controller -            -          -        -     -            Templates   -;
+    UnshareTemplate  TemplateUnshare       Destructive Storage     Controller -            -          -        -     -            Templates   -;
+    DeleteTemplate   TemplateDelete        Destructive Storage     Controller -            -          -        -     -            Templates   -;
+    ReadVolumes      VolumeRead            Read        Storage     Viewer     -            -          -        -     -            -           -;
+    CreateVolume     VolumeCreate          Write       Storage     Member     -            -          -        -     -            -           -;
+    AttachVolume     VolumeAttach          Write       Storage     Controller -            -          -        -     -            -           -;
+    UpdateVolume     VolumeUpdate          Write       Storage     Controller -            -          -        -     -            Volumes     -;
+    DeleteVolume     VolumeDelete          Destructive Storage     Controller -            -          -        -     -            Volumes     -;
+    ReadStats        StatsRead             Read        Stats       Viewer     -            -          -        -     -            -           -;
+    ReadUsage        UsageRead             Read        Stats       Viewer     -            -          -        -     -            -           -;
+    ReadQuota        QuotaRead             Read        Stats       Viewer     -            -          -        -     -            -           -;
+    Exec             CommandRun            Execute     Commands    Controller HeldCommands -          Command  Wake  -            Work        -;
+    ResumeExec       CommandRun            Execute     Commands    Controller -            -          Command  -     -            Work        -;
+    StartCommand     CommandStart          Execute     Commands    Controller HeldCommands -          Command  Wake  -            Work        -;
+    SendToCommand    CommandInput          Execute     Commands    Controller HeldCommands -          Command  Wake  -            Work        -;
+    ReadCommands     CommandRead           Read        Commands    Controller Privacy      -          Command  -     -            -           -;
+    KillCommand      CommandKill           Destructive Commands    Controller Privacy      -          Command  Wake  -            Work        -;
+    ListServices     ServiceList           Read        Commands    Controller -            -          -        -     -            -           -;
+    AddService       ServiceAdd            Execute     Commands    Controller HeldCommands -          Command  Wake  Sandbox      Sandbox     -;
+    RestartService   ServiceRestart        Execute     Commands    Controller HeldCommands -          Command  Wake  Sandbox      Sandbox     -;
+    RemoveService    ServiceRemove         Destructive Commands    Controller Privacy      -          -        -     Sandbox      Sandbox     -;
+    ReadServiceLogs  ServiceLogs           Read        Commands    Controller Privacy      -          Command  Wake  -            -           -;
+    WatchFiles       FileWatch             Read        Files       Viewer     Privacy      -          Files    -     -            Work        -;
+    ReadFiles        FileRead              Read        Files       Controller Privacy      -          Files    Wake  -            Work        -;
+    WatchArchive     FileWatch             Read        Files       Viewer     Privacy      Privacy    Files    -     -            Work        -;
+    ReadArchive      FileRead              Read        Files       Controller Privacy      Privacy    Files    Wake  -            Work        -;
+    WriteFile        FileWrite             Write       Files       Controller Privacy      -          Files    Wake  -            Work        -;
+    MakeDirectory    FileMkdir             Write       Files       Controller Privacy      -          Files    Wake  -            Work        -;
+    MakeSymlink      FileSymlink           Write       Files       Controller Privacy      -          Files    Wake  -            Work        -;
+    MoveFile         FileMove              Write       Files       Controller Privacy      -          Files    Wake  -            Work        -;
+    RemoveFile       FileRemove            Destructive Files       Controller Privacy      -          Files    Wake  -            Work        -;
+    ReadHostKeys     SshHostKeys           Read        Tunnels     Controller -            -          Ssh      Wake  -            -           -;
+    OpenSsh          SshConnect            Execute     Tunnels     Controller HeldCommands -          Ssh      Wake  -            Sandbox     -;
+    ForwardPort      PortForward           Execute     Tunnels     Controller HeldCommands Privacy    Forward  Wake  -            Sandbox     -;
+    WatchTerminal    TerminalWatch         Read        Terminals   Viewer     Privacy      Privacy    Terminal -     -            Sandbox     -;
+    ControlTerminal  TerminalAttach        Execute     Terminals   Controller HeldCommands Privacy    Terminal Wake  -            Sandbox     -;
+    OpenTerminal     TerminalOpen          Execute     Terminals   Controller HeldCommands -          Terminal Wake  -            Sandbox     -;
+    RenameTerminal   TerminalRename        Write       Terminals   Controller Privacy      -          Terminal Wake  -            Sandbox     -;
+    CloseTerminal    TerminalClose         Destructive Terminals   Controller Privacy      -          Terminal Wake  -            Sandbox     -;
+    WatchDesktop     DesktopWatch          Read        Desktop     Viewer     Privacy      Privacy    Desktop  -     -            Sandbox     -;
+    ControlDesktop   DesktopControl        Execute     Desktop     Controller Privacy      Privacy    Desktop  Wake  -            Sandbox     -;
+    Screenshot       ComputerScreenshot    Read        Desktop     Viewer     Privacy      -          Desktop  Wake  -            Work        -;
+    ComputerInput    ComputerInput         Execute     Desktop     Controller Control      Control    Desktop  Wake  -            Work        -;
+    BrowserRead      BrowserRead           Read        Desktop     Controller Privacy      Privacy    Desktop  Wake  -            Work        -;
+    BrowserInput     BrowserInput          Execute     Desktop     Controller Control      Control    Desktop  Wake  -            Work        -;
+    OpenDevTools     DevtoolsOpen          Execute     Desktop     Controller Control      -          Desktop  Wake  -            Sandbox     -;
+    ConnectDevTools  DevtoolsConnect       Execute     Desktop     Controller Control      Privacy    Desktop  Wake  -            Sandbox     -;
+    ReadFeed         DesktopFeed           Read        Desktop     Viewer     -            -          Desktop  -     -            -           -;
+    MoveControl      ControlMove           Execute     Desktop     Controller -            -          Desktop  -     -            Inbox       -;
+    BeginPrivacy     ControlPrivateStart   Execute     Desktop     Controller -            -          Desktop  -     Sandbox      Inbox       -;
+    EndOwnPrivacy    ControlPrivateEnd     Write       Desktop     Controller -            -          Desktop  -     Sandbox      Inbox       -;
+    EndAnyPrivacy    ControlPrivateEnd     Destructive Credentials Admin      -            -          -        -     Sandbox      Everything  Rights;
+    AskForHelp       HelpAsk               Write       Desktop     Controller -            -          Desktop  Wake  -            Inbox       -;
+    CancelHelp       HelpCancel            Write       Desktop     Controller -            -          Desktop  -     -            Inbox       -;
+    AnswerHelp       HelpAnswer            Write       Desktop     Controller -            -          Desktop  -     -            Inbox       -;
+    ReadHelp         HelpRead              Read        Desktop     Viewer     -            -          Desktop  -     -            -           -;
+    ReadControl      ControlRead           Read        Presence    Viewer     -            -          -        -     -            -           -;
+    ListLinks        LinkList              Read        Sharing     Viewer     -            -          -        -     -            -           -;
+    ShareView        LinkShareView         Write       Sharing     Controller -            -          -        -     -            Sandbox     -;
+    ShareControl     LinkShareControl      Execute     Sharing     Controller -            -          -        -     -            Sandbox     -;
+    SetLinkPorts     LinkSetPorts          Execute     Sharing     Controller -            -          -        -     -            Sandbox     Rights;
+    RevokeLink       LinkRevoke            Destructive Sharing     Controller -            -          -        -     -            Sandbox     Rights;
+    RemoveViewer     LinkRemoveViewer      Destructive Sharing     Controller -            -          -        -     -            Sandbox     Rights;
+    ReadPresence     PresenceRead          Read        Presence    Viewer     -            -          -        -     -            -           -;
+    ListPorts        PortList              Read        Ports       Viewer     -            -          -        -     -            -           -;
+    VisitPort        PortVisit             Execute     Ports       Controller -            -          -        -     -            Sandbox     -;
+    VisitSharedPort  PortVisit             Execute     Ports       Viewer     -            -          -        -     -            Sandbox     -;
+    ListListeners    PortListeners         Read        Sharing     Viewer     -            -          -        -     -            -           -;
+    PublishPort      PortPublish           Execute     Sharing     Controller -            -          -        -     -            Sandbox     Rights;
+    UnpublishPort    PortUnpublish         Destructive Sharing     Controller -            -          -        -     -            Sandbox     Rights;
+    ReadTimeline     TimelineRead          Read        Timeline    Viewer     -            -          -        -     -            -           -;
+    RedactEvent      TimelineRedact        Destructive Team        Admin      -            -          -        -     -            Everything  Rights;
+    ReadRecordings   RecordingRead         Read        Recordings  Viewer     -            -          -        -     -            -           -;
 }

@@ -2,6 +2,7 @@
 //!
 //! Three things can refuse an operation, in this order: the actor's rights, a person who has control
 //! of the sandbox, and the tool policy. The policy comes last, so that no approval is spent in vain.
+//! Only then is a paused sandbox woken for it.
 
 use pols_api::{Change, NextOperation, SandboxId, UserId, text::quoted};
 use pols_masking::Masks;
@@ -19,6 +20,7 @@ use crate::{
         Authz,
         operations::{Invalidates, Operation, Reconfigures, Use},
         policy::Target,
+        wake::Wake,
     },
 };
 
@@ -31,6 +33,8 @@ pub(crate) struct Permit<'a> {
     pub actor: &'a Actor,
     pub operation: Operation,
     pub sandbox: Option<SandboxId>,
+    /// From a wake until the operation has begun its own use.
+    pub(super) _awake: Option<InUse>,
 }
 
 impl Authz {
@@ -75,7 +79,14 @@ impl Authz {
         self.check_hold(actor, operation.row().refused_by, &sandbox)?;
         let is_shown = operation.records_free_text() || actor.is_restricted(operation);
         let masks = if is_shown { self.supervisor.masks_of(&sandbox).await? } else { Masks::default() };
-        Ok((self.grant(actor, operation, &Target { sandbox: Some(&sandbox), masks }).await?, sandbox))
+        let permit = self.grant(actor, operation, &Target { sandbox: Some(&sandbox), masks }).await?;
+        let Some(cause) =
+            permit.use_in_words().filter(|_| operation.row().wakes.is_some() && actor.may_wake(&sandbox))
+        else {
+            return Ok((permit, sandbox));
+        };
+        let (sandbox, awake) = self.wake(sandbox, Wake { actor: Some(actor), cause, boots: false }).await?;
+        Ok((Permit { _awake: awake, ..permit }, sandbox))
     }
 
     /// For a call that turns out to do nothing. It asks neither the policy nor who has control.
@@ -105,7 +116,13 @@ impl Authz {
         on: &Target<'_>,
     ) -> Result<Permit<'a>> {
         self.apply_policy(actor, operation, on).await?;
-        Ok(Permit { authz: self, actor, operation, sandbox: on.sandbox.map(|sandbox| sandbox.id.clone()) })
+        Ok(Permit {
+            authz: self,
+            actor,
+            operation,
+            sandbox: on.sandbox.map(|sandbox| sandbox.id.clone()),
+            _awake: None,
+        })
     }
 }
 
@@ -124,6 +141,10 @@ impl Permit<'_> {
     }
 
     pub(super) fn begin_use(&self) -> Option<InUse> {
+        self.authz.supervisor.begin_use(self.sandbox.as_ref()?, self.use_in_words()?)
+    }
+
+    fn use_in_words(&self) -> Option<String> {
         let what = match self.operation.row().activity? {
             Use::Command => "A command",
             Use::Files => "Files",
@@ -132,7 +153,7 @@ impl Permit<'_> {
             Use::Terminal => "A terminal",
             Use::Desktop => "The desktop",
         };
-        self.authz.supervisor.begin_use(self.sandbox.as_ref()?, format!("{what}, by {}", self.actor.label()))
+        Some(format!("{what}, by {}", self.actor.label()))
     }
 
     /// Commits the operation's writes together with its event, and tells open pages. It returns
@@ -176,7 +197,7 @@ impl Permit<'_> {
 
     /// For a permit that allows more than has been done with it so far.
     pub async fn record_as(&self, operation: Operation, detail: &str) -> Result<()> {
-        Permit { operation, sandbox: self.sandbox.clone(), ..*self }.record(detail).await
+        Permit { operation, sandbox: self.sandbox.clone(), _awake: None, ..*self }.record(detail).await
     }
 
     /// For work that a guest does whether or not the caller waits. It is recorded even if they hang up,
@@ -192,10 +213,14 @@ impl Permit<'_> {
     {
         let (authz, actor) = (self.authz.clone(), self.actor.clone());
         let (operation, sandbox) = (self.operation, self.sandbox.clone());
+        let in_use = self.begin_use();
         let task = tokio::spawn(async move {
             let outcome = work.await;
+            drop(in_use);
             if let Some(detail) = describe(&outcome) {
-                Permit { authz: &authz, actor: &actor, operation, sandbox }.record(&detail).await?;
+                Permit { authz: &authz, actor: &actor, operation, sandbox, _awake: None }
+                    .record(&detail)
+                    .await?;
             }
             outcome
         });

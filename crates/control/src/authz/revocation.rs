@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture};
-use pols_api::{Change, ErrorCode, OrgId, SandboxId, Timestamp};
+use pols_api::{Change, ErrorCode, NextOperation, OrgId, SandboxId, Timestamp};
+use pols_store::sandboxes::SandboxRow;
 
 use crate::{
     Actor, Error, Result, WaitTime,
@@ -97,6 +98,23 @@ impl Permit<'_> {
             }
             None => refused,
         })
+    }
+
+    /// The same for a screen, which also ends when the sandbox is paused, rather than seem to hang.
+    pub fn watch_revocation_and_pause(&self, sandbox: &SandboxRow) -> Result<Ended> {
+        let (ended, handle) = (self.watch_revocation()?, self.authz.supervisor.running(sandbox)?);
+        let paused = Error::new(
+            ErrorCode::NotRunning,
+            format!("The sandbox {} was paused. Resume it to go on.", sandbox.name),
+        )
+        .next_on(NextOperation::ResumeSandbox, &sandbox.name);
+        Ok(Box::pin(async move {
+            tokio::select! {
+                biased;
+                () = handle.until_paused() => paused,
+                reason = ended => reason,
+            }
+        }))
     }
 
     /// What `read` gives once it `is_final`, or when the wait is over. It reads again after each change.

@@ -49,6 +49,10 @@ impl Operation {
         if allowed { Ok(()) } else { Err(Error::forbidden(refusal)) }
     }
 
+    pub fn refused_by(self) -> Option<pols_supervisor::lease::Hold> {
+        self.row().refused_by
+    }
+
     /// Whether the holder of such a link may do this.
     pub fn is_opened_by(self, scopes: &[LinkScope], control: bool) -> bool {
         let row = self.row();
@@ -80,11 +84,20 @@ fn opened_by(scope: LinkScope) -> Scope {
 }
 
 fn check_key(row: &Row, held: Option<&[KeyScope]>) -> Result<()> {
+    let has_manage = held.is_some_and(|held| held.contains(&KeyScope::Manage));
     let needed = match row.scope {
         Scope::Credentials => {
             return Err(Error::forbidden("An API key cannot do that. A person must, in the console."));
         }
-        Scope::Account | Scope::Presence => return Ok(()),
+        // A key could otherwise make a longer-lived key, or change the policy that binds it.
+        Scope::Management if !has_manage => {
+            return Err(Error::forbidden(
+                "This API key cannot do that. A person must, in the console, or make a key for administration there, \
+                 on the Account page.",
+            ));
+        }
+        Scope::Team if has_manage => return Ok(()),
+        Scope::Account | Scope::Presence | Scope::Management => return Ok(()),
         Scope::Sandboxes | Scope::Images if row.class == Class::Read => return Ok(()),
         Scope::Sandboxes => KeyScope::Sandboxes,
         Scope::Commands | Scope::Terminals | Scope::Tunnels => KeyScope::Commands,
@@ -122,6 +135,7 @@ mod tests {
             operator: false,
             grant,
             expires_at: None,
+            is_passive: false,
             call: Default::default(),
         };
         let owner = owner.map(UserId::from_entropy);
@@ -156,7 +170,7 @@ mod tests {
             let row = operation.row();
             assert!(
                 row.class == Class::Read
-                    || matches!(row.scope, Scope::Account | Scope::Credentials)
+                    || matches!(row.scope, Scope::Account | Scope::Credentials | Scope::Management)
                     || operation == Operation::VisitSharedPort,
                 "{operation:?}"
             );
@@ -178,6 +192,18 @@ mod tests {
         let key = Grant::Key { id: KeyId::from_entropy(ME), name: "ci".into(), scopes: None, policy: None };
         let operations = allowed(Role::Owner, key, Some(ME));
         assert!(!operations.contains(&Operation::CreateKey) && !operations.contains(&Operation::Invite));
+    }
+
+    #[test]
+    fn no_key_answers_an_approval_or_confirms_a_login() {
+        let scopes = Some(KeyScope::ALL.to_vec());
+        let key = Grant::Key { id: KeyId::from_entropy(ME), name: "admin".into(), scopes, policy: None };
+        let operations = allowed(Role::Owner, key, Some(ME));
+        assert!(operations.contains(&Operation::CreateKey) && operations.contains(&Operation::SetOrgRules));
+        assert!(
+            !operations.contains(&Operation::AnswerApproval)
+                && !operations.contains(&Operation::ConfirmLogin)
+        );
     }
 
     #[test]

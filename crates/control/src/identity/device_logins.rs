@@ -89,12 +89,12 @@ impl Keys {
     }
 
     pub async fn device_login(&self, actor: &Actor, user_code: &str) -> Result<PendingDeviceLogin> {
-        self.authz.permit(actor, Operation::CreateKey).await?;
+        self.authz.permit(actor, Operation::ConfirmLogin).await?;
         Ok(self.device_logins.unanswered(user_code)?.shown.clone())
     }
 
     pub async fn answer_device_login(&self, actor: &Actor, user_code: &str, approve: bool) -> Result<()> {
-        self.authz.permit(actor, Operation::CreateKey).await?;
+        self.authz.permit(actor, Operation::ConfirmLogin).await?;
         let answer =
             if approve { Answer::Approved { by_grant: actor.grant.id().to_owned() } } else { Answer::Denied };
         self.device_logins.unanswered(user_code)?.answer = Some(answer);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pols_api::{ApiKey, CreateKey, CreatedApiKey, KeyId, OrgId, UserId, limits};
+use pols_api::{ApiKey, CreateKey, CreatedApiKey, KeyId, KeyScope, OrgId, UserId, limits};
 use pols_store as store;
 use pols_store::{Store, Transaction, api_keys::NewKey, tokens};
 
@@ -38,6 +38,18 @@ impl Keys {
 
     pub async fn create_key(&self, actor: &Actor, request: CreateKey) -> Result<CreatedApiKey> {
         let permit = self.authz.permit(actor, Operation::CreateKey).await?;
+        let manages = request.scopes.as_ref().is_some_and(|scopes| scopes.contains(&KeyScope::Manage));
+        if manages && actor.key_id().is_some() {
+            return Err(Error::forbidden(
+                "Only a person can give a key the scope manage, on the Account page. Leave it out.",
+            ));
+        }
+        // It could make itself a key that writes.
+        if manages && request.read_only {
+            return Err(Error::invalid(
+                "A read-only key cannot have the scope manage. Choose one of the two.",
+            ));
+        }
         let mut tx = self.store.begin().await?;
         let created = insert(&mut tx, &actor.org, &actor.user.id, request).await?;
         permit.commit(tx, &created.key.name).await?;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use pols_api::{
-    CreateSandbox, EPHEMERAL_IDLE_SECONDS, EgressPolicy, EventType, ForkSandbox, ImageStatus, OrgId, Origin,
-    OriginKind, RuntimeKind, Sandbox, SandboxId, ScreenSize, Size, VolumeAttachment,
+    CreateSandbox, EPHEMERAL_IDLE_SECONDS, EgressPolicy, EventType, ForkSandbox, ImageStatus, Labels, OrgId,
+    Origin, OriginKind, Resources, RuntimeKind, Sandbox, SandboxId, ScreenSize, Template, VolumeAttachment,
+    text::size_in_words,
 };
 use pols_store as store;
 use pols_store::{
@@ -17,24 +18,23 @@ use pols_store::{
 
 use crate::{
     Actor, Error, Result,
+    admission::{Claim, check_capacity, check_quota, check_volumes_are_free},
     authz::{idempotency::Idempotency, operations::Operation, permit::Permit},
     checks::{copyable, name_taken},
-    sandboxes::{capacity::check_capacity, lifecycle::Sandboxes, names},
+    sandboxes::{lifecycle::Sandboxes, names},
     storage::{templates, volumes},
-    usage::{quotas, quotas::Claim},
     validate,
     vault::attach::attach_secrets,
 };
 
 /// A copy takes a moment, unless its source is in the middle of stopping.
 const COPY_TIMEOUT: Duration = Duration::from_secs(60);
-/// The user owns a volume. One that lay over system files, or that a symlink could lead there, would give root.
-const NO_ROOT_VOLUME_FOLDER: &str = "/mnt/";
 
 /// Everything that a new sandbox's row is made from.
 struct SandboxSpec {
     name: Option<String>,
-    size: Size,
+    labels: Labels,
+    resources: Resources,
     screen: ScreenSize,
     runtime: RuntimeKind,
     variables: Variables,
@@ -46,6 +46,7 @@ struct SandboxSpec {
     inherited_secrets: Vec<String>,
     /// By name or id.
     secrets: Vec<String>,
+    idle_pause_seconds: Option<u32>,
     idle_stop_seconds: Option<u32>,
     max_life_seconds: Option<u32>,
     ephemeral: bool,
@@ -67,13 +68,11 @@ impl Sandboxes {
             ));
         }
         validate::env(&request.env)?;
-        if request.no_root && !request.volumes.iter().all(|at| at.path.starts_with(NO_ROOT_VOLUME_FOLDER)) {
-            return Err(Error::invalid(format!(
-                "A sandbox without root takes volumes only beneath /mnt. Give a path such as \
-                 {NO_ROOT_VOLUME_FOLDER}data."
-            )));
-        }
-        request.volumes.iter().try_for_each(|at| volumes::check_hides_no_system(&at.path))?;
+        validate::labels(&request.labels)?;
+        volumes::check_paths(&request.volumes, request.no_root)?;
+        let CreateSandbox { size, cpus, memory_bytes, disk_bytes, .. } = request;
+        let on_top_of = |base| validate::resources(base, cpus, memory_bytes, disk_bytes);
+        let resources = on_top_of(size.unwrap_or_default().resources())?;
         let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
         let (images, host) = (&self.supervisor.images, &self.supervisor.drivers.host);
         let find_image = async {
@@ -90,7 +89,8 @@ impl Sandboxes {
         let (image, image_status) = image?;
         let mut spec = SandboxSpec {
             name: request.name,
-            size: request.size.unwrap_or_default(),
+            labels: request.labels,
+            resources,
             screen: validate::screen(request.screen.unwrap_or_default())?,
             runtime: runtime?,
             variables: request.env,
@@ -100,6 +100,7 @@ impl Sandboxes {
             volumes: request.volumes,
             inherited_secrets: Vec::new(),
             secrets: request.secrets,
+            idle_pause_seconds: validate::timer("idle_pause_seconds", request.idle_pause_seconds)?,
             idle_stop_seconds: validate::timer("idle_stop_seconds", request.idle_stop_seconds)?,
             max_life_seconds: validate::timer("max_life_seconds", request.max_life_seconds)?,
             ephemeral: request.ephemeral,
@@ -113,8 +114,9 @@ impl Sandboxes {
         let mut tx = self.store.begin().await?;
         // These three are fixed when a machine boots.
         let fits_a_spare = request.template.is_none() && spec.volumes.is_empty() && !spec.no_root;
-        if fits_a_spare && let Ok(ImageStatus::Ready { digest }) = image_status {
-            spec.spare = store::spares::claim(&mut tx, spec.runtime, spec.size, &digest).await?;
+        let pooled_size = resources.size().filter(|size| fits_a_spare && size.resources() == resources);
+        if let (Some(size), Ok(ImageStatus::Ready { digest })) = (pooled_size, image_status) {
+            spec.spare = store::spares::claim(&mut tx, spec.runtime, size, &digest).await?;
         }
         let id = match &spec.spare {
             Some(spare) => spare.id.clone(),
@@ -126,17 +128,9 @@ impl Sandboxes {
         }
         if let Some(template) = &request.template {
             let template = templates::find(&mut tx, actor, template).await?;
-            spec.size = request.size.unwrap_or(template.size);
-            if spec.size.disk_bytes() < template.disk_bytes {
-                return Err(Error::invalid(format!(
-                    "The template {} has a {} GiB disk, and size {} has {} GiB. Choose {} or larger.",
-                    template.name,
-                    template.disk_bytes >> 30,
-                    spec.size,
-                    spec.size.disk_bytes() >> 30,
-                    template.size
-                )));
-            }
+            let other_size = size.filter(|size| Some(*size) != template.resources().size());
+            spec.resources = on_top_of(other_size.map_or(template.resources(), |size| size.resources()))?;
+            check_holds_template(spec.resources, &template)?;
             (spec.image, spec.runtime) = (template.image, template.runtime);
             spec.origin =
                 Some(Origin { kind: OriginKind::Template, id: template.id.to_string(), name: template.name });
@@ -145,8 +139,8 @@ impl Sandboxes {
         self.admit(permit, tx, id, spec).await
     }
 
-    /// The fork has its source's disk, size, screen, environment, secrets, volumes, egress policy and limits. This returns once the
-    /// disk is copied, so nothing that the source writes afterwards is in it.
+    /// The fork has its source's disk, labels, size, screen, environment, secrets, volumes, services, egress policy and
+    /// limits. This returns once the disk is copied, so nothing that the source writes afterwards is in it.
     pub async fn fork_sandbox(
         &self,
         actor: &Actor,
@@ -168,16 +162,18 @@ impl Sandboxes {
         let source = copyable(&mut tx, &source.id).await?;
         let spec = SandboxSpec {
             name: request.name,
-            size: source.size,
+            labels: validate::changed_labels(&source.labels, &[], &request.labels)?,
+            resources: source.resources,
             screen: source.screen,
             runtime: source.runtime,
-            volumes: source.volumes.clone(),
+            volumes: source.attachments(),
             inherited_secrets: store::vault::attached_ids(&mut tx, &source.id).await?,
             secrets: request.secrets,
             variables: source.variables(&self.store)?,
             image: source.image,
             egress: source.egress,
             origin: Some(Origin { kind: OriginKind::Fork, id: source.id.to_string(), name: source.name }),
+            idle_pause_seconds: source.idle_pause_seconds,
             idle_stop_seconds: source.idle_stop_seconds,
             max_life_seconds: source.max_life_seconds,
             // A fork is the way to keep what an ephemeral sandbox holds.
@@ -209,13 +205,15 @@ impl Sandboxes {
             org: &actor.org,
             owner: &actor.user.id,
             name: &name,
-            size: spec.size,
+            labels: &spec.labels,
+            resources: spec.resources,
             screen: spec.screen,
             runtime: spec.runtime,
             variables: &spec.variables,
             image: &spec.image,
             egress: &spec.egress,
             origin,
+            idle_pause_seconds: spec.idle_pause_seconds,
             idle_stop_seconds: spec.idle_stop_seconds,
             max_life_seconds: spec.max_life_seconds,
             ephemeral: spec.ephemeral,
@@ -223,13 +221,15 @@ impl Sandboxes {
             spare_digest: spec.spare.as_ref().map(|spare| spare.image_digest.as_str()),
         };
         store::sandboxes::insert(&mut tx, new).await?;
-        volumes::attach(&mut tx, actor, &id, spec.runtime, &spec.volumes).await?;
-        let secrets = (&spec.inherited_secrets[..], &spec.secrets[..]);
-        attach_secrets(&self.store, &mut tx, actor, &id, secrets, &spec.variables).await?;
-
-        quotas::check(&mut tx, &actor.org, &self.supervisor.prices, Claim::NewSandbox).await?;
-        let row = store::sandboxes::get(&mut tx, &id).await?;
-        volumes::check_free(&mut tx, &self.supervisor.drivers, &row).await?;
+        let mut row = store::sandboxes::get(&mut tx, &id).await?;
+        if !(spec.volumes.is_empty() && spec.inherited_secrets.is_empty() && spec.secrets.is_empty()) {
+            volumes::attach(&mut tx, actor, &row, &[], &spec.volumes).await?;
+            let secrets = (&spec.inherited_secrets[..], &spec.secrets[..]);
+            attach_secrets(&self.store, &mut tx, actor, &row, secrets, &spec.variables).await?;
+            row = store::sandboxes::get(&mut tx, &id).await?;
+        }
+        check_quota(&mut tx, &actor.org, &self.supervisor.prices, Claim::NewSandbox).await?;
+        check_volumes_are_free(&mut tx, &self.supervisor.drivers, &row).await?;
         let sandbox = Sandbox::from(row);
         let source = origin.map_or(&spec.image, |origin| &origin.name);
         if !sandbox.secrets.is_empty() {
@@ -238,10 +238,21 @@ impl Sandboxes {
             store::events::insert(&mut tx, &attached.by(actor)).await?;
         }
         permit.sandbox = Some(id);
-        permit.commit(tx, &format!("{name} ({}) from {source}", spec.size)).await?;
+        permit.commit(tx, &format!("{name} ({}) from {source}", spec.resources)).await?;
 
         Ok(sandbox)
     }
+}
+
+fn check_holds_template(resources: Resources, template: &Template) -> Result<()> {
+    if resources.disk_bytes >= template.disk_bytes {
+        return Ok(());
+    }
+    let (needed, given) = (size_in_words(template.disk_bytes), size_in_words(resources.disk_bytes));
+    Err(Error::invalid(format!(
+        "The template {} has a {needed} disk, and this size has {given}. Choose a larger size or disk.",
+        template.name
+    )))
 }
 
 async fn free_name(tx: &mut Transaction, org: &OrgId, wanted: Option<String>) -> Result<String> {

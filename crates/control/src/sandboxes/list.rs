@@ -16,7 +16,7 @@ use crate::{
 impl Sandboxes {
     pub async fn list_sandboxes(&self, actor: &Actor, query: SandboxQuery) -> Result<Page<Sandbox>> {
         let Page { items, next_cursor } = self.page_of_rows(actor, query).await?;
-        Ok(Page { items: items.into_iter().map(Sandbox::from).collect(), next_cursor })
+        Ok(Page { items: items.into_iter().map(|row| self.shown(row)).collect(), next_cursor })
     }
 
     pub async fn list_summaries(&self, actor: &Actor, query: SandboxQuery) -> Result<Page<SandboxSummary>> {
@@ -34,6 +34,8 @@ impl Sandboxes {
         let size = PageSize::new(query.limit)?;
         let filter = store::sandboxes::Filter {
             status: query.status,
+            label: query.label,
+            owner: (query.mine == Some(true)).then(|| actor.user.id.clone()),
             ephemeral: query.ephemeral,
             include_deleted: query.include_deleted == Some(true) || query.status == Some(Status::Deleted),
             search: query
@@ -73,9 +75,8 @@ impl Sandboxes {
                     .map(|viewer| viewer.name)
                     .collect(),
                 desktop_running: handle.as_ref().is_some_and(Handle::is_desktop_running),
-                last_activity: handle.as_ref().and_then(Handle::last_activity),
                 can_control: Operation::Exec.check(actor, Some(&row.owner_id)).is_ok(),
-                sandbox: row.into(),
+                sandbox: self.shown(row),
             }
         };
         Ok(rows.into_iter().map(summary).collect())

@@ -99,7 +99,8 @@ fn spec(name: Option<String>) -> CreateSandbox {
 }
 
 fn usable(sandbox: Sandbox) -> Result<Sandbox> {
-    if sandbox.status == Status::Running {
+    // Its first command wakes one that is paused.
+    if matches!(sandbox.status, Status::Running | Status::Paused) {
         return Ok(sandbox);
     }
     let why = sandbox.last_error.or(sandbox.stop_reason).map(|why| format!(" {why}")).unwrap_or_default();

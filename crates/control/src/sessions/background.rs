@@ -170,6 +170,7 @@ impl Commands {
     ) -> Result<(Command, [Tail; 2])> {
         match store::commands::find_background(&mut self.store.read(), &sandbox.id, id).await? {
             Some(stored) if stored.0.ended_at.is_some() => Ok(stored),
+            Some(_) if sandbox.desired_state == pols_api::DesiredState::Paused => Err(error),
             // Its guest is away, or its end is about to be stored.
             Some(_) => Err(guest::silent()),
             None => Err(error),
@@ -201,7 +202,7 @@ fn check_stdin(text: &str) -> Result<()> {
     Ok(())
 }
 
-fn piece(reported: Option<proto::OutputPiece>, asked_offset: u64) -> OutputPiece {
+pub(super) fn piece(reported: Option<proto::OutputPiece>, asked_offset: u64) -> OutputPiece {
     let proto::OutputPiece { offset, data } =
         reported.unwrap_or(proto::OutputPiece { offset: asked_offset, data: Default::default() });
     OutputPiece {

@@ -61,7 +61,7 @@ impl Desktops {
             video: handle.video(),
             controller: (permit.operation == Operation::ControlDesktop)
                 .then(|| ControlConnection::new(handle, self.store.clone(), actor)),
-            ended: permit.watch_revocation()?,
+            ended: permit.watch_revocation_and_pause(&sandbox)?,
             _presence: self.viewers.presence(actor, &sandbox.id),
         })
     }

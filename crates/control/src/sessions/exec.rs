@@ -51,7 +51,7 @@ impl Commands {
             return Err(Error::invalid(format!("max_output_bytes must be from {least} to {most}.")));
         }
         let started = Instant::now();
-        let ExecSession { streams, attachment: _killed_on_hang_up, .. } =
+        let ExecSession { streams, attachment: killed_on_hang_up, .. } =
             self.exec_stream(actor, sandbox, request, ExecStreamQuery::default()).await?;
         let Session { input, mut output, ended } = streams;
         let _ = input.send(ExecInput::CloseStdin).await;
@@ -70,7 +70,8 @@ impl Commands {
             }
         };
         tokio::select! {
-            result = tokio::time::timeout(timeout + TIMEOUT_GRACE, collected) => result.map_err(|_| guest::lost())?,
+            result = collected => result,
+            () = killed_on_hang_up.handle.sleep_while_running(timeout + TIMEOUT_GRACE) => Err(guest::lost()),
             reason = ended => Err(reason),
         }
     }

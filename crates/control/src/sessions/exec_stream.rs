@@ -60,6 +60,7 @@ pub struct ExecSession {
 
 /// Dropping it is hanging up, which kills the command and all that it started.
 pub struct Attachment {
+    pub(super) handle: Handle,
     id: CommandId,
     guest: pols_channel::Client,
     observer: Option<Observer>,
@@ -211,7 +212,14 @@ async fn open_streams(
     if let Some(earlier) = all.0.lock().insert(id.clone(), progress.clone()) {
         *earlier.lock() = Progress::Detached;
     }
-    let attachment = Attachment { id, guest, observer, progress: progress.clone(), all: all.clone() };
+    let attachment = Attachment {
+        id,
+        handle: handle.clone(),
+        guest,
+        observer,
+        progress: progress.clone(),
+        all: all.clone(),
+    };
     let output = futures::stream::poll_fn(move |context| {
         loop {
             if *progress.lock() != Progress::Running {

@@ -8,6 +8,7 @@ pub(crate) mod devtools;
 pub(crate) mod exec;
 pub(crate) mod exec_stream;
 pub(crate) mod files;
+mod services;
 pub(crate) mod session;
 pub(crate) mod system_commands;
 pub(crate) mod takeover;

@@ -148,7 +148,7 @@ impl Terminals {
                 reply.map(|reply| reply.output.map(for_viewer)).map_err(Into::into).transpose(),
             )
         });
-        Ok(Session { input, output: output.boxed(), ended: permit.watch_revocation()? })
+        Ok(Session { input, output: output.boxed(), ended: permit.watch_revocation_and_pause(&sandbox)? })
     }
 
     async fn terminals_of(&self, sandbox: &SandboxRow) -> Result<Vec<Terminal>> {

@@ -7,20 +7,21 @@
 //! A page of one port may call another port of its sandbox if the visitor may use both. A public
 //! port's page never reaches one that is not public.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::Mutex;
-use pols_api::{ErrorCode, HostHeader, LinkId, PortAccess, Timestamp};
-use pols_channel::{Target, Tunnel};
+use pols_api::{DesiredState, ErrorCode, LinkId, PortAccess, Timestamp};
 use pols_store as store;
 use pols_store::{ports::PortRow, sandboxes::SandboxRow, tokens, tokens::Purpose};
-use pols_supervisor::{Supervisor, guest};
 
 use crate::{
     Actor, Ended, Error, PortAddress, Result,
     authz::{authenticate::Credential, operations::Operation},
     port_address::unpublished,
-    sharing::ports::Ports,
+    sharing::{port_session::PortSession, ports::Ports},
 };
 
 const TICKET_SECONDS: u64 = 60;
@@ -52,54 +53,6 @@ impl PortVisitor {
     }
 }
 
-/// A visitor who has been let in.
-pub struct PortSession {
-    supervisor: Supervisor,
-    sandbox: SandboxRow,
-    port: u16,
-    /// `None` on a public port, which asks nobody who they are.
-    pub actor: Option<Actor>,
-    pub host_header: HostHeader,
-}
-
-impl PortSession {
-    /// Fails with `GuestFailed` when nothing listens on the port.
-    pub async fn dial(&self) -> Result<Tunnel> {
-        let dialled = async {
-            guest::dial(&self.supervisor.connection(&self.sandbox).await?, Target::Port(self.port)).await
-        };
-        let is_guest = || self.actor.as_ref().is_none_or(|actor| !self.is_controlled_by(actor));
-        // Others are not told the sandbox's name, or to do what they cannot.
-        let for_guests = |code, fault: &str| {
-            Error::new(code, format!("{fault} Try again later, or ask whoever gave you this address."))
-        };
-        match dialled.await {
-            Ok(Some(tunnel)) => Ok(tunnel),
-            Ok(None) if is_guest() => Err(for_guests(
-                ErrorCode::GuestFailed,
-                &format!("Nothing is listening on port {}, so the app may still be starting.", self.port),
-            )),
-            Ok(None) => Err(guest::nothing_listens(self.port)),
-            Err(error) if is_guest() && error.code == ErrorCode::NotRunning => {
-                Err(for_guests(error.code, "The machine that serves this app is not running."))
-            }
-            Err(error) if is_guest() => {
-                Err(for_guests(error.code, "The machine that serves this app did not answer."))
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    /// Changes when another process takes the port.
-    pub fn listener(&self) -> Option<u32> {
-        self.supervisor.handle(&self.sandbox.id)?.listener_on(self.port)
-    }
-
-    fn is_controlled_by(&self, actor: &Actor) -> bool {
-        actor.holder().is_none() && actor.controls(&self.sandbox.owner_id)
-    }
-}
-
 /// The port of another org looks like one that is not published.
 fn hide_other_orgs(error: Error) -> Error {
     if error.code == ErrorCode::NotFound { unpublished() } else { error }
@@ -114,8 +67,11 @@ impl Ports {
         visitor: PortVisitor,
         caller: Option<u16>,
     ) -> Result<(PortSession, Ended)> {
-        let session = self.let_in(address, &visitor, caller).await?;
-        let in_use = self.supervisor.begin_use(&address.sandbox, format!("A visit to port {}", address.port));
+        let mut session = self.let_in(address, &visitor, caller).await?;
+        if session.actor.is_none() && session.sandbox.desired_state != DesiredState::Running {
+            session.known_visitor = self.known_visitor(address, &visitor, &session).await;
+        }
+        let in_use = session.in_use.clone();
         let watched = Arc::new((self.clone(), address.clone(), visitor));
         let ended = self.authz.until_refused(&session.sandbox.org_id, session.actor.as_ref(), move || {
             let (_while_connected, watched) = (&in_use, watched.clone());
@@ -131,7 +87,7 @@ impl Ports {
     pub async fn other_closed_ports(&self, session: &PortSession) -> Result<Vec<u16>> {
         let Some(actor) = &session.actor else { return Ok(Vec::new()) };
         let rows = store::ports::list(&mut self.store.read(), &[&session.sandbox.id]).await?;
-        let others = rows.iter().filter(|row| row.port != session.port && !row.public);
+        let others = rows.iter().filter(|row| row.port != session.port.port && !row.public);
         Ok(others.filter(|row| opens(actor, &session.sandbox, row).is_ok()).map(|row| row.port).collect())
     }
 
@@ -174,11 +130,13 @@ impl Ports {
     ) -> Result<PortSession> {
         let row = self.published(address).await?;
         let session = |sandbox, actor| PortSession {
+            authz: self.authz.clone(),
             supervisor: self.supervisor.clone(),
             sandbox,
-            port: row.port,
+            port: row.clone(),
             actor,
-            host_header: row.host_header,
+            known_visitor: None,
+            in_use: Arc::new(OnceLock::new()),
         };
         if row.public {
             return Ok(session(store::sandboxes::get(&mut self.store.read(), &address.sandbox).await?, None));
@@ -197,24 +155,38 @@ impl Ports {
             };
             Error::new(ErrorCode::Unauthenticated, detail)
         };
-        let actor = match visitor {
-            PortVisitor::Anonymous => return Err(private()),
-            PortVisitor::Key(key) => self.authz.authenticate(Credential::Key(key)).await?,
-            PortVisitor::Pass(pass) => {
-                let signed = pass.split_once('_').filter(|(grant, signature)| {
-                    self.store.signer().verifies(
-                        Purpose::PortCookie,
-                        &format!("{grant} {address}"),
-                        signature,
-                    )
-                });
-                self.authz.actor_of_grant(signed.ok_or_else(private)?.0).await?
-            }
-        };
+        let actor = self.identify(address, visitor).await?.ok_or_else(private)?;
         if let Some(calling) = calling {
             self.permit_visit(&actor, &calling).await?;
         }
         Ok(session(self.permit_visit(&actor, &row).await?, Some(actor)))
+    }
+
+    async fn identify(&self, address: &PortAddress, visitor: &PortVisitor) -> Result<Option<Actor>> {
+        let is_signed = |(grant, signature): &(&str, &str)| {
+            self.store.signer().verifies(Purpose::PortCookie, &format!("{grant} {address}"), signature)
+        };
+        match visitor {
+            PortVisitor::Anonymous => Ok(None),
+            PortVisitor::Key(key) => self.authz.authenticate(Credential::Key(key)).await.map(Some),
+            PortVisitor::Pass(pass) => match pass.split_once('_').filter(is_signed) {
+                Some((grant, _)) => self.authz.actor_of_grant(grant).await.map(Some),
+                None => Ok(None),
+            },
+        }
+    }
+
+    /// On a public port: a visitor who controls the sandbox, or whose link names the port.
+    async fn known_visitor(
+        &self,
+        address: &PortAddress,
+        visitor: &PortVisitor,
+        session: &PortSession,
+    ) -> Option<Actor> {
+        let actor = self.identify(address, visitor).await.ok()??;
+        let sandbox = self.permit_visit(&actor, &session.port).await.ok()?;
+        let was_given = actor.holder().is_some_and(|holder| holder.ports.contains(&address.port));
+        (was_given || actor.may_wake(&sandbox)).then_some(actor)
     }
 
     async fn closed_caller(&self, address: &PortAddress, caller: u16) -> Result<PortRow> {

@@ -44,11 +44,14 @@ impl Ports {
         Ok(self.supervisor.report(&sandbox).await?.listeners)
     }
 
-    /// Publishing a port again changes who may use it.
+    /// Publishing a port again changes who may use it, and whether it wakes.
     pub async fn publish_port(&self, actor: &Actor, sandbox: &str, request: PublishPort) -> Result<Port> {
-        let PublishPort { port, org, public, host_header } = request;
+        let PublishPort { port, org, public, wake, host_header } = request;
         let access = PortAccess::new(org, public);
-        let actor = &actor.with_object(format!("port {port} ({access})"));
+        let wakes = if wake { ", wakes on a visit" } else { "" };
+        let actor = &actor
+            .amounting_to(wake.then_some(Operation::ResumeSandbox))
+            .with_object(format!("port {port} ({access}{wakes})"));
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::PublishPort, sandbox).await?;
         if org && public {
             return Err(Error::invalid("A port is for the org or public, not both. Choose one."));
@@ -78,14 +81,14 @@ impl Ports {
             return Err(Error::new(ErrorCode::LimitExceeded, detail));
         }
         let host_header = host_header.or(before.map(|row| row.host_header)).unwrap_or_default();
-        let row = PortRow { sandbox_id: sandbox.id, port, org, public, host_header };
+        let row = PortRow { sandbox_id: sandbox.id, port, org, public, wake, host_header };
         store::ports::upsert(&mut tx, &row).await?;
         let name = if host_header == HostHeader::Auto {
             String::new()
         } else {
             format!(", host header {host_header}")
         };
-        permit.commit(tx, &format!("{port} ({access}{name})")).await?;
+        permit.commit(tx, &format!("{port} ({access}{wakes}{name})")).await?;
         Ok(port_of(&self.site, &row))
     }
 
@@ -117,5 +120,12 @@ impl Ports {
 
 pub(crate) fn port_of(site: &Site, row: &PortRow) -> Port {
     let url = site.port_origin(&PortAddress { sandbox: row.sandbox_id.clone(), port: row.port });
-    Port { port: row.port, url, org: row.org, public: row.public, host_header: row.host_header }
+    Port {
+        port: row.port,
+        url,
+        org: row.org,
+        public: row.public,
+        wake: row.wake,
+        host_header: row.host_header,
+    }
 }

@@ -1,16 +1,19 @@
 //! Saved disks to start sandboxes from. A disk holds credentials, so a template is its maker's and the
 //! admins' until it is shared with the org.
 
-use pols_api::{NextOperation, Person, SaveTemplate, Template, TemplateId, UpdateTemplate, text::quoted};
+use pols_api::{
+    LabelQuery, NextOperation, Person, SaveTemplate, Template, TemplateId, UpdateTemplate, labels_in_words,
+    text::quoted,
+};
 use pols_store as store;
 use pols_store::{Db, Store, jobs::Job, templates::TemplateRow, tokens};
 use pols_supervisor::Supervisor;
 
 use crate::{
     Actor, Error, Result,
+    admission::{Claim, check_quota},
     authz::{Authz, idempotency::Idempotency, operations::Operation},
     checks::{copyable, name_taken},
-    usage::{quotas, quotas::Claim},
     validate,
 };
 
@@ -23,10 +26,14 @@ pub struct Templates {
 
 impl Templates {
     /// By name.
-    pub async fn list_templates(&self, actor: &Actor) -> Result<Vec<Template>> {
+    pub async fn list_templates(&self, actor: &Actor, query: LabelQuery) -> Result<Vec<Template>> {
         self.authz.permit(actor, Operation::ReadTemplates).await?;
         let rows = store::templates::list(&mut self.store.read(), &actor.org).await?;
-        Ok(rows.into_iter().filter_map(|row| seen_by(row, actor)).collect())
+        Ok(rows
+            .into_iter()
+            .filter(|row| query.admits(&row.labels))
+            .filter_map(|row| seen_by(row, actor))
+            .collect())
     }
 
     pub async fn get_template(&self, actor: &Actor, template: &str) -> Result<Template> {
@@ -42,13 +49,30 @@ impl Templates {
         request: UpdateTemplate,
     ) -> Result<Template> {
         let template = self.get_template(actor, template).await?;
-        let actor = &actor.with_object(&template.name);
-        let operation = if request.org { Operation::ShareTemplate } else { Operation::UnshareTemplate };
+        let UpdateTemplate { org, labels, remove_labels } = request;
+        let relabels = !labels.is_empty() || !remove_labels.is_empty();
+        let actor =
+            &actor.amounting_to(relabels.then_some(Operation::UpdateTemplate)).with_object(&template.name);
+        let operation = match org {
+            Some(true) => Operation::ShareTemplate,
+            Some(false) => Operation::UnshareTemplate,
+            None => Operation::UpdateTemplate,
+        };
         let permit = self.authz.permit_owned(actor, operation, &template.owner.id).await?;
         let mut tx = self.store.begin().await?;
-        store::templates::set_shared(&mut tx, &template.id, request.org).await?;
-        permit.commit(tx, &template.name).await?;
-        Ok(Template { org: request.org, ..template })
+        let template = find(&mut tx, actor, template.id.as_str()).await?;
+        let (org, labels) = (
+            org.unwrap_or(template.org),
+            validate::changed_labels(&template.labels, &remove_labels, &labels)?,
+        );
+        store::templates::update(&mut tx, &template.id, org, &labels).await?;
+        let detail = if relabels {
+            format!("{} (labels: {})", template.name, labels_in_words(&labels))
+        } else {
+            template.name.clone()
+        };
+        permit.commit(tx, &detail).await?;
+        Ok(Template { org, labels, ..template })
     }
 
     pub async fn delete_template(&self, actor: &Actor, template: &str) -> Result<()> {
@@ -78,6 +102,7 @@ impl Templates {
         let actor = &actor.amounting_to(request.org.then_some(Operation::ShareTemplate));
         let (permit, source) = self.authz.permit_on(actor, Operation::SaveTemplate, &request.sandbox).await?;
         validate::name(&request.name)?;
+        validate::labels(&request.labels)?;
         let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
         self.supervisor.drivers.of(source.runtime)?;
         let id = TemplateId::from_entropy(tokens::random());
@@ -87,12 +112,12 @@ impl Templates {
             drop(tx);
             return self.when_saved(actor, &earlier).await;
         }
-        copyable(&mut tx, &source.id).await?;
+        let source = copyable(&mut tx, &source.id).await?;
         if store::templates::is_name_taken(&mut tx, &actor.org, &request.name).await? {
             return Err(name_taken("template", &request.name));
         }
         store::templates::insert(&mut tx, &id, &actor.user.id, &source, &request).await?;
-        quotas::check(&mut tx, &actor.org, &self.supervisor.prices, Claim::Disk).await?;
+        check_quota(&mut tx, &actor.org, &self.supervisor.prices, Claim::Disk).await?;
         let detail =
             if request.org { format!("{} (shared with the org)", request.name) } else { request.name };
         let job = Job::SaveTemplate { id: id.clone(), source: source.id, event: permit.event(&detail) };
@@ -124,8 +149,11 @@ fn seen_by(row: TemplateRow, actor: &Actor) -> Option<Template> {
         can_control: Operation::DeleteTemplate.check(actor, Some(&row.owner_id)).is_ok(),
         id: row.id,
         name: row.name,
-        size: row.size,
-        disk_bytes: row.size.disk_bytes(),
+        labels: row.labels,
+        size: row.resources.name(),
+        cpus: row.resources.cpus,
+        memory_bytes: row.resources.memory_bytes,
+        disk_bytes: row.resources.disk_bytes,
         image: row.image,
         runtime: row.runtime,
         source_id: row.source_id,

@@ -1,15 +1,16 @@
 //! Named folders that outlive sandboxes and can be shared between them.
 
 use pols_api::{
-    CreateVolume, NextOperation, Person, RuntimeKind, SandboxId, Volume, VolumeAttachment, VolumeId, limits,
+    CreateVolume, LabelQuery, NextOperation, Person, UpdateVolume, Volume, VolumeAttachment, VolumeId,
+    labels_in_words, limits,
     text::{quoted, shortened},
 };
-use pols_driver::{Drivers, VolumeMount};
+use pols_driver::VolumeMount;
 use pols_store as store;
 use pols_store::{
     Db, Store, Transaction,
     jobs::Job,
-    sandboxes::SandboxRow,
+    sandboxes::{Mount, SandboxRow},
     tokens,
     volumes::{NewVolume, VolumeRow},
 };
@@ -17,9 +18,9 @@ use pols_supervisor::Supervisor;
 
 use crate::{
     Actor, Error, Result,
+    admission::{Claim, check_quota},
     authz::{Authz, idempotency::Idempotency, operations::Operation},
     checks::name_taken,
-    usage::{quotas, quotas::Claim},
     validate,
 };
 
@@ -32,11 +33,13 @@ pub struct Volumes {
 
 impl Volumes {
     /// By name.
-    pub async fn list_volumes(&self, actor: &Actor) -> Result<Vec<Volume>> {
+    pub async fn list_volumes(&self, actor: &Actor, query: LabelQuery) -> Result<Vec<Volume>> {
         self.authz.permit(actor, Operation::ReadVolumes).await?;
         let mut volumes = Vec::new();
         for row in store::volumes::list(&mut self.store.read(), &actor.org).await? {
-            volumes.push(self.measured(actor, row).await);
+            if query.admits(&row.labels) {
+                volumes.push(self.measured(actor, row).await);
+            }
         }
         Ok(volumes)
     }
@@ -46,18 +49,35 @@ impl Volumes {
         Ok(self.measured(actor, find(&mut self.store.read(), actor, volume).await?).await)
     }
 
+    pub async fn update_volume(&self, actor: &Actor, volume: &str, request: UpdateVolume) -> Result<Volume> {
+        let (actor, row) = self.acting_on(actor, volume).await?;
+        let permit = self.authz.permit_owned(&actor, Operation::UpdateVolume, &row.owner_id).await?;
+        let mut tx = self.store.begin().await?;
+        let row = find(&mut tx, &actor, row.id.as_str()).await?;
+        let labels = validate::changed_labels(&row.labels, &request.remove_labels, &request.labels)?;
+        store::volumes::set_labels(&mut tx, &row.id, &labels).await?;
+        permit.commit(tx, &format!("{} (labels: {})", row.name, labels_in_words(&labels))).await?;
+        Ok(self.measured(&actor, VolumeRow { labels, ..row }).await)
+    }
+
+    /// Names the volume for whoever must approve the call.
+    async fn acting_on(&self, actor: &Actor, volume: &str) -> Result<(Actor, VolumeRow)> {
+        self.authz.permit(actor, Operation::ReadVolumes).await?;
+        let row = find(&mut self.store.read(), actor, volume).await?;
+        Ok((actor.with_object(&row.name), row))
+    }
+
     /// Refused while any sandbox has the volume, running or not.
     pub async fn delete_volume(&self, actor: &Actor, volume: &str) -> Result<()> {
-        self.authz.permit(actor, Operation::ReadVolumes).await?;
-        let VolumeRow { id, name, owner_id, .. } = find(&mut self.store.read(), actor, volume).await?;
-        let actor = &actor.with_object(&name);
+        let (actor, VolumeRow { id, name, owner_id, .. }) = self.acting_on(actor, volume).await?;
+        let actor = &actor;
         let permit = self.authz.permit_owned(actor, Operation::DeleteVolume, &owner_id).await?;
         let mut tx = self.store.begin().await?;
         let users = find(&mut tx, actor, id.as_str()).await?.sandbox_names;
         if !users.is_empty() {
             let users = shortened(&users.join(", "), 200);
             return Err(Error::conflict(format!(
-                "The volume {name} is in use by {users}. Delete those sandboxes first."
+                "The volume {name} is in use by {users}. Delete those sandboxes first, or detach it and stop them."
             )));
         }
         store::volumes::set_ready(&mut tx, &id, false).await?;
@@ -75,6 +95,7 @@ impl Volumes {
     ) -> Result<Volume> {
         let permit = self.authz.permit(actor, Operation::CreateVolume).await?;
         validate::name(&request.name)?;
+        validate::labels(&request.labels)?;
         let size_bytes = request.size_bytes.unwrap_or(limits::VOLUME_DEFAULT_BYTES);
         if !(limits::VOLUME_MIN_BYTES..=limits::VOLUME_MAX_BYTES).contains(&size_bytes) {
             let (min, max) = (limits::VOLUME_MIN_BYTES >> 20, limits::VOLUME_MAX_BYTES >> 30);
@@ -98,11 +119,12 @@ impl Volumes {
             org: &actor.org,
             owner: &actor.user.id,
             name: &request.name,
+            labels: &request.labels,
             size_bytes,
             runtime,
         };
         store::volumes::insert(&mut tx, volume).await?;
-        quotas::check(&mut tx, &actor.org, &self.supervisor.prices, Claim::Disk).await?;
+        check_quota(&mut tx, &actor.org, &self.supervisor.prices, Claim::Disk).await?;
         let job = Job::CreateVolume { id: id.clone(), size_bytes, event: permit.event(&request.name) };
         store::jobs::enqueue(&mut tx, &actor.org, &job).await?;
         tx.commit().await?;
@@ -124,6 +146,7 @@ impl Volumes {
             sandboxes: row.sandbox_names,
             id: row.id,
             name: row.name,
+            labels: row.labels,
             size_bytes: row.size_bytes,
             owner: Person { id: row.owner_id, name: row.owner_name },
             created_at: row.created_at,
@@ -131,18 +154,32 @@ impl Volumes {
     }
 }
 
-/// Gives a new sandbox its volumes. Only who controls a volume may, since it lets the sandbox write there.
+/// Refuses a path at which a volume would break the sandbox or hand out root.
+pub(crate) fn check_paths(wanted: &[VolumeAttachment], no_root: bool) -> Result<()> {
+    /// The user owns a volume. One that lay over system files, or that a symlink could lead there, would give root.
+    const NO_ROOT_FOLDER: &str = "/mnt/";
+    if no_root && !wanted.iter().all(|at| at.path.starts_with(NO_ROOT_FOLDER)) {
+        return Err(Error::invalid(format!(
+            "A sandbox without root takes volumes only beneath /mnt. Give a path such as {NO_ROOT_FOLDER}data."
+        )));
+    }
+    wanted.iter().try_for_each(|at| check_hides_no_system(&at.path))
+}
+
+/// Gives a sandbox the `wanted` volumes and, of those that it has, the `kept` ones. Only who controls a volume
+/// may attach it, since that lets the sandbox write there.
 pub(crate) async fn attach(
     tx: &mut Transaction,
     actor: &Actor,
-    sandbox: &SandboxId,
-    runtime: RuntimeKind,
+    sandbox: &SandboxRow,
+    kept: &[Mount],
     wanted: &[VolumeAttachment],
 ) -> Result<()> {
+    let too_many = || Error::invalid(format!("A sandbox can have {} volumes.", limits::VOLUMES_PER_SANDBOX));
     if wanted.len() > limits::VOLUMES_PER_SANDBOX {
-        return Err(Error::invalid(format!("A sandbox can have {} volumes.", limits::VOLUMES_PER_SANDBOX)));
+        return Err(too_many());
     }
-    let mut mounts: Vec<VolumeMount> = Vec::new();
+    let (mut mounts, runtime) = (Vec::<VolumeMount>::new(), sandbox.runtime);
     for attachment in wanted {
         let volume = find(tx, actor, &attachment.volume).await?;
         Operation::AttachVolume.check(actor, Some(&volume.owner_id))?;
@@ -160,15 +197,24 @@ pub(crate) async fn attach(
             attachment.path.strip_suffix('/').filter(|path| !path.is_empty()).unwrap_or(&attachment.path);
         mounts.push(VolumeMount { volume: volume.id, guest_path: path.to_owned() });
     }
+    for Mount { id, path, .. } in kept {
+        if mounts.iter().all(|moved| moved.volume != *id) {
+            mounts.push(VolumeMount { volume: id.clone(), guest_path: path.clone() });
+        }
+    }
+    if mounts.len() > limits::VOLUMES_PER_SANDBOX {
+        return Err(too_many());
+    }
     pols_driver::bounds::volume_mounts(&mounts)?;
+    store::volumes::detach_all(tx, &sandbox.id).await?;
     for mount in mounts {
-        store::volumes::attach(tx, sandbox, &mount.volume, &mount.guest_path).await?;
+        store::volumes::attach(tx, &sandbox.id, &mount.volume, &mount.guest_path).await?;
     }
     Ok(())
 }
 
 /// A volume belongs to the user and starts empty, so there it would break the sandbox or hand out root.
-pub(crate) fn check_hides_no_system(path: &str) -> Result<()> {
+fn check_hides_no_system(path: &str) -> Result<()> {
     /// Refused at these and beneath them.
     const SYSTEM: [&str; 19] = [
         "/bin",
@@ -211,20 +257,6 @@ pub(crate) fn check_hides_no_system(path: &str) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// Refuses to let a sandbox start while one that it cannot share a volume with has it.
-pub(crate) async fn check_free(tx: &mut Transaction, drivers: &Drivers, sandbox: &SandboxRow) -> Result<()> {
-    let runtime = sandbox.runtime;
-    if sandbox.volumes.is_empty() || drivers.capabilities(runtime)?.shares_volumes {
-        return Ok(());
-    }
-    store::volumes::in_use_elsewhere(tx, &sandbox.id).await?.map_or(Ok(()), |(volume, holder)| {
-        Err(Error::conflict(format!(
-            "The volume {volume} is in use by {holder}. On the {runtime} runtime only one running sandbox can have \
-             a volume, since two kernels would corrupt it. Stop {holder} first."
-        )))
-    })
 }
 
 async fn find(db: &mut Db, actor: &Actor, id_or_name: &str) -> Result<VolumeRow> {

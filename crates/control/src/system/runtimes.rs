@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use pols_api::{Change, RuntimeKind, RuntimeOffer, RuntimeReadiness, Runtimes};
+use pols_api::{Change, RuntimeCapabilities, RuntimeKind, RuntimeOffer, RuntimeReadiness, Runtimes};
 use pols_driver::VmSupport;
 use pols_store as store;
 use pols_store::Store;
@@ -107,7 +107,14 @@ impl RuntimeSettings {
             },
         };
         let best = if *support == VmSupport::Kvm { RuntimeKind::Vm } else { RuntimeKind::Container };
+        let capabilities =
+            self.supervisor.drivers.capabilities(runtime).ok().map(|can| RuntimeCapabilities {
+                pauses_in_memory: can.pauses_in_memory,
+                resizes_in_place: can.resizes_in_place,
+                shares_volumes: can.shares_volumes,
+            });
         RuntimeOffer {
+            capabilities,
             runtime,
             readiness,
             detail,

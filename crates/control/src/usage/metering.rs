@@ -47,18 +47,21 @@ impl Month {
 #[derive(Default, Clone, Copy)]
 struct Tally {
     millis: u128,
+    paused_millis: u128,
     micro_millis: u128,
 }
 
+fn nearest(amount: u128, unit: u128) -> u64 {
+    u64::try_from((amount + unit / 2) / unit).unwrap_or(u64::MAX)
+}
+
 impl Tally {
-    fn add(&mut self, millis: u128, micros_per_hour: u64) {
-        self.millis += millis;
-        self.micro_millis += millis * u128::from(micros_per_hour);
+    fn add(&mut self, millis: u128, run: &Run) {
+        *if run.paused { &mut self.paused_millis } else { &mut self.millis } += millis;
+        self.micro_millis += millis * u128::from(run.micros_per_hour);
     }
 
     fn rounded(self) -> DayUsage {
-        let nearest =
-            |amount: u128, unit: u128| u64::try_from((amount + unit / 2) / unit).unwrap_or(u64::MAX);
         DayUsage {
             running_seconds: nearest(self.millis, 1000),
             cost_micros: nearest(self.micro_millis, 3_600_000),
@@ -78,7 +81,8 @@ impl Metering {
         self.authz.permit(actor, Operation::ReadUsage).await?;
         let month = Month::parse(query.month.as_deref())?;
         let (start, end) = (month.start_of_day(0).into(), month.start_of_day(month.days()).into());
-        let runs = store::usage::runs_between(&mut self.store.read(), &actor.org, start, end).await?;
+        let mut runs = store::usage::runs_between(&mut self.store.read(), &actor.org, start, end).await?;
+        runs.retain(|run| query.label.as_ref().is_none_or(|selector| selector.selects(&run.labels)));
         let (sandboxes, days) = tally(month, runs);
         Ok(Usage {
             month: format!("{}-{:02}", month.0.year(), u8::from(month.0.month())),
@@ -100,12 +104,8 @@ fn tally(month: Month, runs: Vec<Run>) -> (Vec<SandboxUsage>, Vec<DayUsage>) {
             let overlap =
                 run.ended_at.min(month.start_of_day(day + 1)) - run.started_at.max(month.start_of_day(day));
             if let Ok(millis @ 1..) = u128::try_from(overlap) {
-                day_tally.add(millis, run.micros_per_hour);
-                sandboxes
-                    .entry(run.sandbox_id.clone())
-                    .or_insert((Tally::default(), run))
-                    .0
-                    .add(millis, run.micros_per_hour);
+                day_tally.add(millis, run);
+                sandboxes.entry(run.sandbox_id.clone()).or_insert((Tally::default(), run)).0.add(millis, run);
             }
         }
     }
@@ -116,8 +116,10 @@ fn tally(month: Month, runs: Vec<Run>) -> (Vec<SandboxUsage>, Vec<DayUsage>) {
             sandbox_id,
             name: run.name.clone(),
             owner,
-            size: run.size,
+            labels: run.labels.clone(),
+            size: run.resources.name(),
             running_seconds,
+            paused_seconds: nearest(tally.paused_millis, 1000),
             cost_micros,
         }
     };
@@ -129,7 +131,18 @@ fn tally(month: Month, runs: Vec<Run>) -> (Vec<SandboxUsage>, Vec<DayUsage>) {
 /// One row for each sandbox.
 pub fn usage_csv(usage: &Usage) -> Result<Vec<u8>> {
     use crate::spreadsheet::{self, text_cell};
-    let header = ["month", "sandbox_id", "name", "owner", "size", "running_seconds", "cost", "currency"];
+    let header = [
+        "month",
+        "sandbox_id",
+        "name",
+        "owner",
+        "size",
+        "running_seconds",
+        "cost",
+        "currency",
+        "paused_seconds",
+        "labels",
+    ];
     let rows = usage.sandboxes.iter().map(|sandbox| {
         [
             usage.month.clone(),
@@ -140,6 +153,8 @@ pub fn usage_csv(usage: &Usage) -> Result<Vec<u8>> {
             sandbox.running_seconds.to_string(),
             format!("{}.{:06}", sandbox.cost_micros / 1_000_000, sandbox.cost_micros % 1_000_000),
             usage.currency.clone(),
+            sandbox.paused_seconds.to_string(),
+            text_cell(&pols_api::labels_in_words(&sandbox.labels)),
         ]
     });
     spreadsheet::rows(Some(header), rows)
@@ -159,7 +174,9 @@ mod tests {
         Run {
             sandbox_id,
             name,
-            size: Size::Small,
+            labels: [("-a".into(), "b".into())].into(),
+            resources: Size::Small.resources(),
+            paused: false,
             owner_id,
             owner_name,
             micros_per_hour: 20_000,
@@ -190,7 +207,7 @@ mod tests {
         let csv = String::from_utf8(usage_csv(&usage).unwrap()).unwrap();
         assert_eq!(
             csv.lines().nth(1).unwrap(),
-            r#"2030-01,sbx-000000000000,'1e5,"'=SUM(1,""2"")",small,3600,0.020000,EUR"#
+            r#"2030-01,sbx-000000000000,'1e5,"'=SUM(1,""2"")",small,3600,0.020000,EUR,0,'-a=b"#
         );
     }
 }

@@ -1,23 +1,16 @@
 //! What the operator lets each org use. Sandboxes count at their full size, whatever they use of it.
 
-use pols_api::{ErrorCode, Org, OrgId, OrgOverview, Quota, QuotaStatus};
+use pols_api::{Org, OrgId, OrgOverview, Quota, QuotaStatus};
 use pols_store as store;
-use pols_store::{Db, Store, Transaction, orgs::OrgRow, usage::Allocated};
-use pols_supervisor::{Prices, Supervisor};
+use pols_store::{Store, orgs::OrgRow};
+use pols_supervisor::Supervisor;
 
 use crate::{
     Actor, Error, Result,
+    admission::quota_status,
     authz::{Authz, operations::Operation},
     checks::check_unchanged,
 };
-
-/// What a transaction has added. A quota that it does not touch may be exceeded, since quotas can be lowered.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Claim {
-    NewSandbox,
-    Start,
-    Disk,
-}
 
 #[derive(Clone)]
 pub struct Quotas {
@@ -29,7 +22,7 @@ pub struct Quotas {
 impl Quotas {
     pub async fn quota_status(&self, actor: &Actor) -> Result<QuotaStatus> {
         self.authz.permit(actor, Operation::ReadQuota).await?;
-        status(&mut self.store.read(), &actor.org, &self.supervisor.prices).await
+        quota_status(&mut self.store.read(), &actor.org, &self.supervisor.prices).await
     }
 
     /// `None` for an org with no limits, which spares adding up what it uses.
@@ -39,13 +32,13 @@ impl Quotas {
         if store::orgs::quota(db, &actor.org).await? == Quota::default() {
             return Ok(None);
         }
-        status(db, &actor.org, &self.supervisor.prices).await.map(Some)
+        quota_status(db, &actor.org, &self.supervisor.prices).await.map(Some)
     }
 
     /// What is left of this month's budget, in hundredths of the currency's unit.
     pub async fn credits_remaining(&self, actor: &Actor) -> Result<u32> {
         const WITHOUT_BUDGET: u32 = i32::MAX as u32;
-        let status = status(&mut self.store.read(), &actor.org, &self.supervisor.prices).await?;
+        let status = quota_status(&mut self.store.read(), &actor.org, &self.supervisor.prices).await?;
         let left =
             status.quota.monthly_budget_micros.map(|budget| budget.saturating_sub(status.spent_micros));
         Ok(left.and_then(|micros| (micros / 10_000).try_into().ok()).unwrap_or(u32::MAX).min(WITHOUT_BUDGET))
@@ -58,7 +51,7 @@ impl Quotas {
         let mut overviews = Vec::new();
         for OrgRow { id, name, members } in store::orgs::list(db).await? {
             overviews.push(OrgOverview {
-                usage: status(db, &id, &self.supervisor.prices).await?,
+                usage: quota_status(db, &id, &self.supervisor.prices).await?,
                 org: Org { id, name },
                 members,
             });
@@ -83,42 +76,11 @@ impl Quotas {
         let mut tx = self.store.begin().await?;
         check_unchanged(seen, &store::orgs::quota(&mut tx, org).await?, in_words)?;
         store::orgs::set_quota(&mut tx, org, quota).await?;
-        let status = status(&mut tx, org, &self.supervisor.prices).await?;
+        let status = quota_status(&mut tx, org, &self.supervisor.prices).await?;
         permit.commit(tx, &format!("{org}: {}", in_words(&quota))).await?;
 
         Ok(status)
     }
-}
-
-/// Refuses if the org, with what the transaction has just added, is past its quota.
-pub(crate) async fn check(tx: &mut Transaction, org: &OrgId, prices: &Prices, claim: Claim) -> Result<()> {
-    if store::orgs::quota(tx, org).await? == Quota::default() {
-        return Ok(());
-    }
-    let used = status(tx, org, prices).await?;
-    let past =
-        |limit: Option<u64>, amount: u64, applies: bool| limit.filter(|limit| applies && amount > *limit);
-    let (runs, stores) = (claim != Claim::Disk, claim != Claim::Start);
-    let refusal = if let Some(limit) = past(used.quota.running_sandboxes, used.running_sandboxes, runs) {
-        format!("The org's quota of running sandboxes is {limit}. Stop one")
-    } else if let Some(limit) = past(used.quota.memory_bytes, used.memory_bytes, runs) {
-        format!(
-            "This would make {} GiB of memory, and the org's quota is {} GiB. Stop a sandbox, choose a smaller size",
-            used.memory_bytes >> 30,
-            limit >> 30
-        )
-    } else if let Some(limit) = past(used.quota.disk_bytes, used.disk_bytes, stores) {
-        format!(
-            "This would make {} GiB of disk, and the org's quota is {} GiB. Delete something, choose a smaller size",
-            used.disk_bytes.div_ceil(1 << 30),
-            limit >> 30
-        )
-    } else if past(used.quota.monthly_budget_micros, used.spent_micros + 1, runs).is_some() {
-        "The org has spent its budget for this month. Wait for the next".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(Error::new(ErrorCode::QuotaExceeded, format!("{refusal}, or ask the operator for more.")))
 }
 
 fn in_words(quota: &Quota) -> String {
@@ -132,16 +94,4 @@ fn in_words(quota: &Quota) -> String {
         shown(quota.disk_bytes, 1 << 30),
         shown(quota.monthly_budget_micros, 1_000_000)
     )
-}
-
-async fn status(db: &mut Db, org: &OrgId, prices: &Prices) -> Result<QuotaStatus> {
-    let Allocated { running_sandboxes, memory_bytes, disk_bytes } = store::usage::allocated(db, org).await?;
-    Ok(QuotaStatus {
-        quota: store::orgs::quota(db, org).await?,
-        running_sandboxes,
-        memory_bytes,
-        disk_bytes,
-        spent_micros: store::usage::spent_this_month(db, org).await?,
-        currency: prices.currency.clone(),
-    })
 }

@@ -23,12 +23,13 @@ impl Stats {
         let current = self.latest_sample(&sandbox.id).filter(|_| sandbox.status == Status::Running);
         let mut samples = store::samples::list(&mut self.store.read(), &sandbox.id).await?;
         samples.extend(current.filter(|current| samples.last().is_none_or(|stored| stored.at < current.at)));
+        let limits = sandbox.resources_in_force();
         Ok(SandboxStats {
             sandbox_id: sandbox.id,
             current,
-            cpu_limit_millicores: sandbox.size.cpus() * 1000,
-            memory_limit_bytes: sandbox.size.memory_bytes(),
-            disk_limit_bytes: sandbox.size.disk_bytes(),
+            cpu_limit_millicores: limits.cpus * 1000,
+            memory_limit_bytes: limits.memory_bytes,
+            disk_limit_bytes: limits.disk_bytes,
             samples,
         })
     }
@@ -40,11 +41,11 @@ impl Stats {
             sandboxes: store::sandboxes::count_in_org(db, &actor.org).await?,
             ..OrgStats::default()
         };
-        for (id, size) in store::sandboxes::running_in_org(db, &actor.org).await? {
+        for (id, limits) in store::sandboxes::running_in_org(db, &actor.org).await? {
             total.running += 1;
-            total.cpu_limit_millicores += size.cpus() * 1000;
-            total.memory_limit_bytes += size.memory_bytes();
-            total.disk_limit_bytes += size.disk_bytes();
+            total.cpu_limit_millicores += limits.cpus * 1000;
+            total.memory_limit_bytes += limits.memory_bytes;
+            total.disk_limit_bytes += limits.disk_bytes;
             if let Some(sample) = self.latest_sample(&id) {
                 total.cpu_millicores = total.cpu_millicores.saturating_add(sample.cpu_millicores);
                 total.memory_bytes += sample.memory_bytes;

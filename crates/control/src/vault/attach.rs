@@ -1,10 +1,14 @@
-//! Gives a new sandbox its entries.
+//! Gives a sandbox its entries.
 
 use std::collections::HashSet;
 
-use pols_api::{ErrorCode, SandboxId, SecretId, SecretKind, limits};
+use pols_api::{ErrorCode, SecretId, SecretKind, limits};
 use pols_store as store;
-use pols_store::{Store, Transaction, sandboxes::Variables, vault::EntryRow};
+use pols_store::{
+    Store, Transaction,
+    sandboxes::{SandboxRow, Variables},
+    vault::EntryRow,
+};
 
 use crate::{
     Actor, Error, Result,
@@ -12,12 +16,13 @@ use crate::{
     vault::entry::{Named, is_usable_by},
 };
 
-/// A fork's `inherited` entries come through here too, so its maker must be allowed each.
+/// A fork's `inherited` entries come through here too, so its maker must be allowed each. Those that the sandbox
+/// has already stay.
 pub(crate) async fn attach_secrets(
     database: &Store,
     tx: &mut Transaction,
     actor: &Actor,
-    sandbox: &SandboxId,
+    sandbox: &SandboxRow,
     (inherited, added): (&[String], &[String]),
     variables: &Variables,
 ) -> Result<()> {
@@ -33,7 +38,10 @@ pub(crate) async fn attach_secrets(
         return Err(too_many());
     }
     let named = Named::read(tx, actor, &wanted).await?;
-    let (mut chosen, mut bytes): (Vec<&EntryRow>, usize) = (Vec::new(), 0);
+    let present = store::vault::attached_to(tx, &sandbox.id).await?;
+    let mut chosen: Vec<&EntryRow> = present.iter().collect();
+    let mut bytes =
+        present.iter().map(|entry| entry.value(database).map_or(0, |value| value.len())).sum::<usize>();
     for id_or_name in wanted {
         let entry = named.first(id_or_name).map_err(|error| match id_or_name.parse::<SecretId>() {
             Ok(id) => Error::forbidden(format!(
@@ -45,6 +53,12 @@ pub(crate) async fn attach_secrets(
             return Err(Error::forbidden(format!(
                 "You may not use the vault entry {}. Ask an admin to allow you.",
                 entry.name
+            )));
+        }
+        if entry.is_personal() && sandbox.owner_id != actor.user.id {
+            return Err(Error::forbidden(format!(
+                "{} is your personal entry, and {} is {}'s sandbox. Attach one of the org's.",
+                entry.name, sandbox.name, sandbox.owner_name
             )));
         }
         match chosen
@@ -62,10 +76,7 @@ pub(crate) async fn attach_secrets(
         }
         let is_variable = entry.kind != SecretKind::File && variables.contains_key(&entry.name);
         if is_variable && !inherited.iter().any(|id| id == id_or_name) {
-            return Err(Error::conflict(format!(
-                "{} is both one of the sandbox's variables and a vault entry. Leave one of them out.",
-                entry.name
-            )));
+            return Err(both_variable_and_entry(&entry.name));
         }
         bytes += entry.value(database)?.len();
         if chosen.len() == limits::SECRETS_PER_SANDBOX || bytes > limits::SECRET_BYTES_PER_SANDBOX {
@@ -73,8 +84,14 @@ pub(crate) async fn attach_secrets(
         }
         chosen.push(entry);
     }
-    let ids: Vec<&SecretId> = chosen.iter().map(|entry| &entry.id).collect();
-    Ok(store::vault::attach(tx, sandbox, &ids).await?)
+    let ids: Vec<&SecretId> = chosen[present.len()..].iter().map(|entry| &entry.id).collect();
+    Ok(store::vault::attach(tx, &sandbox.id, &ids).await?)
+}
+
+pub(crate) fn both_variable_and_entry(name: &str) -> Error {
+    Error::conflict(format!(
+        "{name} is both one of the sandbox's variables and a vault entry. Leave one of them out."
+    ))
 }
 
 fn too_many() -> Error {

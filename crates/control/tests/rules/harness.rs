@@ -2,7 +2,7 @@
 
 use std::{net::Ipv4Addr, num::NonZeroU32, ops::Deref, sync::Arc, time::Duration};
 
-use pols_api::{CreateKey, CreateSandbox, Event, EventQuery, Sandbox, SandboxId, Status};
+use pols_api::{CreateKey, CreateSandbox, Event, EventQuery, ExecRequest, Sandbox, SandboxId, Status};
 use pols_control::{
     Actor, Browser, Control, Credential, LoginStep, NewAccount, Options, RateLimit, Site, WaitTime,
 };
@@ -120,6 +120,12 @@ impl Server {
 
     pub async fn settled(&self, id: &SandboxId) -> Sandbox {
         self.sandboxes.settled(&self.owner, self.get(id).await, long_wait()).await.unwrap()
+    }
+
+    /// Runs a command, and returns what it printed.
+    pub async fn run(&self, actor: &Actor, id: &SandboxId) -> pols_control::Result<String> {
+        let request = ExecRequest { command: vec!["hello".into()], ..ExecRequest::default() };
+        Ok(self.commands.exec(actor, id.as_str(), request).await?.stdout)
     }
 
     /// Returns its secret.

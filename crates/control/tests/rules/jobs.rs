@@ -6,7 +6,12 @@ use pols_store::{Store, jobs::Job};
 use crate::harness::{Host, Server, hang_up, until};
 
 async fn save(server: &Server) -> Result<Template> {
-    let request = SaveTemplate { sandbox: "source".into(), name: "saved".into(), org: false };
+    let request = SaveTemplate {
+        sandbox: "source".into(),
+        name: "saved".into(),
+        org: false,
+        labels: Default::default(),
+    };
     server.templates.save_template(&server.owner, request, Some("key")).await
 }
 
@@ -18,7 +23,7 @@ fn a_repeat_under_the_same_key_waits_for_the_first_result() {
         let volume = || {
             server.volumes.create_volume(
                 &server.owner,
-                CreateVolume { name: "data".into(), size_bytes: None },
+                CreateVolume { name: "data".into(), size_bytes: None, labels: Default::default() },
                 Some("other"),
             )
         };
@@ -53,7 +58,10 @@ fn a_save_goes_on_after_a_crash_and_holds_up_the_deletion_of_its_source() {
         assert_eq!(host.driver.count(Call::Delete), 0);
         host.driver.release(Call::SaveTemplate);
         assert_eq!(server.settled(&source).await.status, Status::Deleted);
-        assert_eq!(server.templates.list_templates(&server.owner).await.unwrap().len(), 1);
+        assert_eq!(
+            server.templates.list_templates(&server.owner, Default::default()).await.unwrap().len(),
+            1
+        );
         assert_eq!(server.events("template.save").await.len(), 1);
     });
 }
@@ -78,7 +86,7 @@ fn a_removal_that_fails_is_tried_again() {
         save(server).await.unwrap();
         host.driver.fail_next(Call::DeleteTemplate, ErrorKind::Failed);
         server.templates.delete_template(&server.owner, "saved").await.unwrap_err();
-        assert!(server.templates.list_templates(&server.owner).await.unwrap().is_empty());
+        assert!(server.templates.list_templates(&server.owner, Default::default()).await.unwrap().is_empty());
     });
     host.serve(async |_| until(async || host.driver.disk_count() == 1).await);
 }

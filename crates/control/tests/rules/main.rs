@@ -8,6 +8,7 @@ mod jobs;
 mod layers;
 mod leases;
 mod lifecycle;
+mod pausing;
 mod random_histories;
 mod search;
 mod vault;

@@ -33,6 +33,7 @@ async fn found(store: &Store, org: &OrgId, search: &str, oldest_first: bool) -> 
         let filter = Filter {
             org,
             sandbox: None,
+            label: None,
             kind,
             by_agent: None,
             search,

@@ -13,7 +13,7 @@ use pols_channel::proto::{Configuration, GuestState};
 use tokio::{sync::watch, task::JoinSet};
 
 use self::guest::FakeGuest;
-use crate::{Drivers, Error, ErrorKind, Exit, MachineState, Result};
+use crate::{Drivers, Error, ErrorKind, Exit, Limits, MachineState, Result};
 
 /// The calls that a test can fail or hold up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,6 +21,9 @@ pub enum Call {
     Create,
     CreateFrom,
     Start,
+    Resize,
+    Pause,
+    Resume,
     Stop,
     Delete,
     State,
@@ -60,6 +63,9 @@ struct Boot {
     guest: Arc<FakeGuest>,
     connections: JoinSet<()>,
     network: Option<OwnedFd>,
+    limits: Option<Limits>,
+    is_paused: bool,
+    cpu_nanos: u64,
 }
 
 impl FakeDriver {
@@ -108,6 +114,19 @@ impl FakeDriver {
 
     pub fn machine_state(&self, id: &SandboxId) -> MachineState {
         self.disks.lock().machines.get(id).map_or(MachineState::Absent, |machine| machine.state.clone())
+    }
+
+    pub fn is_paused(&self, id: &SandboxId) -> bool {
+        self.disks.lock().boot_of(id).is_ok_and(|boot| boot.is_paused)
+    }
+
+    /// Those of the running machine.
+    pub fn limits(&self, id: &SandboxId) -> Option<Limits> {
+        self.disks.lock().boot_of(id).ok()?.limits.clone()
+    }
+
+    pub fn use_cpu(&self, id: &SandboxId, nanos: u64) {
+        self.disks.lock().boot_of(id).into_iter().for_each(|boot| boot.cpu_nanos += nanos);
     }
 
     /// Of sandboxes, templates and volumes together.

@@ -11,12 +11,22 @@ use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
 
 use super::{Boot, Call, Disks, FakeDriver, Machine};
 use crate::{
-    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, Exit, Limits, Link, MachineState, Network, Result,
-    Runtime, Source, Usage, VolumeMount,
+    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, Exit, Limits, Link, MachineState, MemoryKey,
+    Network, Result, Runtime, Source, Usage, VolumeMount,
 };
 
-const USAGE: Usage =
-    Usage { cpu_nanos: 0, memory_bytes: 1 << 20, disk_bytes: 1 << 20, paused_for_disk: false };
+const MEMORY_BYTES: u64 = 512 << 20;
+
+impl Boot {
+    fn usage(&self) -> Usage {
+        Usage {
+            cpu_nanos: self.cpu_nanos,
+            memory_bytes: MEMORY_BYTES,
+            disk_bytes: 1 << 20,
+            paused_for_disk: false,
+        }
+    }
+}
 
 impl Disks {
     fn add_machine(&mut self, id: &SandboxId, content: String) {
@@ -32,7 +42,7 @@ impl Disks {
         content.cloned().ok_or_else(no_disk)
     }
 
-    fn boot_of(&mut self, id: &SandboxId) -> Result<&mut Boot> {
+    pub(super) fn boot_of(&mut self, id: &SandboxId) -> Result<&mut Boot> {
         let boot = self.machines.get_mut(id).and_then(|machine| machine.boot.as_mut());
         boot.ok_or_else(|| Error::new(ErrorKind::NotRunning, "the sandbox is not running"))
     }
@@ -56,6 +66,8 @@ impl Runtime for FakeDriver {
     fn capabilities(&self, kind: RuntimeKind) -> Capabilities {
         Capabilities {
             shares_volumes: kind == RuntimeKind::Container,
+            pauses_in_memory: kind != RuntimeKind::Vm,
+            resizes_in_place: kind == RuntimeKind::Container,
             boot_memory_bytes: Some(0),
             boot_timeout: Duration::from_secs(60),
         }
@@ -75,12 +87,30 @@ impl Runtime for FakeDriver {
         Ok(())
     }
 
-    async fn start(&self, id: &SandboxId, _: &Limits, _: &[VolumeMount]) -> Result<()> {
+    async fn start(&self, id: &SandboxId, limits: &Limits, _: &[VolumeMount]) -> Result<()> {
         self.enter(Call::Start).await?;
         let mut disks = self.disks.lock();
         let machine = disks.machines.get_mut(id).ok_or_else(no_disk)?;
         machine.state = MachineState::Running;
-        machine.boot.get_or_insert_default();
+        machine.boot.get_or_insert_default().limits.get_or_insert(limits.clone());
+        Ok(())
+    }
+
+    async fn resize(&self, id: &SandboxId, limits: &Limits) -> Result<()> {
+        self.enter(Call::Resize).await?;
+        self.disks.lock().boot_of(id)?.limits = Some(limits.clone());
+        Ok(())
+    }
+
+    async fn pause(&self, id: &SandboxId, _: &MemoryKey) -> Result<u64> {
+        self.enter(Call::Pause).await?;
+        self.disks.lock().boot_of(id)?.is_paused = true;
+        Ok(MEMORY_BYTES)
+    }
+
+    async fn resume(&self, id: &SandboxId, _: &MemoryKey) -> Result<()> {
+        self.enter(Call::Resume).await?;
+        self.disks.lock().boot_of(id)?.is_paused = false;
         Ok(())
     }
 
@@ -104,12 +134,12 @@ impl Runtime for FakeDriver {
 
     async fn usage(&self) -> Result<Vec<(SandboxId, Usage)>> {
         let disks = self.disks.lock();
-        let running = disks.machines.iter().filter(|(_, machine)| machine.boot.is_some());
-        Ok(running.map(|(id, _)| (id.clone(), USAGE)).collect())
+        let boots = disks.machines.iter().filter_map(|(id, machine)| Some((id, machine.boot.as_ref()?)));
+        Ok(boots.filter(|(_, boot)| !boot.is_paused).map(|(id, boot)| (id.clone(), boot.usage())).collect())
     }
 
     async fn usage_of(&self, id: &SandboxId) -> Result<Option<Usage>> {
-        Ok(self.disks.lock().boot_of(id).ok().map(|_| USAGE))
+        Ok(self.disks.lock().boot_of(id).ok().map(|boot| boot.usage()))
     }
 
     async fn connect(&self, id: &SandboxId) -> Result<ByteStream> {

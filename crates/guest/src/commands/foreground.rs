@@ -11,7 +11,6 @@ use pols_channel::proto::exec_input::Input;
 use pols_channel::proto::exec_output::Output as Event;
 use pols_channel::{CHUNK_BYTES, EXEC_OUTPUT_WINDOW_BYTES};
 use tokio::sync::{Notify, mpsc, watch};
-use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
@@ -140,7 +139,12 @@ impl Buffers {
             self.until(|state| !state.is_attached).await;
             let is_done = |state: &State| state.is_abandoned || (state.exit.is_some() && !state.is_resumable);
             let attached = self.until(|state| state.is_attached || is_done(state));
-            if timeout(detach_timeout, attached).await.is_err() || is_done(&self.0.borrow()) {
+            let is_overdue = tokio::select! {
+                biased;
+                () = attached => false,
+                () = crate::clock::sleep_while_running(detach_timeout) => true,
+            };
+            if is_overdue || is_done(&self.0.borrow()) {
                 self.abandon();
                 return kill.notify_one();
             }

@@ -3,12 +3,13 @@
 mod foreground;
 mod refusals;
 mod run;
+mod services;
 mod tail;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use pols_channel::proto::exec_input::Input;
 use pols_channel::proto::exec_output::Output as Event;
@@ -20,7 +21,9 @@ use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
 use self::foreground::Buffers;
+pub use self::services::Services;
 use self::tail::Tail;
+use crate::clock::now_unix_millis;
 use crate::error::{Result, quoted};
 use crate::lock;
 use crate::machine::Machine;
@@ -204,7 +207,7 @@ impl Jobs {
         let kill = Arc::new(Notify::new());
         let mut events = run::start(machine, start, input, kill.clone().notified_owned())?;
         let (recorder, record) = watch::channel(Record {
-            command: Command { id: id.clone(), started_unix_millis: now(), ..command },
+            command: Command { id: id.clone(), started_unix_millis: now_unix_millis(), ..command },
             stdout: Tail::new(retention.bytes_per_stream),
             stderr: Tail::new(retention.bytes_per_stream),
         });
@@ -278,7 +281,8 @@ impl Record {
             Event::Stdout(data) => self.command.stdout_bytes = self.stdout.append(data),
             Event::Stderr(data) => self.command.stderr_bytes = self.stderr.append(data),
             Event::Exit(exit) => {
-                (self.command.exit, self.command.ended_unix_millis) = (Some(exit.clone()), Some(now()))
+                (self.command.exit, self.command.ended_unix_millis) =
+                    (Some(exit.clone()), Some(now_unix_millis()))
             }
             Event::StdinOffset(_) => {}
         }
@@ -287,8 +291,4 @@ impl Record {
 
 fn unknown(id: &str) -> Status {
     Status::not_found(format!("there is no command {} in this sandbox", quoted(id)))
-}
-
-fn now() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }

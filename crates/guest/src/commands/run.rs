@@ -11,7 +11,7 @@ use pols_channel::proto::exec_input::Input;
 use pols_channel::proto::exec_output::Output as Event;
 use pols_channel::proto::{ExecExit, ExecStart};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
@@ -19,8 +19,8 @@ use crate::account::{self, Account};
 use crate::error::Result;
 use crate::limits::Counters;
 use crate::machine::Machine;
-use crate::process::{ExitTime, Launch, Output, Pipe, Process, Size, Streams};
-use crate::{environment, privacy};
+use crate::process::{Cgroup, ExitTime, Launch, Output, Pipe, Process, Size, Streams};
+use crate::{clock, environment, privacy};
 
 const TIMED_OUT_CODE: i32 = 124;
 const END_OF_FILE_KEY: u8 = 4;
@@ -33,8 +33,9 @@ pub fn start(
     kill: impl Future<Output = ()> + Send + 'static,
 ) -> Result<mpsc::Receiver<Event>> {
     let time_limit = (start.timeout_millis > 0).then(|| Duration::from_millis(start.timeout_millis));
-    let (started_unix_millis, counted) = (super::now(), Counters::read(machine));
-    let (mut process, Streams { input: stdin, output, errors }) = launch(machine, start)?;
+    let (started_unix_millis, counted) = (clock::now_unix_millis(), Counters::read(machine));
+    let (mut process, Streams { input: stdin, output, errors }) =
+        launch(machine, start, machine.new_cgroup())?;
     let (events, receiver) = mpsc::channel(1);
     let machine = machine.clone();
     machine.activity.send_modify(|state| state.running_commands += 1);
@@ -48,12 +49,12 @@ pub fn start(
                 timed_out: false,
                 obstacles: Counters::read(&machine).met_since(counted).map(i32::from).collect(),
                 started_unix_millis,
-                ended_unix_millis: super::now(),
+                ended_unix_millis: clock::now_unix_millis(),
             };
             let exit = tokio::select! {
                 biased;
                 code = process.wait() => ended(code),
-                () = sleep(time_limit.unwrap_or_default()), if time_limit.is_some() => {
+                () = clock::sleep_while_running(time_limit.unwrap_or_default()), if time_limit.is_some() => {
                     process.kill().await;
                     ExecExit { timed_out: true, ..ended(TIMED_OUT_CODE) }
                 }
@@ -79,7 +80,11 @@ pub fn start(
     Ok(receiver)
 }
 
-fn launch(machine: &Machine, start: ExecStart) -> Result<(Process, Streams)> {
+pub(super) fn launch(
+    machine: &Machine,
+    start: ExecStart,
+    cgroup: Option<Cgroup>,
+) -> Result<(Process, Streams)> {
     let Some(program) = start.command.first().filter(|program| !program.is_empty()).cloned() else {
         return Err(Status::invalid_argument("the command is empty"));
     };
@@ -97,8 +102,7 @@ fn launch(machine: &Machine, start: ExecStart) -> Result<(Process, Streams)> {
         variables.entry("TERM".into()).or_insert("xterm-256color".into());
     }
     environment::add_own(&mut variables, environment::checked(start.env)?);
-    let launch =
-        Launch { program, arguments: start.command, variables, account, cwd, cgroup: machine.new_cgroup() };
+    let launch = Launch { program, arguments: start.command, variables, account, cwd, cgroup };
     match start.tty {
         Some(size) => launch.on_pty(size.into()),
         None => launch.on_pipes(),

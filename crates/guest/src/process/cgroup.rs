@@ -40,6 +40,13 @@ impl Cgroups {
         groups_in(&self.parent)
     }
 
+    /// The same for each of its runs, so that what is left of one is found.
+    pub fn of_service(&self, name: &str) -> io::Result<Cgroup> {
+        let path = self.parent.join(format!("{PREFIX}service-{name}"));
+        lock(&self.leftovers).retain(|leftover| *leftover != path);
+        fs::create_dir_all(&path).map(|()| Cgroup { path, leftovers: self.leftovers.clone() })
+    }
+
     pub fn create(&self) -> io::Result<Cgroup> {
         lock(&self.leftovers).retain(|path| is_in_use(fs::remove_dir(path)));
         loop {

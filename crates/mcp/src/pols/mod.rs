@@ -5,11 +5,13 @@ mod computer;
 mod files;
 mod people;
 mod sandboxes;
+mod serving;
+mod update;
 
 use crate::tool::Tool;
 
 pub const INSTRUCTIONS: &str = "pols sandboxes are Linux machines with a desktop, a browser and Docker. Name one \
-    by its id or name. Commands run as `user` in /home/user, with sudo. Running time is metered, so stop or \
+    by its id or name. Commands run as `user` in /home/user, with sudo. Running time is metered, so pause, stop or \
     delete a sandbox when you are done with it. For a command that may take over a minute, use command_start \
     and command_poll. When only a person can go on, as at a login or a CAPTCHA, call help_request.";
 
@@ -20,5 +22,14 @@ pub fn tools_to_get_a_sandbox() -> Vec<Tool> {
 }
 
 pub fn tools() -> Vec<Tool> {
-    [sandboxes::tools(), commands::tools(), files::tools(), computer::tools(), people::tools()].concat()
+    [
+        sandboxes::tools(),
+        update::tools(),
+        commands::tools(),
+        serving::tools(),
+        files::tools(),
+        computer::tools(),
+        people::tools(),
+    ]
+    .concat()
 }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use pols_api::{
-    CreateSandbox, ForkSandbox, OrgStats, Sandbox, SandboxQuery, SandboxStats, ScreenSize, SecretKind, Size,
-    Status, limits,
+    CreateSandbox, ForkSandbox, OrgStats, Sandbox, SandboxQuery, SandboxStats, ScreenSize, SecretKind,
+    Selector, Size, Status, limits,
 };
 
 use crate::{
@@ -53,9 +53,15 @@ pub fn tools() -> Vec<Tool> {
             stop,
         ),
         Tool::new(
+            "sandbox_pause",
+            NotDestructive,
+            "Pause a sandbox. Its processes are kept and use no CPU, and your next command or file call wakes it.",
+            pause,
+        ),
+        Tool::new(
             "sandbox_resume",
             NotDestructive,
-            "Start a stopped sandbox again. This starts metered running time.",
+            "Let a paused sandbox go on, or start a stopped one again. This starts metered running time.",
             resume,
         ),
         Tool::new(
@@ -74,6 +80,17 @@ arguments! {
         name: Option<String>,
         /// small has 2 CPUs and 4 GiB of memory; each next size doubles both.
         size: Option<Size>,
+        /// In place of the size's CPUs.
+        cpus: Option<u32>,
+        /// In place of the size's memory.
+        memory_mib: Option<u32>,
+        /// In place of the size's disk.
+        disk_gib: Option<u32>,
+        /// Labels by which to find it, such as {"job": "42"}.
+        #[serde(default)]
+        labels: BTreeMap<String, String>,
+        /// Pause it after this long unused. Your next command wakes it.
+        idle_pause_seconds: Option<u64>,
         /// The size of its desktop, such as 1280x800. It is 1920x1080 by default.
         screen: Option<ScreenSize>,
         /// The name or id of a template whose disk it starts from.
@@ -97,6 +114,9 @@ arguments! {
         sandbox: String,
         /// The copy's name. One is made up if it is left out.
         name: Option<String>,
+        /// Labels to set on top of those of the source.
+        #[serde(default)]
+        labels: BTreeMap<String, String>,
         /// Names of vault entries to add to those of the source.
         #[serde(default)]
         secrets: Vec<String>,
@@ -123,6 +143,9 @@ arguments! {
         /// Also list deleted sandboxes.
         #[serde(default)]
         include_deleted: bool,
+        /// Only those that have all of these labels.
+        #[serde(default)]
+        labels: BTreeMap<String, String>,
     }
 
     pub struct Named {
@@ -169,20 +192,37 @@ impl Wait {
 
 async fn create(call: Call, args: Create) -> Result<Sandbox> {
     let wait = Wait::new(&call, Status::Running, args.no_wait, args.wait_timeout_seconds)?;
-    let Create { name, size, screen, template, env, secrets, .. } = args;
-    let request = CreateSandbox { name, size, screen, template, env, secrets, ..Default::default() };
+    let request = CreateSandbox {
+        name: args.name,
+        labels: args.labels,
+        size: args.size,
+        cpus: args.cpus,
+        memory_bytes: args.memory_mib.map(|mib| u64::from(mib) << 20),
+        disk_bytes: args.disk_gib.map(|gib| u64::from(gib) << 30),
+        screen: args.screen,
+        template: args.template,
+        env: args.env,
+        secrets: args.secrets,
+        idle_pause_seconds: args.idle_pause_seconds,
+        ..Default::default()
+    };
     wait.judge(call.api(|api| api.create_sandbox(&request, None, wait.seconds)).await?)
 }
 
 async fn fork(call: Call, args: Fork) -> Result<Sandbox> {
     let wait = Wait::new(&call, Status::Running, args.no_wait, args.wait_timeout_seconds)?;
-    let request = ForkSandbox { name: args.name, secrets: args.secrets };
+    let request = ForkSandbox { name: args.name, secrets: args.secrets, labels: args.labels };
     wait.judge(call.api(|api| api.fork_sandbox(&args.sandbox, &request, None, wait.seconds)).await?)
 }
 
 async fn stop(call: Call, args: Change) -> Result<Sandbox> {
     let wait = Wait::new(&call, Status::Stopped, args.no_wait, args.wait_timeout_seconds)?;
     wait.judge(call.api(|api| api.stop_sandbox(&args.sandbox, wait.seconds)).await?)
+}
+
+async fn pause(call: Call, args: Change) -> Result<Sandbox> {
+    let wait = Wait::new(&call, Status::Paused, args.no_wait, args.wait_timeout_seconds)?;
+    wait.judge(call.api(|api| api.pause_sandbox(&args.sandbox, wait.seconds)).await?)
 }
 
 async fn resume(call: Call, args: Change) -> Result<Sandbox> {
@@ -196,7 +236,11 @@ async fn delete(call: Call, args: Change) -> Result<Sandbox> {
 }
 
 async fn list(call: Call, args: List) -> Result<Sandboxes> {
-    let query = SandboxQuery { include_deleted: Some(args.include_deleted), ..Default::default() };
+    let query = SandboxQuery {
+        include_deleted: Some(args.include_deleted),
+        label: Selector::new(args.labels),
+        ..Default::default()
+    };
     Ok(Sandboxes { sandboxes: call.api(|api| api.all_sandboxes(query)).await? })
 }
 

@@ -1,5 +1,5 @@
-//! A sandbox's cgroups, on pure cgroup v2 and on hybrid hosts. runc sets the limits; this places,
-//! delegates, reads, pauses and removes them.
+//! A sandbox's cgroups, on pure cgroup v2 and on hybrid hosts. runc sets the first limits; this places,
+//! delegates, reads, freezes and removes them.
 
 use std::{
     collections::BTreeMap,
@@ -82,6 +82,12 @@ impl Cgroup {
 
     fn read(&self, controller: &str, file: &str) -> Option<String> {
         fs::read_to_string(self.folder(controller)?.join(file)).ok()
+    }
+
+    pub fn write(&self, controller: &str, file: &str, value: impl std::fmt::Display) -> Result<()> {
+        let folder =
+            self.folder(controller).with_context(|| format!("the {controller} cgroup is not mounted"))?;
+        write_text(folder.join(file), &value.to_string())
     }
 
     /// Whether this cgroup's children can be limited by `controller`.
@@ -176,15 +182,37 @@ impl Cgroup {
         self.folder("memory")?.ancestors().filter_map(headroom).min()
     }
 
-    pub fn is_paused(&self) -> bool {
+    /// Page cache that no process has mapped.
+    pub fn unmapped_cache_bytes(&self) -> Option<u64> {
+        let stats = self.read("memory", "memory.stat")?;
+        let keys = match self.is_pure_v2() {
+            true => ["file", "file_mapped", "shmem"],
+            false => ["total_cache", "total_mapped_file", "total_shmem"],
+        };
+        let [cache, mapped, shared] = keys.map(|key| table_value(&stats, key));
+        Some(cache?.saturating_sub(mapped? + shared?))
+    }
+
+    /// Has the kernel take back this much cache or, on cgroup v1, all that it can.
+    pub fn reclaim(&self, bytes: u64) -> Result<()> {
+        self.write("memory", if self.is_pure_v2() { "memory.reclaim" } else { "memory.force_empty" }, bytes)
+    }
+
+    pub fn is_frozen(&self) -> bool {
         let (file, _, running) = self.freezer();
         self.read("freezer", file).is_some_and(|state| state.trim() != running)
     }
 
-    pub fn set_paused(&self, paused: bool) -> Result<()> {
+    /// Whether every process has stopped, which follows `set_frozen` by a moment.
+    pub fn has_frozen(&self) -> bool {
+        let (file, line) =
+            if self.is_pure_v2() { ("cgroup.events", "frozen 1") } else { ("freezer.state", "FROZEN") };
+        self.read("freezer", file).is_some_and(|state| state.lines().any(|found| found == line))
+    }
+
+    pub fn set_frozen(&self, is_frozen: bool) -> Result<()> {
         let (file, frozen, running) = self.freezer();
-        let folder = self.folder("freezer").context("the freezer cgroup is not mounted")?;
-        write_text(folder.join(file), if paused { frozen } else { running })
+        self.write("freezer", file, if is_frozen { frozen } else { running })
     }
 
     fn freezer(&self) -> (&'static str, &'static str, &'static str) {

@@ -7,6 +7,9 @@
 //! sandboxes/ID/disk.json  likewise
 //!              boot.json  the last boot's reaper and cgroups, until it is cleaned up
 //!              exit.json  why that boot ended, written by the reaper
+//!              paused     exists while a container is paused
+//!              saved.json what a paused virtual machine was started with
+//!              memory     its memory, encrypted; it is paused for as long as this exists
 //!              channel/   the socket that a container dials, or those that QEMU listens on
 //! ```
 
@@ -14,7 +17,7 @@ use std::{
     fs::{self, File, Permissions, TryLockError},
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -23,13 +26,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{cgroup::Cgroup, process::ProcessId};
 use crate::{
-    SERVER_UID,
+    Limits, SERVER_UID, VolumeMount,
     support::{make_dir, retry},
+    vm::Accelerator,
 };
 
 pub const DISK_RECORD: &str = "disk.json";
 pub const BOOT_RECORD: &str = "boot.json";
 pub const EXIT_RECORD: &str = "exit.json";
+pub const PAUSE_MARK: &str = "paused";
+pub const SAVED_RECORD: &str = "saved.json";
+pub const SAVED_MEMORY: &str = "memory";
+pub const MEMORY_DRAFT: &str = "memory.new";
 pub const CHANNEL_FOLDER: &str = "channel";
 pub const GUEST_BINARY: &str = "pols-guest";
 /// A killed server's lock can outlast it by a moment.
@@ -43,6 +51,18 @@ pub struct BootRecord {
     /// The server has not yet heard that init runs.
     #[serde(default)]
     pub under_way: bool,
+    /// Only for a virtual machine whose reaper can tell a pause from a failure.
+    pub vm: Option<VmRecord>,
+}
+
+/// A machine's saved state fits only a QEMU that is started with the same.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct VmRecord {
+    pub limits: Limits,
+    pub mounts: Vec<VolumeMount>,
+    pub accelerator: Accelerator,
+    /// The guest has the kit's modules mounted.
+    pub kit_built_at: SystemTime,
 }
 
 pub struct Home {

@@ -14,9 +14,12 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{
     Driver,
     cgroup::Cgroup,
-    home::{BOOT_RECORD, BootRecord, CHANNEL_FOLDER, DISK_RECORD, EXIT_RECORD, Home},
+    home::{
+        BOOT_RECORD, BootRecord, CHANNEL_FOLDER, DISK_RECORD, EXIT_RECORD, Home, MEMORY_DRAFT, PAUSE_MARK,
+        SAVED_MEMORY, SAVED_RECORD,
+    },
     in_use::InUse,
-    machine::{self, Booted, WayIn},
+    machine::{self, Booted, Channel, WayIn},
     process::Process,
 };
 use crate::{
@@ -42,7 +45,8 @@ impl Driver {
     ) -> Result<()> {
         let spec = self.sandbox_spec(id)?;
         self.halt(id, Duration::ZERO)?;
-        let booted = self.boot(id, &spec, limits, volumes);
+        let spec = self.grow_disk(id, spec, limits.disk_bytes)?;
+        let booted = self.boot(id, &spec, limits, volumes, None);
         let watched = booted.and_then(|booted| self.machines.watch(id, booted, Some(boot_turn)));
         if watched.is_err()
             && let Err(error) = self.halt(id, Duration::ZERO)
@@ -53,11 +57,21 @@ impl Driver {
     }
 
     pub(super) fn stop(&self, id: &SandboxId) -> Result<()> {
+        // A virtual machine whose pause was cut short would not hear the request to power off.
+        if let Some(Channel::Ports(ports)) = self.machines.channel(id) {
+            let _ = ports.monitor(SIGNAL_INTERVAL).and_then(|mut monitor| monitor.go_on());
+        }
         self.halt(id, shutdown_grace(&self.pool.disk(id.as_str())))
     }
 
     /// Ends the sandbox's last boot, however far it got, and releases all that it held.
     pub(super) fn halt(&self, id: &SandboxId, grace: Duration) -> Result<()> {
+        self.end_processes(id, grace)?;
+        forget_memory(&self.home.sandbox(id))
+    }
+
+    /// Memory that a virtual machine has saved stays.
+    pub(super) fn end_processes(&self, id: &SandboxId, grace: Duration) -> Result<()> {
         let disk = self.pool.disk(id.as_str());
         end_boot(&self.home.sandbox(id), &disk, grace)?;
         self.machines.forget_if_exited(id);
@@ -66,7 +80,7 @@ impl Driver {
 
     pub(super) fn state(&self, id: &SandboxId) -> Result<MachineState> {
         let folder = self.home.sandbox(id);
-        if self.machines.running(id).is_some() {
+        if self.machines.running(id).is_some() || has_saved_memory(&folder)? {
             return Ok(MachineState::Running);
         }
         if !folder.join(DISK_RECORD).try_exists()? {
@@ -90,12 +104,13 @@ impl Driver {
 
     fn adopt(&self, id: &SandboxId) -> Result<()> {
         let (folder, disk) = (self.home.sandbox(id), self.pool.disk(id.as_str()));
-        let Some(BootRecord { reaper, cgroup, volumes, under_way }) = last_boot(&folder)? else {
+        let Some(BootRecord { reaper, cgroup, volumes, under_way, .. }) = last_boot(&folder)? else {
             return Ok(());
         };
-        if under_way {
-            // It may have no network yet, or be about to fail for want of what the last server held open.
-            return self.halt(id, Duration::ZERO);
+        // One that is under way may have no network yet, or be about to fail for want of what the last server
+        // held open. A QEMU beside saved memory has just saved it, or has not finished loading it.
+        if under_way || has_saved_memory(&folder)? {
+            return self.end_processes(id, Duration::ZERO);
         }
         thaw(&disk)?;
         let Some(reaper) = reaper.open()?.filter(|reaper| !reaper.has_exited()) else { return Ok(()) };
@@ -105,7 +120,12 @@ impl Driver {
             false => WayIn::Listener(machine::listen(&channel)?),
         };
         let volumes = volumes.iter().map(|id| InUse::open(&self.volume(id)?)).collect::<Result<_>>()?;
-        self.machines.watch(id, Booted { reaper, cgroup, disk: InUse::open(&disk)?, volumes, way_in }, None)
+        let is_paused = folder.join(PAUSE_MARK).try_exists()?;
+        self.machines.watch(
+            id,
+            Booted { reaper, cgroup, disk: InUse::open(&disk)?, volumes, way_in, is_paused },
+            None,
+        )
     }
 }
 
@@ -132,6 +152,21 @@ pub fn teardown(data_dir: &Path) -> Result<()> {
     })?;
     drop(pool);
     Pool::wait_released(&home.path)
+}
+
+pub(super) fn has_saved_memory(folder: &Path) -> Result<bool> {
+    Ok(folder.join(SAVED_MEMORY).try_exists()?)
+}
+
+/// For good, even after a power cut: that memory must never meet a disk that has changed since.
+pub(super) fn forget_memory(folder: &Path) -> Result<()> {
+    if if_present(fs::remove_file(folder.join(SAVED_MEMORY)))?.is_some() {
+        fs::File::open(folder)?.sync_all()?;
+    }
+    for file in [MEMORY_DRAFT, SAVED_RECORD] {
+        if_present(fs::remove_file(folder.join(file)))?;
+    }
+    Ok(())
 }
 
 fn shutdown_grace(disk: &Disk) -> Duration {
@@ -163,7 +198,7 @@ fn end_boot(folder: &Path, disk: &Disk, grace: Duration) -> Result<()> {
         }
         cgroup.remove()?;
     }
-    for record in [BOOT_RECORD, EXIT_RECORD] {
+    for record in [BOOT_RECORD, EXIT_RECORD, PAUSE_MARK] {
         if_present(fs::remove_file(folder.join(record)))?;
     }
     Ok(())
@@ -173,9 +208,9 @@ fn signal_until_exit(reaper: &Process, cgroup: &Cgroup, signal: Signal, limit: D
     let began = Instant::now();
     while began.elapsed() < limit {
         reaper.signal(signal);
-        if cgroup.is_paused() {
+        if cgroup.is_frozen() {
             // It fails only if the cgroup has just gone.
-            let _ = cgroup.set_paused(false);
+            let _ = cgroup.set_frozen(false);
         }
         if reaper.wait(SIGNAL_INTERVAL) {
             return true;

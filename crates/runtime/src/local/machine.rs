@@ -8,7 +8,7 @@ use std::{
         unix::{fs::PermissionsExt, net::UnixListener as StdListener},
     },
     path::Path,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
     time::Duration,
 };
 
@@ -38,6 +38,8 @@ pub struct Machine {
     /// Opened on first need, and only once, as the kernel allows no more.
     network: Mutex<Option<Link>>,
     pub channel: Channel,
+    /// Whether a request froze it, and not the disk reserve. Held while its cgroup is frozen or thawed for one.
+    pub is_paused: Mutex<bool>,
 }
 
 #[derive(Clone)]
@@ -72,8 +74,27 @@ impl Machine {
             cpu_nanos: self.cgroup.cpu_nanos()?,
             memory_bytes: self.cgroup.memory_bytes()?,
             disk_bytes: self.disk.used_bytes().ok()?,
-            paused_for_disk: self.cgroup.is_paused(),
+            paused_for_disk: self.is_frozen_for_disk(&lock(&self.is_paused)),
         })
+    }
+
+    pub fn is_frozen_for_disk(&self, is_paused: &MutexGuard<'_, bool>) -> bool {
+        !**is_paused && self.cgroup.is_frozen()
+    }
+
+    /// False if the disk reserve had not frozen it.
+    pub fn thaw_unless_paused(&self) -> Result<bool> {
+        let is_paused = lock(&self.is_paused);
+        if !self.is_frozen_for_disk(&is_paused) {
+            return Ok(false);
+        }
+        self.cgroup.set_frozen(false).map(|()| true)
+    }
+
+    /// Writes out what a container has left in the page cache.
+    pub fn sync_disks(&self) -> Result<()> {
+        let mut disks = self.volumes.iter().chain([&self.disk]).filter_map(InUse::mounted);
+        disks.try_for_each(|disk| rustix::fs::syncfs(&disk.root)).context("cannot flush the disk")
     }
 }
 
@@ -103,6 +124,7 @@ pub struct Booted {
     pub disk: InUse,
     pub volumes: Vec<InUse>,
     pub way_in: WayIn,
+    pub is_paused: bool,
 }
 
 pub enum WayIn {
@@ -145,7 +167,7 @@ impl Machines {
         booted: Booted,
         boot_turn: Option<OwnedSemaphorePermit>,
     ) -> Result<()> {
-        let Booted { reaper, cgroup, disk, volumes, way_in } = booted;
+        let Booted { reaper, cgroup, disk, volumes, way_in, is_paused } = booted;
         let exit = crate::sys::register(reaper.0.try_clone()?)?;
         let (sender, dials) = mpsc::channel(1);
         let (listener, channel) = match way_in {
@@ -154,7 +176,15 @@ impl Machines {
             }
             WayIn::Ports(ports) => (None, Channel::Ports(ports)),
         };
-        let machine = Machine { reaper, cgroup, disk, volumes, network: Mutex::default(), channel };
+        let machine = Machine {
+            reaper,
+            cgroup,
+            disk,
+            volumes,
+            network: Mutex::default(),
+            channel,
+            is_paused: is_paused.into(),
+        };
         lock(&self.0).insert(id.clone(), Arc::new(machine));
 
         let attend = async move {

@@ -1,6 +1,6 @@
 //! Sandboxes on this host: each is a system container or a virtual machine, under a reaper of its own.
 //!
-//! This file orders calls. The steps themselves block, and are in `lifecycle` and `storage`.
+//! This file orders calls. The steps themselves block, and are in `lifecycle`, `pause`, `limits` and `storage`.
 
 pub mod backup;
 pub mod cgroup;
@@ -10,8 +10,10 @@ mod host_calls;
 mod in_use;
 mod launch;
 mod lifecycle;
+mod limits;
 mod machine;
 mod nesting;
+mod pause;
 mod process;
 pub mod reaper;
 mod reserve;
@@ -32,8 +34,8 @@ use self::{
 };
 pub use self::{delegation::enter_delegated_cgroup, lifecycle::teardown, nesting::take_over_container};
 use crate::{
-    Config, DiskSpec, Error, ErrorKind, KeyedMutex, Limits, Link, MachineState, Result, Source, Usage,
-    VolumeMount, disk::Pool, image::Store, vm::Hypervisor,
+    Config, DiskSpec, Error, ErrorKind, KeyedMutex, Limits, Link, MachineState, MemoryKey, Result, Source,
+    Usage, VolumeMount, disk::Pool, image::Store, support::lock, vm::Hypervisor,
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -136,6 +138,22 @@ impl LocalRuntime {
         self.run(&[], start).await
     }
 
+    pub async fn resize(&self, id: &SandboxId, limits: Limits) -> Result<()> {
+        bounds::limits(&limits)?;
+        let sandbox = id.clone();
+        self.run(&[id.as_str()], move |driver| driver.resize(&sandbox, &limits)).await
+    }
+
+    pub async fn pause(&self, id: &SandboxId, key: MemoryKey) -> Result<u64> {
+        let sandbox = id.clone();
+        self.run(&[id.as_str()], move |driver| driver.pause(&sandbox, &key)).await
+    }
+
+    pub async fn resume(&self, id: &SandboxId, key: MemoryKey) -> Result<()> {
+        let sandbox = id.clone();
+        self.run(&[id.as_str()], move |driver| driver.resume(&sandbox, &key)).await
+    }
+
     pub async fn stop(&self, id: &SandboxId) -> Result<()> {
         let sandbox = id.clone();
         self.run(&[id.as_str()], move |driver| driver.stop(&sandbox)).await
@@ -153,7 +171,8 @@ impl LocalRuntime {
 
     pub async fn usage(&self) -> Result<Vec<(SandboxId, Usage)>> {
         let measure = |driver: &Driver| {
-            let machines = driver.machines.all().into_iter();
+            let machines =
+                driver.machines.all().into_iter().filter(|(_, machine)| !*lock(&machine.is_paused));
             Ok(machines.filter_map(|(id, machine)| Some((id, machine.usage()?))).collect())
         };
         self.run(&[], measure).await
@@ -166,7 +185,6 @@ impl LocalRuntime {
     }
 
     pub async fn connect(&self, id: &SandboxId) -> Result<UnixStream> {
-        let not_running = || Error::new(ErrorKind::NotRunning, "the sandbox is not running");
         let silent = || Error::new(ErrorKind::TimedOut, "pols-guest in the sandbox has not connected");
         match self.driver.machines.channel(id).ok_or_else(not_running)? {
             Channel::Dials(dials) => {
@@ -184,9 +202,7 @@ impl LocalRuntime {
     }
 
     pub async fn network(&self, id: &SandboxId) -> Result<Link> {
-        let machine = self.driver.machines.running(id);
-        let machine =
-            machine.ok_or_else(|| Error::new(ErrorKind::NotRunning, "the sandbox is not running"))?;
+        let machine = self.driver.machines.running(id).ok_or_else(not_running)?;
         self.run(&[], move |_| machine.network()).await
     }
 
@@ -215,6 +231,10 @@ impl LocalRuntime {
         let volume = id.clone();
         self.run(&[id.as_str()], move |driver| InUse::open(&driver.volume(&volume)?)?.used_bytes()).await
     }
+}
+
+fn not_running() -> Error {
+    Error::new(ErrorKind::NotRunning, "the sandbox is not running")
 }
 
 /// The size in whole blocks, if a disk can have it.

@@ -67,7 +67,7 @@ impl Guard {
             return self.resume_all(driver);
         }
         let mut machines = driver.machines.all();
-        machines.retain(|(_, machine)| !machine.cgroup.is_paused());
+        machines.retain(|(_, machine)| !machine.cgroup.is_frozen());
         for (id, machine) in &machines {
             self.writers.insert(id.clone(), Writer::after(before.get(id), machine.write_pressure_bytes()));
         }
@@ -75,7 +75,7 @@ impl Guard {
             let heaviest = heaviest(&self.writers);
             for (id, machine) in machines.iter().filter(|(id, _)| heaviest.contains(&id)) {
                 self.may_have_paused = true;
-                machine.cgroup.set_paused(true)?;
+                machine.cgroup.set_frozen(true)?;
                 tracing::warn!(%id, "paused: it kept writing with {} of disk left", gib(space.free_bytes));
             }
         }
@@ -84,11 +84,10 @@ impl Guard {
 
     fn resume_all(&mut self, driver: &Driver) -> Result<()> {
         if self.may_have_paused {
-            for (id, machine) in
-                driver.machines.all().iter().filter(|(_, machine)| machine.cgroup.is_paused())
-            {
-                machine.cgroup.set_paused(false)?;
-                tracing::info!(%id, "resumed: the host has disk space again");
+            for (id, machine) in driver.machines.all() {
+                if machine.thaw_unless_paused()? {
+                    tracing::info!(%id, "resumed: the host has disk space again");
+                }
             }
             self.may_have_paused = false;
         }

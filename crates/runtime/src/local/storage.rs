@@ -3,7 +3,7 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
+use pols_api::{RuntimeKind, SandboxId, Size, TemplateId, VolumeId};
 
 use super::{Driver, home::DISK_RECORD, machine::Channel};
 use crate::{
@@ -38,8 +38,27 @@ impl Driver {
 
     pub(super) fn create(&self, id: &SandboxId, spec: &DiskSpec) -> Result<()> {
         let spec = DiskSpec { disk_bytes: crate::local::disk_size(spec.disk_bytes)?, ..spec.clone() };
-        let fill = |draft: &Disk| draft.copy_from(&self.pool.blank(spec.disk_bytes)?);
+        // A blank for every size that is ever asked for would pile up.
+        let is_common = Size::ALL.iter().any(|size| size.resources().disk_bytes == spec.disk_bytes);
+        let fill = |draft: &Disk| match is_common {
+            true => draft.copy_from(&self.pool.blank(spec.disk_bytes)?),
+            false => draft.format(spec.disk_bytes),
+        };
         self.make(&self.home.sandbox(id), id.as_str(), &spec, fill)
+    }
+
+    /// For a disk that nothing has mounted. It grows as a copy, so a crash leaves it as it was.
+    pub(super) fn grow_disk(&self, id: &SandboxId, spec: DiskSpec, disk_bytes: u64) -> Result<DiskSpec> {
+        if disk_bytes <= spec.disk_bytes {
+            return Ok(spec);
+        }
+        let spec = DiskSpec { disk_bytes: crate::local::disk_size(disk_bytes)?, ..spec };
+        let disk = self.pool.disk(id.as_str());
+        let draft = disk.draft();
+        let grown =
+            draft.copy_from(&disk).and_then(|()| draft.grow(spec.disk_bytes)).and_then(|()| disk.commit());
+        grown.context("cannot grow its disk")?;
+        write_json(&self.home.sandbox(id).join(DISK_RECORD), &spec, Durability::Synced).map(|()| spec)
     }
 
     pub(super) fn create_from(&self, id: &SandboxId, source: &Source, disk_bytes: u64) -> Result<()> {

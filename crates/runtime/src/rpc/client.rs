@@ -24,8 +24,8 @@ use super::{
     socket::{MAX_PACKET_BYTES, Socket},
 };
 use crate::{
-    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, ImageJob, Limits, Link, MachineState, Network,
-    Result, Runtime, Source, Usage, VmSupport, VolumeMount,
+    ByteStream, Capabilities, DiskSpec, Error, ErrorKind, ImageJob, Limits, Link, MachineState, MemoryKey,
+    Network, Result, Runtime, Source, Usage, VmSupport, VolumeMount,
     backup::DiskOwner,
     image::{Flavour, Image, SavedImage},
     support::lock,
@@ -202,12 +202,16 @@ impl Runtime for RuntimeClient {
         match kind {
             RuntimeKind::Vm => Capabilities {
                 shares_volumes: false,
+                pauses_in_memory: false,
+                resizes_in_place: false,
                 boot_memory_bytes: Some(512 << 20),
                 // It may be emulated.
                 boot_timeout: Duration::from_secs(180),
             },
             _ => Capabilities {
                 shares_volumes: true,
+                pauses_in_memory: true,
+                resizes_in_place: true,
                 boot_memory_bytes: Some(128 << 20),
                 boot_timeout: Duration::from_secs(60),
             },
@@ -224,6 +228,18 @@ impl Runtime for RuntimeClient {
 
     async fn start(&self, id: &SandboxId, limits: &Limits, volumes: &[VolumeMount]) -> Result<()> {
         self.call(Request::Start(id.clone(), limits.clone(), volumes.to_vec())).await
+    }
+
+    async fn resize(&self, id: &SandboxId, limits: &Limits) -> Result<()> {
+        self.call(Request::Resize(id.clone(), limits.clone())).await
+    }
+
+    async fn pause(&self, id: &SandboxId, key: &MemoryKey) -> Result<u64> {
+        self.call(Request::Pause(id.clone(), key.clone())).await
+    }
+
+    async fn resume(&self, id: &SandboxId, key: &MemoryKey) -> Result<()> {
+        self.call(Request::Resume(id.clone(), key.clone())).await
     }
 
     async fn stop(&self, id: &SandboxId) -> Result<()> {

@@ -10,7 +10,7 @@ use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
 use serde::{Deserialize, Serialize};
 
 pub use self::{client::RuntimeClient, server::serve, socket::socket_pair};
-use crate::{DiskSpec, Limits, Result, Source, VolumeMount, backup::DiskOwner, image::SavedImage};
+use crate::{DiskSpec, Limits, MemoryKey, Result, Source, VolumeMount, backup::DiskOwner, image::SavedImage};
 
 /// How many sandboxes' usage fits in one message, with room to spare.
 const USAGE_PAGE: usize = 256;
@@ -35,6 +35,9 @@ enum Request {
     Create(SandboxId, DiskSpec),
     CreateFrom(SandboxId, Source, u64),
     Start(SandboxId, Limits, Vec<VolumeMount>),
+    Resize(SandboxId, Limits),
+    Pause(SandboxId, MemoryKey),
+    Resume(SandboxId, MemoryKey),
     Stop(SandboxId),
     Delete(SandboxId),
     State(SandboxId),

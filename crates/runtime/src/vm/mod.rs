@@ -5,6 +5,7 @@ mod initrd;
 mod monitor;
 mod ports;
 mod qemu;
+pub(crate) mod saved_memory;
 
 pub use self::hypervisor::{Accelerator, Hypervisor};
 pub(crate) use self::{initrd::Initrd, monitor::Monitor, ports::Ports, qemu::Qemu};

@@ -1,20 +1,29 @@
 //! QMP, QEMU's control protocol. A guest may have taken QEMU over, so every read is bounded.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
-    os::unix::net::UnixStream,
+    io::{BufRead, BufReader, IoSlice, Read},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use serde_json::{Value, json};
 
 use super::{printable, qemu::CONSOLE};
-use crate::Exit;
+use crate::{Exit, support::retry};
 
 const MAX_MESSAGE_BYTES: u64 = 256 << 10;
 const MAX_EVENTS_BEFORE_ANSWER: usize = 1000;
 const START_LIMIT: Duration = Duration::from_secs(60);
+/// The name by which QEMU knows the socket that a machine's state goes through.
+const STATE_SOCKET: &str = "state";
+/// The states of a machine that the runtime has stopped, or is saving, or has let go on since.
+const STATES_OF_A_PAUSE: [&str; 4] = ["paused", "finish-migrate", "postmigrate", "running"];
 
 pub struct Monitor(BufReader<UnixStream>);
 
@@ -27,11 +36,57 @@ impl Monitor {
         Ok(monitor)
     }
 
-    pub fn start_machine(stream: UnixStream) -> Result<Self> {
+    /// For the reaper. A machine that is to load saved memory is started by whoever loads it.
+    pub fn start_machine(stream: UnixStream, loads_memory: bool) -> Result<Self> {
         let mut monitor = Self::greet(stream, START_LIMIT)?;
-        monitor.execute("cont", json!({}))?;
+        if !loads_memory {
+            monitor.execute("cont", json!({}))?;
+        }
         monitor.0.get_ref().set_read_timeout(None)?;
         Ok(monitor)
+    }
+
+    /// Lets the machine run, from wherever a pause had got to.
+    pub fn go_on(&mut self) -> Result<()> {
+        self.execute("migrate_cancel", json!({}))?;
+        self.until_transferred()?;
+        self.execute("cont", json!({})).map(drop)
+    }
+
+    /// Stops the machine, and gives `save` all its state to read.
+    pub fn save(&mut self, save: impl FnOnce(&UnixStream) -> Result<()>) -> Result<()> {
+        self.execute("stop", json!({}))?;
+        // The default is made for a network.
+        self.execute("migrate-set-parameters", json!({ "max-bandwidth": 1_u64 << 40 }))?;
+        self.transfer("migrate", save)
+    }
+
+    /// Has `load` write what `save` read. The machine stays stopped.
+    pub fn load(&mut self, load: impl FnOnce(&UnixStream) -> Result<()>) -> Result<()> {
+        self.transfer("migrate-incoming", load)
+    }
+
+    fn transfer(&mut self, command: &str, copy: impl FnOnce(&UnixStream) -> Result<()>) -> Result<()> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(START_LIMIT))?;
+        ours.set_write_timeout(Some(START_LIMIT))?;
+        self.execute_with("getfd", json!({ "fdname": STATE_SOCKET }), &[theirs.as_fd()])?;
+        drop(theirs);
+        self.execute(command, json!({ "uri": format!("fd:{STATE_SOCKET}") }))?;
+        copy(&ours)?;
+        let outcome = self.until_transferred()?;
+        let cause = printable(outcome["error-desc"].as_str().unwrap_or("no reason is given"));
+        ensure!(outcome["status"] == "completed", "QEMU could not transfer the machine's state: {cause}");
+        Ok(())
+    }
+
+    fn until_transferred(&mut self) -> Result<Value> {
+        let has_ended = |state: &Value| {
+            matches!(state["status"].as_str(), None | Some("none" | "completed" | "failed" | "cancelled"))
+        };
+        let ended =
+            retry(START_LIMIT, || Ok(Some(self.execute("query-migrate", json!({}))?).filter(has_ended)))?;
+        ended.context("QEMU does not finish transferring the machine's state")
     }
 
     fn read(&mut self) -> Result<Value> {
@@ -46,8 +101,31 @@ impl Monitor {
     }
 
     fn execute(&mut self, command: &str, arguments: Value) -> Result<Value> {
-        let request = json!({ "execute": command, "arguments": arguments });
-        self.0.get_ref().write_all(format!("{request}\n").as_bytes()).context("QEMU has exited")?;
+        self.execute_with(command, arguments, &[])
+    }
+
+    fn send(&self, command: &str, arguments: Value, descriptors: &[BorrowedFd<'_>]) -> Result<()> {
+        let request = format!("{}\n", json!({ "execute": command, "arguments": arguments }));
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut attached = SendAncillaryBuffer::new(&mut space);
+        ensure!(descriptors.is_empty() || attached.push(SendAncillaryMessage::ScmRights(descriptors)));
+        let sent = sendmsg(
+            self.0.get_ref(),
+            &[IoSlice::new(request.as_bytes())],
+            &mut attached,
+            SendFlags::NOSIGNAL,
+        );
+        ensure!(sent == Ok(request.len()), "QEMU has exited");
+        Ok(())
+    }
+
+    fn execute_with(
+        &mut self,
+        command: &str,
+        arguments: Value,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<Value> {
+        self.send(command, arguments, descriptors)?;
         for _ in 0..MAX_EVENTS_BEFORE_ANSWER {
             let mut message = self.read()?;
             if let Some(answer) = message.get_mut("return") {
@@ -75,7 +153,15 @@ impl Monitor {
             match (message["event"].as_str(), message["data"]["reason"].as_str()) {
                 (Some("SHUTDOWN"), Some("guest-reset")) => exit = Some(Exit::Rebooted),
                 (Some("SHUTDOWN"), Some("guest-shutdown")) => exit = Some(Exit::PoweredOff),
-                (Some("STOP"), _) => break,
+                (Some("STOP"), _) if exit.is_some() => break,
+                // Its answer is read here, so that no event before it is missed.
+                (Some("STOP"), _) => self.send("query-status", json!({}), &[])?,
+                _ if message["return"]["status"]
+                    .as_str()
+                    .is_some_and(|state| !STATES_OF_A_PAUSE.contains(&state)) =>
+                {
+                    break;
+                }
                 _ => {}
             }
         }

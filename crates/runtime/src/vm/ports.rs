@@ -61,11 +61,16 @@ impl Ports {
         Ok(socket.into())
     }
 
+    /// QEMU serves one at a time.
+    pub fn monitor(&self, timeout: Duration) -> Result<Monitor> {
+        Monitor::greet(self.dial(MONITOR).context("QEMU has exited")?, timeout)
+    }
+
     /// A new connection on which the guest has begun to speak, unless `limit` passes first.
     pub fn connect(&self, limit: Duration) -> Result<Option<UnixStream>> {
         let began = Instant::now();
         // A serial port has no connections. The guest closes it after each, which drops what was under way.
-        let mut monitor = Monitor::greet(self.dial(MONITOR).context("QEMU has exited")?, limit)?;
+        let mut monitor = self.monitor(limit)?;
         if retry(limit, || Ok((!monitor.guest_has_port_open(CHANNEL)?).then_some(())))?.is_none() {
             return Ok(None);
         }

@@ -137,6 +137,11 @@ impl Qemu {
         }
     }
 
+    /// In place of a boot, the machine waits for its saved state.
+    pub fn await_saved_state(&mut self) {
+        self.add(["-incoming", "defer"]);
+    }
+
     pub fn add_monitor(&mut self, id: &str, connection: UnixStream) {
         let socket = format!("socket,id={id},fd={}", self.pass(connection));
         self.add(["-chardev", &socket, "-mon", &format!("chardev={id},mode=control")]);

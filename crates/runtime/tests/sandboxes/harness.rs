@@ -22,7 +22,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
-pub const LIMITS: Limits = Limits { cpus: 2, memory_bytes: GIB, pids: 1024, no_root: false };
+pub const LIMITS: Limits = Limits { cpus: 2, memory_bytes: GIB, disk_bytes: 0, pids: 1024, no_root: false };
 pub const DISK_BYTES: u64 = 2 * GIB;
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const HOST_NAME: &str = "pols-test-host";

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use pols_api::{Event, EventKind, KeyId, OrgId, Page, Point, SandboxId, Timestamp, UserId};
+use pols_api::{Event, EventKind, KeyId, OrgId, Page, Point, SandboxId, Selector, Timestamp, UserId};
 use sqlx::{FromRow, QueryBuilder};
 
 use super::{BRIEF_CHARS, search_index::SEARCHED_TEXT};
-use crate::{Db, Result, Store, events::Restricted};
+use crate::{Db, Result, Store, events::Restricted, sandboxes::labels};
 
 /// Commands are kept whole, so a page ends early once it holds this much of them.
 const PAGE_DETAIL_BYTES: usize = 2 << 20;
@@ -20,6 +20,7 @@ pub struct Filter<'a> {
     pub org: &'a OrgId,
     /// Must be one of the org's.
     pub sandbox: Option<&'a SandboxId>,
+    pub label: Option<&'a Selector>,
     pub kind: Option<EventKind>,
     pub by_agent: Option<bool>,
     pub search: &'a str,
@@ -180,6 +181,11 @@ async fn add_rows(
         Some(id) => sql.push("e.sandbox_id = ").push_bind(id),
         None => sql.push("e.org_id = ").push_bind(filter.org),
     };
+    if let Some(selector) = filter.label {
+        sql.push(" AND e.sandbox_id IN (SELECT s.id FROM ");
+        labels::push_selected(db, &mut sql, filter.org, selector, true).await?;
+        sql.push(")");
+    }
     if let Some(kind) = filter.kind {
         sql.push(" AND e.kind = ").push_bind(kind);
     }

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use pols_api::{OrgId, SandboxId, SandboxOrder, Size, Status};
+use pols_api::{OrgId, Resources, SandboxId, SandboxOrder, Selector, Status, UserId};
 use sqlx::QueryBuilder;
 
-use super::row::SELECT;
+use super::{labels, row::COLUMNS};
 use crate::{Db, Result, sandboxes::SandboxRow};
 
 pub struct Filter {
     pub status: Option<Status>,
+    pub label: Option<Selector>,
+    pub owner: Option<UserId>,
     pub ephemeral: Option<bool>,
     pub include_deleted: bool,
     /// A whole id or a part of a name, in lower case.
@@ -21,8 +23,14 @@ pub struct Filter {
 }
 
 pub async fn list(db: &mut Db, org: &OrgId, filter: Filter) -> Result<Vec<SandboxRow>> {
-    let mut sql = QueryBuilder::new(SELECT);
-    sql.push(" WHERE s.org_id = ").push_bind(org);
+    let mut sql = QueryBuilder::new([COLUMNS, labels::COLUMN, " FROM "].concat());
+    match &filter.label {
+        Some(selector) => labels::push_selected(db, &mut sql, org, selector, filter.include_deleted).await?,
+        None => drop(sql.push("sandboxes s WHERE s.org_id = ").push_bind(org)),
+    }
+    if let Some(owner) = &filter.owner {
+        sql.push(" AND s.owner_id = ").push_bind(owner);
+    }
     if let Some(status) = filter.status {
         sql.push(" AND s.status = ").push_bind(status);
     }
@@ -39,16 +47,19 @@ pub async fn list(db: &mut Db, org: &OrgId, filter: Filter) -> Result<Vec<Sandbo
             .push_bind(search)
             .push(") > 0)");
     }
-    let (key, beyond, order) = match filter.order {
-        SandboxOrder::Newest => ("s.serial", "<", "s.serial DESC"),
-        SandboxOrder::Oldest => ("s.serial", ">", "s.serial"),
-        SandboxOrder::Name => ("s.name, s.serial", ">", "s.name, s.serial"),
+    let serial = if filter.label.is_some() { "l.serial" } else { "s.serial" };
+    let (name, beyond, direction) = match filter.order {
+        SandboxOrder::Newest => ("", "<", "DESC"),
+        SandboxOrder::Oldest => ("", ">", "ASC"),
+        SandboxOrder::Name => ("s.name, ", ">", "ASC"),
     };
     if let Some(last) = filter.after {
-        sql.push(format_args!(" AND ({key}) {beyond} (SELECT {key} FROM sandboxes s WHERE s.id = "));
+        sql.push(format_args!(
+            " AND ({name}{serial}) {beyond} (SELECT {name}s.serial FROM sandboxes s WHERE s.id = "
+        ));
         sql.push_bind(last).push(" AND s.org_id = ").push_bind(org).push(")");
     }
-    sql.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(filter.limit);
+    sql.push(format_args!(" ORDER BY {name}{serial} {direction} LIMIT ")).push_bind(filter.limit);
     db.all(sql.build()).await
 }
 
@@ -57,8 +68,11 @@ pub async fn active_ids(db: &mut Db) -> Result<Vec<SandboxId>> {
     db.values(sql!("SELECT id FROM sandboxes WHERE status NOT IN ('stopped', 'deleted')")).await
 }
 
-pub async fn running_in_org(db: &mut Db, org: &OrgId) -> Result<Vec<(SandboxId, Size)>> {
-    db.all(sql!("SELECT id, size FROM sandboxes WHERE org_id = $1 AND status = 'running'", org)).await
+pub async fn running_in_org(db: &mut Db, org: &OrgId) -> Result<Vec<(SandboxId, Resources)>> {
+    let select =
+        "SELECT id, cpus, memory_bytes, disk_bytes FROM sandboxes WHERE org_id = $1 AND status = 'running'";
+    let pair = |(id, cpus, memory_bytes, disk_bytes)| (id, Resources { cpus, memory_bytes, disk_bytes });
+    Ok(db.all(sql!(select, org)).await?.into_iter().map(pair).collect())
 }
 
 pub async fn count_in_org(db: &mut Db, org: &OrgId) -> Result<u32> {

@@ -3,24 +3,42 @@
 use std::collections::BTreeMap;
 
 use pols_api::{
-    DesiredState, EgressPolicy, OrgId, Origin, OriginKind, Person, RuntimeKind, Sandbox, SandboxId,
-    ScreenSize, Size, Status, Timestamp, UserId, VolumeAttachment,
+    BootSetting, DesiredState, EgressPolicy, Labels, OrgId, Origin, OriginKind, Person, Resources,
+    RuntimeKind, Sandbox, SandboxId, ScreenSize, Status, Timestamp, UserId, VolumeAttachment, VolumeId,
+    WakeBlock,
 };
+use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 
+use super::labels;
 use crate::{Db, Result, Store, leases::StoredEntry, sql::CommaList};
 
 pub type Variables = BTreeMap<String, String>;
 
-pub(super) const SELECT: &str = "
-    SELECT s.*, u.name AS owner_name,
-        (SELECT json_group_array(json_object('volume', v.name, 'path', a.path))
-         FROM attachments a JOIN volumes v ON v.id = a.volume_id WHERE a.sandbox_id = s.id) AS volumes,
+/// Of the sandbox `s`. `labels::COLUMN` completes them.
+pub(super) const COLUMNS: &str = "
+    SELECT s.*, (SELECT name FROM users WHERE id = s.owner_id) AS owner_name,
+        (SELECT json_group_array(json_object('id', v.id, 'name', v.name, 'path', a.path) ORDER BY a.path)
+         FROM attachments a JOIN volumes v ON v.id = a.volume_id WHERE a.sandbox_id = s.id) AS mounts,
         (SELECT COALESCE(string_agg(e.name, ',' ORDER BY e.name), '')
          FROM held_secrets ss JOIN vault_entries e ON e.id = ss.entry_id WHERE ss.sandbox_id = s.id) AS secret_names,
         (SELECT json_object('holder_id', p.holder_id, 'holder_name', p.holder_name, 'help_id', p.help_id)
-         FROM private_entries p WHERE p.sandbox_id = s.id) AS private_entry
-    FROM sandboxes s JOIN users u ON u.id = s.owner_id";
+         FROM private_entries p WHERE p.sandbox_id = s.id) AS private_entry, ";
+
+/// A volume at its path in a sandbox.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    pub id: VolumeId,
+    pub name: String,
+    pub path: String,
+}
+
+/// What a machine is given when it starts.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Booted {
+    pub resources: Resources,
+    pub mounts: Vec<Mount>,
+}
 
 #[derive(Clone, FromRow)]
 pub struct SandboxRow {
@@ -29,7 +47,13 @@ pub struct SandboxRow {
     pub owner_id: UserId,
     pub owner_name: String,
     pub name: String,
-    pub size: Size,
+    #[sqlx(json)]
+    pub labels: Labels,
+    #[sqlx(flatten)]
+    pub resources: Resources,
+    /// What its machine has, while that differs from `resources` and `mounts`.
+    #[sqlx(json(nullable))]
+    pub booted: Option<Booted>,
     #[sqlx(try_from = "String")]
     pub screen: ScreenSize,
     pub runtime: RuntimeKind,
@@ -44,13 +68,17 @@ pub struct SandboxRow {
     origin_id: Option<String>,
     origin_name: Option<String>,
     #[sqlx(json)]
-    pub volumes: Vec<VolumeAttachment>,
+    pub mounts: Vec<Mount>,
     #[sqlx(try_from = "CommaList<String>")]
     pub secret_names: Vec<String>,
     pub stop_reason: Option<String>,
+    pub wake_block: Option<WakeBlock>,
+    pub held_memory_bytes: u64,
+    pub idle_pause_seconds: Option<u32>,
     pub idle_stop_seconds: Option<u32>,
     pub max_life_seconds: Option<u32>,
-    pub(super) life_started_at: Option<Timestamp>,
+    /// When it came up after it was created or stopped.
+    pub life_started_at: Option<Timestamp>,
     pub ephemeral: bool,
     pub no_root: bool,
     pub image_digest: Option<String>,
@@ -82,6 +110,37 @@ impl SandboxRow {
         self.origin_kind == Some(OriginKind::Fork) && !self.disk_made
     }
 
+    pub fn has_failed_to_copy(&self) -> bool {
+        self.is_uncopied_fork() && matches!(self.status, Status::Failed | Status::Stopped)
+    }
+
+    /// What its machine will have at its next start.
+    pub fn next_boot(&self) -> Booted {
+        Booted { resources: self.resources, mounts: self.mounts.clone() }
+    }
+
+    /// Those of its machine as it is now.
+    pub fn resources_in_force(&self) -> Resources {
+        self.booted.as_ref().map_or(self.resources, |booted| booted.resources)
+    }
+
+    pub fn attachments(&self) -> Vec<VolumeAttachment> {
+        let attachment =
+            |mount: &Mount| VolumeAttachment { volume: mount.name.clone(), path: mount.path.clone() };
+        self.mounts.iter().map(attachment).collect()
+    }
+
+    fn restart_needed(&self) -> Vec<BootSetting> {
+        let Some(Booted { resources, mounts }) = &self.booted else { return Vec::new() };
+        let differences = [
+            (BootSetting::Cpus, resources.cpus != self.resources.cpus),
+            (BootSetting::Memory, resources.memory_bytes != self.resources.memory_bytes),
+            (BootSetting::Disk, resources.disk_bytes != self.resources.disk_bytes),
+            (BootSetting::Volumes, *mounts != self.mounts),
+        ];
+        differences.into_iter().filter_map(|(setting, differs)| differs.then_some(setting)).collect()
+    }
+
     /// When its maximum life ends.
     pub fn stops_at(&self) -> Option<Timestamp> {
         Some(self.life_started_at?.plus_seconds(self.max_life_seconds?.into()))
@@ -93,20 +152,26 @@ impl From<SandboxRow> for Sandbox {
         Self {
             origin: row.origin(),
             stops_at: row.stops_at(),
-            volumes: row.volumes,
+            volumes: row.attachments(),
+            restart_needed: row.restart_needed(),
+            activity: None,
+            labels: row.labels,
+            wake_block: row.wake_block,
+            held_memory_bytes: (row.status == Status::Paused).then_some(row.held_memory_bytes),
+            idle_pause_seconds: row.idle_pause_seconds.map(u64::from),
             secrets: row.secret_names,
             id: row.id,
             name: row.name,
-            size: row.size,
+            size: row.resources.name(),
             screen: row.screen,
             status: row.status,
             desired_state: row.desired_state,
             last_error: row.last_error,
             isolation: row.runtime.isolation(),
             runtime: row.runtime,
-            cpus: row.size.cpus(),
-            memory_bytes: row.size.memory_bytes(),
-            disk_bytes: row.size.disk_bytes(),
+            cpus: row.resources.cpus,
+            memory_bytes: row.resources.memory_bytes,
+            disk_bytes: row.resources.disk_bytes,
             owner: Person { id: row.owner_id, name: row.owner_name },
             created_at: row.created_at,
             status_changed_at: row.status_changed_at,
@@ -127,12 +192,12 @@ pub async fn find(db: &mut Db, org: &OrgId, id_or_name: &str) -> Result<Option<S
         Ok(_) => " WHERE s.org_id = $1 AND s.id = $2",
         Err(_) => " WHERE s.org_id = $1 AND s.name = $2 AND s.status <> 'deleted'",
     };
-    db.optional(sql!([SELECT, condition], org, id_or_name)).await
+    db.optional(sql!([COLUMNS, labels::COLUMN, " FROM sandboxes s", condition], org, id_or_name)).await
 }
 
 /// For an id that is known to have a row.
 pub async fn get(db: &mut Db, id: &SandboxId) -> Result<SandboxRow> {
-    db.one(sql!([SELECT, " WHERE s.id = $1"], id)).await
+    db.one(sql!([COLUMNS, labels::COLUMN, " FROM sandboxes s WHERE s.id = $1"], id)).await
 }
 
 /// Whether a disk is about to be copied from this sandbox or template, which must stay until it is.

@@ -2,7 +2,12 @@
 
 use pols_api::{Change, DesiredState, OrgId, SandboxId, Status, Timestamp};
 
-use crate::{Result, Topic, Transaction, help, masked_values, outbox::Notice, sandboxes::SandboxRow, usage};
+use sqlx::types::Json;
+
+use crate::{
+    Result, Topic, Transaction, help, masked_values, outbox::Notice, sandboxes::SandboxRow, services,
+    sql::signed, usage,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct State {
@@ -30,7 +35,8 @@ pub async fn request_state(
     set_state(tx, row, State { desired, status, last_error: None }).await
 }
 
-/// Stores the state and the row's `stop_reason`, and updates `row`, which this transaction must have read.
+/// Stores the state with the row's `stop_reason`, `wake_block` and `held_memory_bytes`, and updates `row`, which this
+/// transaction must have read.
 pub async fn set_state(tx: &mut Transaction, row: &mut SandboxRow, state: State) -> Result<()> {
     let now = Timestamp::now();
     if state.status != row.status {
@@ -38,6 +44,13 @@ pub async fn set_state(tx: &mut Transaction, row: &mut SandboxRow, state: State)
     }
     if state.desired != row.desired_state && row.desired_state == DesiredState::Stopped {
         row.stop_reason = None;
+    }
+    if state.desired != row.desired_state && state.desired == DesiredState::Running {
+        (row.stop_reason, row.wake_block) = (None, None);
+    }
+    // Paused time has a price of its own.
+    if state.status != row.status && matches!(state.status, Status::Paused | Status::Resuming) {
+        usage::end_run(tx, &row.id, Some(now)).await?;
     }
     if state.desired != row.desired_state && state.desired == DesiredState::Deleted {
         withdraw(tx, row).await?;
@@ -59,13 +72,23 @@ pub async fn set_state(tx: &mut Transaction, row: &mut SandboxRow, state: State)
                 tx.run(sql!(["DELETE FROM ", table, " WHERE sandbox_id = $1"], &row.id)).await?;
             }
             masked_values::erase(tx, row.id.as_str()).await?;
+            services::erase(tx, row.id.as_str()).await?;
+            let mark = "UPDATE sandbox_labels SET deleted = TRUE WHERE serial = (SELECT serial FROM sandboxes WHERE id = $1)";
+            tx.run(sql!(mark, &row.id)).await?;
+            row.booted = None;
         }
-        Status::Creating | Status::Starting | Status::Stopped | Status::Failed => {}
+        Status::Stopped => row.booted = None,
+        Status::Creating
+        | Status::Starting
+        | Status::Pausing
+        | Status::Paused
+        | Status::Resuming
+        | Status::Failed => {}
     }
     tx.publish(&row.org_id, Change::Sandbox { id: row.id.clone() });
     tx.run(sql!(
         "UPDATE sandboxes SET desired_state = $2, status = $3, last_error = $4, status_changed_at = $5,
-             stop_reason = $6, life_started_at = $7
+             stop_reason = $6, life_started_at = $7, wake_block = $8, held_memory_bytes = $9, booted = $10
          WHERE id = $1",
         &row.id,
         row.desired_state,
@@ -74,6 +97,9 @@ pub async fn set_state(tx: &mut Transaction, row: &mut SandboxRow, state: State)
         row.status_changed_at,
         &row.stop_reason,
         row.life_started_at,
+        row.wake_block,
+        signed(row.held_memory_bytes),
+        row.booted.as_ref().map(Json),
     ))
     .await
     .map(drop)

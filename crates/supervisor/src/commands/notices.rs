@@ -5,7 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pols_api::{EventType, Notice, NoticeKind, Timestamp, Verdict, limits, text::shortened};
+use pols_api::{
+    EventType, Notice, NoticeKind, Timestamp, Verdict, limits, text::shortened, text::size_in_words,
+};
 use pols_channel::proto::{self, Obstacle};
 
 use crate::Handle;
@@ -62,23 +64,23 @@ impl Handle {
             Obstacle::MemoryLimit => (
                 NoticeKind::MemoryLimit,
                 format!(
-                    "The sandbox ran out of memory at its limit of {} GiB, and a process was killed. Use less memory, or a \
+                    "The sandbox ran out of memory at its limit of {}, and a process was killed. Use less memory, or a \
                      larger size.",
-                    self.size.memory_bytes() >> 30
+                    size_in_words(self.resources.lock().memory_bytes)
                 ),
             ),
             Obstacle::ProcessLimit => (
                 NoticeKind::ProcessLimit,
                 format!(
                     "The sandbox reached its limit of {} processes and threads. End some, or use a larger size.",
-                    self.size.cpus() * limits::PROCESSES_PER_CPU
+                    self.resources.lock().cpus * limits::PROCESSES_PER_CPU
                 ),
             ),
             Obstacle::DiskLimit => (
                 NoticeKind::DiskLimit,
                 format!(
-                    "The sandbox's disk is full, at its limit of {} GiB. Delete files, or fork it to a larger size.",
-                    self.size.disk_bytes() >> 30
+                    "The sandbox's disk is full, at its limit of {}. Delete files, or give it a larger disk.",
+                    size_in_words(self.resources.lock().disk_bytes)
                 ),
             ),
             Obstacle::NoRoot => refused(

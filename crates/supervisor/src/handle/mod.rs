@@ -2,6 +2,7 @@
 
 mod activity;
 mod control;
+mod pause;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -14,7 +15,7 @@ pub use activity::InUse;
 use activity::Uses;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use pols_api::{Change, EventType, Listener, OrgId, Sample, SandboxId, Size, Terminal};
+use pols_api::{Change, EventType, Listener, OrgId, Resources, Sample, SandboxId, Terminal};
 use pols_channel::{Connection, proto};
 use pols_gateway::Gateway;
 use pols_masking::Masks;
@@ -45,7 +46,8 @@ pub struct Handle(Arc<State>);
 pub struct State {
     pub id: SandboxId,
     pub org: OrgId,
-    pub(crate) size: Size,
+    /// Those that its machine has.
+    pub(crate) resources: Mutex<Resources>,
     pub(crate) store: Store,
     pub(crate) gateway: Gateway,
     pub(crate) limit_counts: Mutex<LimitCounts>,
@@ -60,6 +62,10 @@ pub struct State {
     /// Held while they are read, so that older ones never replace newer.
     pub(crate) loading_masks: tokio::sync::Mutex<()>,
     pub(crate) paused_for_disk: AtomicBool,
+    /// From when a pause is decided until the guest can be used again.
+    is_paused: watch::Sender<bool>,
+    /// Its CPU time has not been sampled since before a pause.
+    pub(crate) has_resumed: AtomicBool,
     pub(crate) video: Mutex<Weak<video::Stream>>,
     report: watch::Sender<GuestReport>,
     lease: watch::Sender<Lease>,
@@ -78,6 +84,7 @@ pub(crate) struct Generations {
     /// Those that are applied. `None` while the task is not connected, since it reads the rows when it connects.
     pub gateway: watch::Sender<Option<u64>>,
     pub guest: watch::Sender<Option<u64>>,
+    pub machine: watch::Sender<Option<u64>>,
 }
 
 /// What the guest says of itself, within bounds.
@@ -86,6 +93,7 @@ pub struct GuestReport {
     pub listeners: Vec<Listener>,
     pub(crate) listener_inodes: HashMap<u32, u32>,
     pub terminals: Vec<Terminal>,
+    pub services: Vec<proto::ServiceStatus>,
     pub desktop_running: bool,
     pub running_commands: bool,
     pub has_video_encoder: bool,
@@ -107,7 +115,7 @@ impl Handle {
         Self(Arc::new(State {
             id: row.id.clone(),
             org: row.org_id.clone(),
-            size: row.size,
+            resources: row.resources_in_force().into(),
             store,
             gateway,
             limit_counts: Default::default(),
@@ -119,6 +127,8 @@ impl Handle {
             masks: Default::default(),
             loading_masks: Default::default(),
             paused_for_disk: Default::default(),
+            is_paused: watch::Sender::new(row.status.is_within_pause()),
+            has_resumed: Default::default(),
             video: Default::default(),
             report: Default::default(),
             uses: Default::default(),
@@ -168,7 +178,11 @@ impl Handle {
 
     /// Waits briefly for the guest's report to show a change, so that the next read finds it.
     pub async fn until_reported(&self, shows: impl Fn(&GuestReport) -> bool) {
-        let _ = tokio::time::timeout(REPORT_TIMEOUT, self.report.subscribe().wait_for(shows)).await;
+        self.until_reported_within(REPORT_TIMEOUT, shows).await;
+    }
+
+    pub async fn until_reported_within(&self, wait: Duration, shows: impl Fn(&GuestReport) -> bool) {
+        let _ = tokio::time::timeout(wait, self.report.subscribe().wait_for(shows)).await;
     }
 
     /// Oldest first.
@@ -211,7 +225,7 @@ impl Handle {
     }
 
     pub(crate) async fn until_applied(&self, generation: u64) {
-        for part in [&self.generations.gateway, &self.generations.guest] {
+        for part in [&self.generations.gateway, &self.generations.guest, &self.generations.machine] {
             let _ = part.subscribe().wait_for(|applied| applied.is_none_or(|at| at >= generation)).await;
         }
     }
@@ -249,5 +263,6 @@ impl Handle {
         self.samples.lock().clear();
         *self.limit_counts.lock() = LimitCounts::default();
         *self.uses.lock() = Uses::default();
+        self.end_pause();
     }
 }

@@ -2,23 +2,18 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
-use pols_api::{DesiredState, Origin, OriginKind, Size, Status};
+use pols_api::{DesiredState, Origin, OriginKind, Resources, Status};
 use pols_driver::{DiskSpec, ErrorKind, Limits, Runtime, Source, VolumeMount};
 use pols_store as store;
-use pols_store::sandboxes::SandboxRow;
+use pols_store::sandboxes::{Booted, Mount, SandboxRow};
 
 use super::Task;
 use crate::{Error, Result};
 
 const WAITING_PAUSE: Duration = Duration::from_secs(5);
 
-pub(crate) fn limits_of(size: Size, no_root: bool) -> Limits {
-    Limits {
-        cpus: size.cpus(),
-        memory_bytes: size.memory_bytes(),
-        pids: size.cpus() * pols_api::limits::PROCESSES_PER_CPU,
-        no_root,
-    }
+pub(crate) fn limits_of(Resources { cpus, memory_bytes, disk_bytes }: Resources, no_root: bool) -> Limits {
+    Limits { cpus, memory_bytes, disk_bytes, pids: cpus * pols_api::limits::PROCESSES_PER_CPU, no_root }
 }
 
 enum BootError {
@@ -39,7 +34,7 @@ impl From<pols_driver::Error> for BootError {
 
 impl Task {
     pub(super) async fn make_disk(&self, driver: &dyn Runtime, row: &mut SandboxRow) -> Result<()> {
-        let disk_bytes = row.size.disk_bytes();
+        let disk_bytes = row.resources.disk_bytes;
         let made = match (row.origin(), row.image_digest.clone()) {
             (Some(origin), _) => driver.create_from(&row.id, &source_of(&origin)?, disk_bytes).await,
             (None, Some(image_digest)) => {
@@ -58,15 +53,25 @@ impl Task {
     pub(super) async fn start(&self, driver: &dyn Runtime, row: &mut SandboxRow) -> Result<()> {
         let waiting_for = row.last_error.clone().filter(|_| row.status == Status::Starting);
         self.advance(row, Status::Starting, waiting_for).await?;
-        let volumes = store::volumes::attached_to(&mut self.supervisor.store.read(), &row.id).await?;
-        let mounts: Vec<_> =
-            volumes.into_iter().map(|(volume, guest_path)| VolumeMount { volume, guest_path }).collect();
-        let started = driver.start(&row.id, &limits_of(row.size, row.no_root), &mounts).await;
+        let next = if row.booted.is_some() { self.take_up_changes().await? } else { row.next_boot() };
+        let mount = |Mount { id, path, .. }| VolumeMount { volume: id, guest_path: path };
+        let mounts: Vec<_> = next.mounts.into_iter().map(mount).collect();
+        let started = driver.start(&row.id, &limits_of(next.resources, row.no_root), &mounts).await;
         self.was_up.store(started.is_ok(), Ordering::Relaxed);
         match started {
             Ok(()) => Ok(()),
             Err(error) => self.record_boot_error(row, error.into()).await,
         }
+    }
+
+    /// Stores that no change waits for a restart any more, and returns what the machine is to start with.
+    async fn take_up_changes(&self) -> Result<Booted> {
+        let mut tx = self.supervisor.store.begin().await?;
+        let mut row = store::sandboxes::get(&mut tx, &self.handle.id).await?;
+        let next = row.next_boot();
+        store::sandboxes::set_booted(&mut tx, &mut row, next.clone()).await?;
+        tx.commit().await?;
+        Ok(next)
     }
 
     /// The digest is stored before the disk is made, so that a repeated step makes the same disk.

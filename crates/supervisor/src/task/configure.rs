@@ -1,4 +1,5 @@
-//! Gives a guest its name, variables, secrets and privacy, and the gateway its rules.
+//! Gives a guest its name, variables, secrets, services and privacy, the gateway its rules, and a machine that
+//! can be resized its CPUs and memory.
 //!
 //! A request that changes any of them only raises the sandbox's `config_generation`, in its own
 //! transaction. The sandbox's task applies the rows whenever it is behind that, and at each connect.
@@ -6,14 +7,19 @@
 use std::{convert::Infallible, time::Duration};
 
 use futures::future::BoxFuture;
-use pols_api::{ErrorCode, SandboxId, SecretKind};
+use pols_api::{ErrorCode, Resources, SandboxId, SecretKind, Timestamp};
 use pols_channel::{Connection, proto};
-use pols_driver::Network;
+use pols_driver::{Network, Runtime};
 use pols_gateway::{BoundSecret, Gateway, Rules};
 use pols_store as store;
-use pols_store::{sandboxes::SandboxRow, vault::Secret};
+use pols_store::{
+    sandboxes::{Booted, SandboxRow},
+    services::ServiceRow,
+    vault::Secret,
+};
 use tokio::sync::{Mutex, MutexGuard, watch};
 
+use super::limits_of;
 use crate::{Error, Handle, Result, Supervisor, guest};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -23,6 +29,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct Configurator<'a> {
     supervisor: &'a Supervisor,
     handle: &'a Handle,
+    driver: &'a dyn Runtime,
     /// What the guest was last given.
     guest: Mutex<Option<proto::Configuration>>,
     gateway: Mutex<()>,
@@ -39,18 +46,28 @@ pub(crate) fn common_configuration(gateway: &Gateway, id: &SandboxId) -> proto::
 }
 
 impl<'a> Configurator<'a> {
-    pub fn new(supervisor: &'a Supervisor, handle: &'a Handle) -> Self {
-        Self { supervisor, handle, guest: Mutex::default(), gateway: Mutex::default() }
+    pub fn new(supervisor: &'a Supervisor, handle: &'a Handle, driver: &'a dyn Runtime) -> Self {
+        Self { supervisor, handle, driver, guest: Mutex::default(), gateway: Mutex::default() }
     }
 
-    /// `generation` is that of a row which was read before the gateway and the guest were connected.
-    pub async fn converge(&self, generation: u64) -> Infallible {
+    /// `generation` is that of a row which was read before the gateway and the guest were connected. With
+    /// `has_changes`, that row's size differed from its machine's.
+    pub async fn converge(&self, generation: u64, has_changes: bool) -> Infallible {
         let generations = &self.handle.generations;
+        // A change has raised the generation, so the one before it is what the machine has.
+        let sized = generation.saturating_sub(has_changes.into());
         // Apart, since a guest could stall in order to keep the gateway's old rules.
         tokio::select! {
             never = self.keep_applied(&generations.gateway, generation, || self.update_gateway()) => never,
             never = self.keep_applied(&generations.guest, generation, || self.update_guest()) => never,
+            never = self.keep_applied(&generations.machine, sized, || self.update_machine()) => never,
         }
+    }
+
+    /// The generation that both the gateway and the guest have.
+    pub fn applied(&self) -> Option<u64> {
+        let generations = &self.handle.generations;
+        (*generations.gateway.borrow()).min(*generations.guest.borrow())
     }
 
     /// The result ends if the sandbox loses its gateway while it runs.
@@ -105,6 +122,30 @@ impl<'a> Configurator<'a> {
         }
     }
 
+    /// What the driver refuses waits for a restart, as the row goes on saying.
+    async fn update_machine(&self) -> Result<u64> {
+        let (database, id) = (&self.supervisor.store, &self.handle.id);
+        let sandbox = store::sandboxes::get(&mut database.read(), id).await?;
+        let present = sandbox.resources_in_force();
+        let resources = Resources { disk_bytes: present.disk_bytes, ..sandbox.resources };
+        if resources == present || !self.driver.capabilities(sandbox.runtime).resizes_in_place {
+            return Ok(sandbox.config_generation);
+        }
+        if let Err(error) = self.driver.resize(id, &limits_of(resources, sandbox.no_root)).await {
+            tracing::warn!(sandbox = %id, "cannot resize it while it runs: {error}");
+            return Ok(sandbox.config_generation);
+        }
+        *self.handle.resources.lock() = resources;
+        let mut tx = database.begin().await?;
+        let mut now = store::sandboxes::get(&mut tx, id).await?;
+        let booted = Booted { resources, ..now.booted.clone().unwrap_or_else(|| now.next_boot()) };
+        store::sandboxes::set_booted(&mut tx, &mut now, booted).await?;
+        store::usage::end_run(&mut tx, id, Some(Timestamp::now())).await?;
+        self.supervisor.start_run(&mut tx, &now).await?;
+        tx.commit().await?;
+        Ok(sandbox.config_generation)
+    }
+
     async fn update_gateway(&self) -> Result<u64> {
         let _in_order = self.gateway.lock().await;
         let (generation, rules) = self.read_rules().await?;
@@ -149,7 +190,14 @@ impl<'a> Configurator<'a> {
         self.handle.hold_privacy(&sandbox);
         let secrets = store::vault::held_by(db, &sandbox.id).await?;
         self.supervisor.load_masks(&sandbox, &secrets, Vec::new()).await?;
+        let service = |ServiceRow { name, program, revision }| proto::Service {
+            name,
+            command: program.command,
+            cwd: program.cwd.unwrap_or_default(),
+            revision,
+        };
         let mut configuration = proto::Configuration {
+            services: store::services::list(db, &sandbox.id).await?.into_iter().map(service).collect(),
             env: sandbox.variables(&self.supervisor.store)?.into_iter().collect(),
             hostname: sandbox.name.clone(),
             screen: Some(proto::PictureSize { width: sandbox.screen.width, height: sandbox.screen.height }),
@@ -178,6 +226,7 @@ impl Drop for Configurator<'_> {
     fn drop(&mut self) {
         self.handle.generations.gateway.send_replace(None);
         self.handle.generations.guest.send_replace(None);
+        self.handle.generations.machine.send_replace(None);
     }
 }
 
@@ -187,7 +236,8 @@ async fn send(
     given: &mut Option<proto::Configuration>,
 ) -> Result<()> {
     *given = None;
-    guest::reply(connection.client().configure(configuration.clone())).await?;
+    let timed = proto::Configuration { unix_millis: Timestamp::now().millis(), ..configuration.clone() };
+    guest::reply(connection.client().configure(timed)).await?;
     *given = Some(configuration);
     Ok(())
 }

@@ -5,6 +5,7 @@
 mod boot;
 mod configure;
 mod monitor;
+mod pause;
 mod step;
 mod time_limits;
 
@@ -15,10 +16,13 @@ use std::{
 
 pub(crate) use boot::limits_of;
 pub(crate) use configure::common_configuration;
+use monitor::Links;
+use parking_lot::Mutex;
 use pols_api::{DesiredState, Status, Timestamp};
-use pols_driver::{Exit, MachineState};
+use pols_driver::{Exit, MachineState, Runtime};
 use pols_store as store;
 use pols_store::{
+    Transaction,
     events::NewEvent,
     sandboxes::{SandboxRow, State},
 };
@@ -39,6 +43,8 @@ struct Task {
     supervisor: Supervisor,
     handle: Handle,
     was_up: AtomicBool,
+    /// Of a sandbox that is paused in memory.
+    kept_links: Mutex<Option<Links>>,
 }
 
 /// Whether a step leaves more to do.
@@ -48,7 +54,7 @@ enum Progress {
 }
 
 pub(crate) async fn run(supervisor: Supervisor, handle: Handle) {
-    let task = Task { supervisor, handle, was_up: AtomicBool::default() };
+    let task = Task { supervisor, handle, was_up: AtomicBool::default(), kept_links: Mutex::default() };
     let (mut wakeups, mut pause) = (task.handle.wakeups.subscribe(), FIRST_RETRY_PAUSE);
     loop {
         wakeups.mark_unchanged();
@@ -95,7 +101,11 @@ impl Task {
             is_uncopied_fork: row.is_uncopied_fork(),
         };
         let action = step::next(desired, &observed);
-        if !matches!(action, Action::Monitor | Action::ObserveAgain) {
+        if !action.keeps_processes() {
+            if self.handle.is_paused() {
+                self.drop_kept_links();
+                self.handle.forget_boot();
+            }
             self.handle.release_lease().await?;
             if row.status != Status::Creating {
                 self.handle.cut_off_commands().await?;
@@ -105,9 +115,12 @@ impl Task {
             Action::Idle => return Ok(Progress::AtRest),
             Action::ObserveAgain => drop(machine?),
             Action::MakeDisk if row.status == Status::Stopping => self.make_disk(driver, row).await?,
-            Action::MakeDisk => self.cancel_on_stop(wakeups, self.make_disk(driver, row)).await?,
-            Action::Start => self.cancel_on_stop(wakeups, self.start(driver, row)).await?,
+            Action::MakeDisk => self.cancel_on_stop(driver, wakeups, self.make_disk(driver, row)).await?,
+            Action::Start => self.cancel_on_stop(driver, wakeups, self.start(driver, row)).await?,
             Action::Monitor => self.monitor(driver, row, wakeups).await?,
+            Action::Pause => self.pause(driver, row).await?,
+            Action::WaitWhilePaused => self.wait_while_paused(driver, row, wakeups).await,
+            Action::Resume => self.resume(driver, row, wakeups).await?,
             // If it ended while the server was away, nobody knows when.
             Action::EndRun => self.end_run(observed.was_up.then(Timestamp::now)).await?,
             Action::Record(transition) => {
@@ -145,12 +158,13 @@ impl Task {
     /// Cuts `work` off once the sandbox is to stop or go.
     async fn cancel_on_stop(
         &self,
+        driver: &dyn Runtime,
         wakeups: watch::Receiver<()>,
         work: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         tokio::select! {
             outcome = work => outcome,
-            () = self.until_stop_is_due(wakeups) => Ok(()),
+            _ = self.until_change_is_due(driver, None, wakeups) => Ok(()),
         }
     }
 
@@ -182,7 +196,8 @@ impl Task {
         self.record(row, Transition { desired, status, reason: error.unwrap_or_default(), is_error }).await
     }
 
-    /// Does nothing if a request has changed the state since `row` was read. Otherwise it updates `row`.
+    /// Does nothing if a request has changed the state since `row` was read. Otherwise it updates `row`, and
+    /// stores its `held_memory_bytes` and any `wake_block` too.
     async fn record(&self, row: &mut SandboxRow, transition: Transition) -> Result<()> {
         let Transition { desired, status, reason, is_error } = transition;
         let mut tx = self.supervisor.store.begin().await?;
@@ -190,15 +205,14 @@ impl Task {
         if (stored.desired_state, stored.status) != (row.desired_state, row.status) {
             return Ok(());
         }
-        if stored.desired_state == DesiredState::Running && desired != DesiredState::Running {
+        if desired != stored.desired_state && desired != DesiredState::Running && !is_error {
             stored.stop_reason = Some(reason.clone());
         }
+        stored.held_memory_bytes = row.held_memory_bytes;
+        stored.wake_block = stored.wake_block.or(row.wake_block);
         let last_error = is_error.then(|| reason.clone());
         store::sandboxes::set_state(&mut tx, &mut stored, State { desired, status, last_error }).await?;
-        if status == Status::Running {
-            store::usage::start_run(&mut tx, &stored, self.supervisor.prices.micros_per_hour(stored.size))
-                .await?;
-        }
+        self.supervisor.start_run(&mut tx, &stored).await?;
         if status.is_settled() || !reason.is_empty() {
             store::events::insert(
                 &mut tx,
@@ -209,5 +223,18 @@ impl Task {
         tx.commit().await?;
         *row = stored;
         Ok(())
+    }
+}
+
+impl Supervisor {
+    /// Meters a sandbox that is running or paused, unless it is being metered.
+    async fn start_run(&self, tx: &mut Transaction, sandbox: &SandboxRow) -> Result<()> {
+        let resources = sandbox.resources_in_force();
+        let price = match sandbox.status {
+            Status::Running => self.prices.micros_per_hour(resources),
+            Status::Paused => self.prices.micros_per_paused_hour(resources, sandbox.held_memory_bytes),
+            _ => return Ok(()),
+        };
+        Ok(store::usage::start_run(tx, sandbox, price).await?)
     }
 }

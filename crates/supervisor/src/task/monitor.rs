@@ -59,8 +59,25 @@ impl Drop for Reports {
     }
 }
 
+/// The ways into a running machine. Those of one that is paused in memory are kept, so that its commands and
+/// connections go on afterwards, and a wake has nothing to set up.
+#[derive(Default)]
+pub(super) struct Links {
+    reports: Option<Reports>,
+    /// Ends if the sandbox loses its gateway.
+    gateway_lost: Option<BoxFuture<'static, ()>>,
+    /// Of the configuration that both had when they were kept.
+    pub generation: u64,
+}
+
+impl Links {
+    pub fn connection(&self) -> Option<&Connection> {
+        self.reports.as_ref().map(|reports| &reports.connection)
+    }
+}
+
 impl Task {
-    /// Returns once the machine has ended, or is to stop or go.
+    /// Returns once the machine has ended, or is to pause, stop or go.
     pub(super) async fn monitor(
         &self,
         driver: &dyn Runtime,
@@ -68,25 +85,56 @@ impl Task {
         wakeups: watch::Receiver<()>,
     ) -> Result<()> {
         let Self { supervisor, handle, .. } = self;
-        let configurator = Configurator::new(supervisor, handle);
+        let configurator = Configurator::new(supervisor, handle, driver);
         let recorder = Recorder { recordings: &supervisor.recordings, handle };
         self.was_up.store(true, Ordering::Relaxed);
         handle.hold_privacy(row);
         if row.status != Status::Creating {
             handle.adopt_commands().await?;
         }
-        let generation = row.config_generation;
-        let outcome = tokio::select! {
-            never = configurator.converge(generation) => match never {},
+        let (first, mut links) = (row.clone(), self.take_kept_links(row));
+        let until_left = async {
+            let status = self.until_change_is_due(driver, Some(&first), wakeups).await;
+            if !status.is_within_pause() {
+                tokio::join!(recorder.record_last_action(), handle.poll_commands_once());
+            }
+            status.is_within_pause()
+        };
+        let is_pausing = tokio::select! {
+            never = configurator.converge(first.config_generation, first.booted.is_some()) => match never {},
             never = handle.maintain_lease() => match never {},
             never = recorder.run() => match never {},
             never = handle.announce_output() => match never {},
-            outcome = self.stay_connected(driver, row, &configurator) => outcome,
-            () = self.until_stop_is_due(wakeups).then(|()| futures::future::join(recorder.record_last_action(), handle.poll_commands_once())).map(drop) => Ok(()),
+            outcome = self.stay_connected(driver, row, &configurator, &mut links) => outcome.map(|()| false),
+            is_pausing = until_left => Ok(is_pausing),
         };
-        handle.forget_boot();
-        supervisor.gateway.detach(&handle.id);
-        outcome
+        if !matches!(is_pausing, Ok(true)) {
+            drop(links);
+            handle.forget_boot();
+            supervisor.gateway.detach(&handle.id);
+            return is_pausing.map(drop);
+        }
+        handle.begin_pause();
+        let generation = configurator.applied().filter(|_| driver.capabilities(row.runtime).pauses_in_memory);
+        match links.connection().zip(generation) {
+            Some((connection, generation)) => {
+                connection.set_paused(true);
+                *self.kept_links.lock() = Some(Links { generation, ..links });
+            }
+            None => supervisor.gateway.detach(&handle.id),
+        }
+        Ok(())
+    }
+
+    /// None are left if the channel has closed or the configuration has changed during the pause.
+    fn take_kept_links(&self, row: &SandboxRow) -> Links {
+        let are_current = |links: &mut Links| {
+            links.generation == row.config_generation
+                && links.connection().is_some_and(|open| !open.is_closed())
+        };
+        let links = self.kept_links.lock().take_if(are_current);
+        self.drop_kept_links();
+        links.unwrap_or_default()
     }
 
     /// A silent guest is never killed for it, since the user's programs may still be at work.
@@ -95,17 +143,30 @@ impl Task {
         driver: &dyn Runtime,
         row: &mut SandboxRow,
         configurator: &Configurator<'_>,
+        Links { reports, gateway_lost, .. }: &mut Links,
     ) -> Result<()> {
-        let (mut silent_since, mut gateway_lost) = (Instant::now(), None);
+        let mut silent_since = Instant::now();
         loop {
-            match self.connect(driver, configurator, &mut gateway_lost).await {
-                Ok(reports) => {
-                    self.handle.mark_started();
+            let connected = match reports.take() {
+                Some(kept) => Ok(self.reopen(kept)),
+                None => self.connect(driver, configurator, gateway_lost).await,
+            };
+            match connected {
+                Ok(opened) => {
+                    let opened = reports.insert(opened);
+                    // Also after a restart of the server, which cannot know what came before.
+                    self.handle.note_activity(if self.handle.is_paused() {
+                        "Waking up"
+                    } else {
+                        "Starting up"
+                    });
+                    self.handle.end_pause();
                     self.advance(row, Status::Running, None).await?;
                     tokio::select! {
-                        () = self.follow(reports) => {}
-                        _ = OptionFuture::from(gateway_lost.as_mut()) => gateway_lost = None,
+                        () = self.follow(opened) => {}
+                        _ = OptionFuture::from(gateway_lost.as_mut()) => *gateway_lost = None,
                     }
+                    *reports = None;
                     self.handle.disconnect();
                     silent_since = Instant::now();
                 }
@@ -114,7 +175,7 @@ impl Task {
                     if driver.state(&row.id).await? != MachineState::Running {
                         return Ok(());
                     }
-                    gateway_lost = None;
+                    *gateway_lost = None;
                 }
                 Err(ConnectError::Waiting(reason)) => {
                     self.advance(row, Status::Starting, Some(reason)).await?;
@@ -138,6 +199,12 @@ impl Task {
             }
             tokio::time::sleep(RESTART_PAUSE).await;
         }
+    }
+
+    fn reopen(&self, kept: Reports) -> Reports {
+        kept.connection.set_paused(false);
+        self.handle.channel.send_replace(Some(kept.connection.clone()));
+        kept
     }
 
     /// Gives the sandbox a gateway unless it has one, and opens the channel.
@@ -187,7 +254,7 @@ impl Task {
     }
 
     /// Returns when the channel ends.
-    async fn follow(&self, mut reports: Reports) {
+    async fn follow(&self, reports: &mut Reports) {
         // Each report replaces those before it. One that waited its turn would be stale, and hold a buffer.
         let mut batches = reports.stream.by_ref().ready_chunks(REPORTS_PER_PAUSE);
         while let Some(Ok(state)) = batches.next().await.and_then(|mut batch| batch.pop()) {
@@ -247,6 +314,12 @@ fn bounded(state: proto::GuestState) -> GuestReport {
             .take(MAX_REPORTED_ITEMS)
             .collect(),
         terminals: state.terminals.iter().filter_map(terminal).take(MAX_REPORTED_ITEMS).collect(),
+        services: state
+            .services
+            .iter()
+            .map(|service| proto::ServiceStatus { name: text(&service.name), ..*service })
+            .take(MAX_REPORTED_ITEMS)
+            .collect(),
         desktop_running: state.desktop_running,
         running_commands: state.running_commands > 0,
         has_video_encoder: state.has_video_encoder,

@@ -1,11 +1,12 @@
 //! What to do next for a sandbox. No clock and no I/O.
 //!
 //! ```text
+//!                         running ─► pausing ─► paused ─► resuming ─► running …
 //! creating ─► starting ─► running ─► stopping ─► stopped ─► starting …
 //!                 └─► failed ◄─┘                 any state ─► deleting ─► deleted
 //! ```
 //!
-//! A request stores `stopping`, `deleting`, or `starting` after a stop. The task stores every other status.
+//! A request stores `pausing`, `resuming`, `stopping`, `deleting`, or `starting` after a stop. The task stores every other status.
 
 use pols_api::{DesiredState, Status};
 use pols_driver::{Exit, MachineState};
@@ -41,6 +42,11 @@ pub(super) enum Action {
     Start,
     /// Keep the guest connected and configured for as long as the machine runs.
     Monitor,
+    Pause,
+    /// Keep its time limits for as long as it is paused.
+    WaitWhilePaused,
+    /// Let it go on, and then monitor it.
+    Resume,
     EndRun,
     Record(Transition),
     Stop {
@@ -69,6 +75,14 @@ pub(super) fn next(desired: Desired, observed: &Observed) -> Action {
         Status::Stopping if desired.is_uncopied_fork => Action::MakeDisk,
         Status::Stopping if desired.state == DesiredState::Running => Action::Stop { then: Status::Starting },
         Status::Stopping => Action::Stop { then: Status::Stopped },
+        Status::Pausing | Status::Paused | Status::Resuming => match (&observed.machine, desired.status) {
+            (None, _) => Action::ObserveAgain,
+            (Some(MachineState::Running), Status::Pausing) => Action::Pause,
+            (Some(MachineState::Running), Status::Paused) => Action::WaitWhilePaused,
+            (Some(MachineState::Running), _) => Action::Resume,
+            (Some(_), _) if observed.run_is_open => Action::EndRun,
+            (Some(machine), _) => Action::Record(after_loss_in_pause(machine, desired.state)),
+        },
         Status::Creating | Status::Starting | Status::Running | Status::Failed => match &observed.machine {
             None => Action::ObserveAgain,
             Some(MachineState::Running) => Action::Monitor,
@@ -84,6 +98,18 @@ pub(super) fn next(desired: Desired, observed: &Observed) -> Action {
             Some(MachineState::Stopped(_)) => Action::Start,
         },
     }
+}
+
+/// Only one that is wanted boots again, since a boot cannot bring its processes back.
+fn after_loss_in_pause(machine: &MachineState, wanted: DesiredState) -> Transition {
+    let cause = match machine {
+        MachineState::Stopped(Exit::Halted) => "The host restarted or stopped it",
+        MachineState::Stopped(Exit::Evicted(_)) => "The cluster removed its Pod",
+        _ => "Its machine ended",
+    };
+    let reason = format!("{cause} while it was paused, so its processes are gone. Its disk is kept.");
+    let desired = if wanted == DesiredState::Running { wanted } else { DesiredState::Stopped };
+    Transition::to(desired, Status::Stopping, &reason)
 }
 
 fn after_exit(exit: &Exit) -> Transition {
@@ -106,13 +132,27 @@ fn after_exit(exit: &Exit) -> Transition {
     }
 }
 
+impl Action {
+    /// Whether the sandbox's processes are still there after it, and so its commands and its lease.
+    pub fn keeps_processes(&self) -> bool {
+        matches!(
+            self,
+            Self::Monitor | Self::ObserveAgain | Self::Pause | Self::WaitWhilePaused | Self::Resume
+        )
+    }
+}
+
 impl Transition {
     pub fn to(desired: DesiredState, status: Status, reason: &str) -> Self {
         Self { desired, status, reason: reason.to_owned(), is_error: false }
     }
 
+    pub fn after_error(desired: DesiredState, status: Status, error: &str) -> Self {
+        Self { is_error: true, ..Self::to(desired, status, error) }
+    }
+
     fn failed(error: &str) -> Self {
-        Self { is_error: true, ..Self::to(DesiredState::Running, Status::Failed, error) }
+        Self::after_error(DesiredState::Running, Status::Failed, error)
     }
 }
 

@@ -129,8 +129,10 @@ impl WarmPool {
         let mut tx = self.store.begin().await?;
         store::spares::insert(&mut tx, &spare).await?;
         tx.commit().await?;
-        driver.create(&id, &DiskSpec { image_digest, disk_bytes: size.disk_bytes(), runtime }).await?;
-        driver.start(&id, &limits_of(size, false), &[]).await?;
+        driver
+            .create(&id, &DiskSpec { image_digest, disk_bytes: size.resources().disk_bytes, runtime })
+            .await?;
+        driver.start(&id, &limits_of(size.resources(), false), &[]).await?;
         // The runtime keeps the network open. No gateway serves it before the claim, so a spare reaches nothing.
         let reach = || driver.network(&id).and_then(|_| driver.connect(&id));
         let began = Instant::now();

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use futures::StreamExt;
-use pols_api::{LinkScope, Role};
+use pols_api::{KeyScope, LinkScope, Role};
 
 use super::{
     case::{Accepts, Case, Need, cases},
@@ -83,7 +83,15 @@ fn may_use(case: &Case, caller: &Caller) -> Option<bool> {
         (_, _) if case.need == Need::Link => return Some(false),
         (Credential::Login(_), Accepts::Cookie) => caller.role,
         (Credential::Key { scope, read_only, live: true, .. }, Accepts::Key) => {
-            if scope.is_some_and(|scope| case.key_scope != "any" && scope.as_str() != case.key_scope) {
+            // `manage` is the one scope that must be given, and it covers the team's part of `admin`.
+            let is_of_team = case.key_scope == "admin"
+                && ["members", "org", "quota"].iter().any(|part| case.path.contains(part));
+            let has_scope = match scope {
+                Some(KeyScope::Manage) if is_of_team => true,
+                Some(scope) => ["any", scope.as_str()].contains(&case.key_scope),
+                None => case.key_scope != "manage",
+            };
+            if !has_scope {
                 return Some(false);
             }
             if *read_only { Role::Viewer } else { caller.role }

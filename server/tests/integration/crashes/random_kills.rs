@@ -40,6 +40,15 @@ enum Work {
         name: String,
         state: DesiredState,
     },
+    /// A file call to a paused sandbox.
+    Wake {
+        name: String,
+    },
+    /// Its name, a label and its memory, in one request.
+    Edit {
+        name: String,
+        round: usize,
+    },
     SaveTemplate {
         name: String,
         source: String,
@@ -53,6 +62,8 @@ enum Work {
 #[derive(Default)]
 struct Model {
     sandboxes: BTreeMap<String, (DesiredState, String)>,
+    /// What a file in memory holds, in each sandbox whose boot must have lasted.
+    boots: BTreeMap<String, String>,
     templates: BTreeMap<String, String>,
     every_id: Vec<String>,
 }
@@ -118,6 +129,14 @@ async fn is_acknowledged(request: Request) -> bool {
     response.status().is_success()
 }
 
+fn edited_name(name: &str, round: usize) -> String {
+    format!("{}-e{round}", name.split("-e").next().unwrap())
+}
+
+fn edited_memory(round: usize) -> u64 {
+    (1024 + round as u64) << 20
+}
+
 impl Work {
     fn request(&self, server: &Server) -> Request {
         let post = |path: &str| server.api(Method::POST, path);
@@ -130,6 +149,15 @@ impl Work {
             }
             Self::Want { name, state: DesiredState::Running } => post(&format!("/sandboxes/{name}/resume")),
             Self::Want { name, state: DesiredState::Stopped } => post(&format!("/sandboxes/{name}/stop")),
+            Self::Want { name, state: DesiredState::Paused } => post(&format!("/sandboxes/{name}/pause")),
+            Self::Wake { name } => server.api(Method::GET, &format!("/sandboxes/{name}/files/stat?path=.")),
+            Self::Edit { name, round } => {
+                server.api(Method::PATCH, &format!("/sandboxes/{name}")).json(json!({
+                    "name": edited_name(name, *round),
+                    "labels": {"round": round.to_string()},
+                    "memory_bytes": edited_memory(*round),
+                }))
+            }
             Self::Want { name, state: DesiredState::Deleted } => {
                 server.api(Method::DELETE, &format!("/sandboxes/{name}"))
             }
@@ -159,12 +187,17 @@ impl Model {
         random.shuffle(&mut sandboxes);
         for (turn, (subject, (state, _))) in sandboxes.into_iter().take(2).enumerate() {
             let (name, subject) = (format!("copy-{round}-{turn}"), subject.clone());
-            work.push(match (random.u8(0..5), state) {
+            work.push(match (random.u8(0..9), state) {
                 (0 | 1, _) if !has_room => Work::Want { name: subject, state: DesiredState::Deleted },
                 (0, _) => Work::Fork { name, source: subject },
                 (1, _) => Work::Want { name: subject, state: DesiredState::Deleted },
                 (2, _) => Work::SaveTemplate { name, source: subject },
-                (_, DesiredState::Running) => Work::Want { name: subject, state: DesiredState::Stopped },
+                (3, _) => Work::Edit { name: subject, round },
+                (4, DesiredState::Running | DesiredState::Paused) => {
+                    Work::Want { name: subject, state: DesiredState::Stopped }
+                }
+                (_, DesiredState::Running) => Work::Want { name: subject, state: DesiredState::Paused },
+                (5..8, DesiredState::Paused) => Work::Wake { name: subject },
                 _ => Work::Want { name: subject, state: DesiredState::Running },
             });
         }
@@ -190,6 +223,22 @@ impl Model {
                 Work::Want { name, state } if acknowledged || state_of(&name) == state => {
                     self.sandboxes.get_mut(&name).unwrap().0 = state
                 }
+                Work::Wake { name } if acknowledged || state_of(&name) == DesiredState::Running => {
+                    self.sandboxes.get_mut(&name).unwrap().0 = DesiredState::Running
+                }
+                Work::Edit { name, round } => {
+                    let happened = acknowledged || !found.contains_key(&name);
+                    let new_name = if happened { edited_name(&name, round) } else { name.clone() };
+                    let now = &found[&new_name];
+                    let parts = [
+                        now.labels.get("round") == Some(&round.to_string()),
+                        now.memory_bytes == edited_memory(round),
+                    ];
+                    assert_eq!(parts, [happened; 2], "{now:?}");
+                    let (known, boot) = (self.sandboxes.remove(&name).unwrap(), self.boots.remove(&name));
+                    self.boots.extend(boot.map(|boot| (new_name.clone(), boot)));
+                    self.sandboxes.insert(new_name, known);
+                }
                 Work::SaveTemplate { name, source } if acknowledged || templates.contains(&name) => {
                     self.templates.insert(name, self.sandboxes[&source].1.clone());
                 }
@@ -205,8 +254,23 @@ impl Model {
 
         for ((name, (state, note)), found) in self.sandboxes.iter_mut().zip(found.into_values()) {
             assert_eq!((found.desired_state, found.status.as_str()), (*state, state.as_str()), "{found:?}");
+            let memory_bytes = found.memory_bytes;
             let sandbox = Sandbox::new(server, found);
+            if *state == DesiredState::Stopped {
+                self.boots.remove(name);
+            }
             if *state == DesiredState::Running {
+                let boot =
+                    sandbox.sh(&format!("cd /dev/shm; touch boot; cat boot; echo {name} > boot")).await;
+                assert_eq!(
+                    boot,
+                    self.boots.insert(name.clone(), name.clone()).unwrap_or_default(),
+                    "in {name}"
+                );
+                let limit = sandbox.cgroup_file(&["memory.max", "memory.limit_in_bytes"]);
+                let has_limit =
+                    async || fs::read_to_string(&limit).unwrap().trim() == memory_bytes.to_string();
+                until("its memory limit to be the stored one", has_limit).await;
                 // On a disk that was left frozen, this would hang.
                 assert_eq!(
                     sandbox.sh(&format!("touch note; cat note; echo {name} > note; sync note")).await,

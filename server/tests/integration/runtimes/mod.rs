@@ -15,7 +15,7 @@ async fn a_sandbox_has_the_cpus_memory_and_disk_of_its_size() {
     let cpus = std::thread::available_parallelism().unwrap().get().min(2);
     assert!([cpus, 2].contains(&sandbox.sh("nproc").await.parse().unwrap()));
     let memory_bytes: u64 = sandbox.sh("free --bytes | awk '/^Mem/ { print $2 }'").await.parse().unwrap();
-    let limit = Size::Small.memory_bytes();
+    let limit = Size::Small.resources().memory_bytes;
     assert!((limit / 10 * 9..=limit).contains(&memory_bytes), "{memory_bytes}");
     sandbox.bash("fallocate -l 21G big").fails(1, "No space left").await;
     sandbox.sh("rm big; fallocate -l 1G fits").await;

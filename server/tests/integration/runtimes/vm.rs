@@ -9,7 +9,7 @@ use pols_runtime::{
 };
 use rustix::process::Signal;
 
-use crate::harness::{Sandbox, Server, assert_contains, eventually, host, send_signal, until};
+use crate::harness::{Program, Sandbox, Server, assert_contains, eventually, host, send_signal, until};
 
 const FLAGS: &[&str] = &["--runtime", "vm", "--allow-emulation"];
 
@@ -139,4 +139,37 @@ async fn a_backup_has_what_a_running_vm_had_not_yet_written_out() {
     sandbox.until("true").await;
     assert_eq!(sandbox.sh("cat note /mnt/data/note").await, "on-disk\non-volume");
     assert_eq!(host::loop_files(&sandbox.id), Vec::<String>::new());
+}
+
+#[tokio::test]
+#[ignore = "run by scripts/test --suite vm"]
+async fn saved_memory_is_encrypted_left_out_of_backups_and_deleted_on_resume() {
+    let server = Server::start_with(FLAGS).await;
+    let sandbox = server.sandbox("saved").await;
+    sandbox.sh("yes $(printf %s-%s only-in memory) | head -c 1M > /dev/shm/held; echo kept > note").await;
+    let qemu = qemu_of(&sandbox);
+    sandbox.pols("pause").ok().await;
+    assert!(!host::process_file(qemu, "comm").starts_with("qemu"));
+
+    let find = async |folder: std::path::PathBuf| {
+        Program::new("find").args(&[folder]).args(&["-name", "*memory*"]).ok().await
+    };
+    let saved = find(server.data_dir()).await;
+    let content = fs::read(&saved).unwrap();
+    assert!(content.len() > 50 << 20 && !content.windows(14).any(|window| window == b"only-in-memory"));
+    server.command("backup").args(&[server.path("backup")]).ok().await;
+    assert_eq!(find(server.path("backup")).await, "");
+
+    assert_eq!(sandbox.sh("head -n 1 /dev/shm/held").await, "only-in-memory");
+    until("the saved memory to be deleted", async || !fs::exists(&saved).unwrap()).await;
+    sandbox.pols("rm").ok().await;
+
+    let mut restored = Server::unstarted(&["--allow-emulation"]);
+    restored.command("restore").args(&[server.path("backup")]).ok().await;
+    restored.key = server.key.clone();
+    restored.serve().await;
+    let sandbox = Sandbox::with_id(&restored, &sandbox.id);
+    assert_contains(sandbox.reaches(Status::Stopped).await.stop_reason.unwrap(), "paused");
+    sandbox.pols("resume").ok().await;
+    assert_eq!(sandbox.sh("cat note").await, "kept");
 }

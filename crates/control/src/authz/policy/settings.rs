@@ -1,4 +1,4 @@
-//! Reading and changing the rules. Only people change them.
+//! Reading and changing the rules. Only people change them, and the keys that they made for it.
 
 use pols_api::{KeyId, ToolPolicy, limits, text::duration_in_words};
 use pols_store as store;

@@ -118,7 +118,9 @@ impl Files {
             self.to_change(actor, Operation::RemoveFile, sandbox, &request.path, request.root).await?;
         let sandbox = self.authz.find_for(actor, sandbox).await?;
         // An older guest would empty a volume on its way.
-        if request.recursive && !sandbox.volumes.is_empty() {
+        if request.recursive
+            && !sandbox.booted.as_ref().map_or(&sandbox.mounts, |booted| &booted.mounts).is_empty()
+        {
             self.supervisor.running(&sandbox)?.require_current_guest().await?;
         }
         let removal = proto::FileRemoval { file, recursive: request.recursive };

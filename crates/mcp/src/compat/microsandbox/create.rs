@@ -214,11 +214,11 @@ impl Drop for Provisional {
 
 fn size(cpus: Option<u32>, memory_mib: Option<u64>) -> Result<Size> {
     let smallest = |fits: &dyn Fn(Size) -> bool| Size::ALL.iter().copied().find(|size| fits(*size));
-    let most = Size::Xlarge;
-    let for_cpus = smallest(&|size| size.cpus() >= cpus.unwrap_or(0))
-        .ok_or_else(|| unavailable("cpus", &format!("The most is {}.", most.cpus())))?;
-    let for_memory = smallest(&|size| size.memory_bytes() / MIB >= memory_mib.unwrap_or(0))
-        .ok_or_else(|| unavailable("memoryMib", &format!("The most is {}.", most.memory_bytes() / MIB)))?;
+    let most = Size::Xlarge.resources();
+    let for_cpus = smallest(&|size| size.resources().cpus >= cpus.unwrap_or(0))
+        .ok_or_else(|| unavailable("cpus", &format!("The most is {}.", most.cpus)))?;
+    let for_memory = smallest(&|size| size.resources().memory_bytes / MIB >= memory_mib.unwrap_or(0))
+        .ok_or_else(|| unavailable("memoryMib", &format!("The most is {}.", most.memory_bytes / MIB)))?;
     Ok(for_cpus.max(for_memory))
 }
 

@@ -285,12 +285,18 @@ async fn shell(call: Call, args: Shell) -> Result<Output> {
 }
 
 async fn list_volumes(call: Call, _: Nothing) -> Result<Volumes> {
-    Ok(Volumes { volumes: call.api(|api| api.list_volumes()).await?.into_iter().map(Into::into).collect() })
+    let all = pols_api::LabelQuery::default();
+    Ok(Volumes {
+        volumes: call.api(|api| api.list_volumes(&all)).await?.into_iter().map(Into::into).collect(),
+    })
 }
 
 async fn create_volume(call: Call, args: NewVolume) -> Result<VolumeSummary> {
-    let request =
-        CreateVolume { name: args.name, size_bytes: args.size_mib.map(|mib| mib.saturating_mul(MIB)) };
+    let request = CreateVolume {
+        labels: Default::default(),
+        name: args.name,
+        size_bytes: args.size_mib.map(|mib| mib.saturating_mul(MIB)),
+    };
     Ok(call.api(|api| api.create_volume(&request, None)).await?.into())
 }
 

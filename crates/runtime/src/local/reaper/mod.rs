@@ -36,7 +36,11 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 
 use self::ids::IdRange;
-pub use self::{container::ContainerPlan, ids::free_range_count, vm::VmPlan};
+pub use self::{
+    container::ContainerPlan,
+    ids::{IDS_PER_SANDBOX, free_range_count},
+    vm::VmPlan,
+};
 use super::{cgroup::Cgroup, home::EXIT_RECORD, process::ProcessId};
 use crate::{
     Exit, Limits,

@@ -23,11 +23,10 @@ use super::{
 };
 use crate::{
     Limits, apparmor,
+    local::limits::{CPU_PERIOD_MICROS, cpu_quota_micros},
     support::{Durability, read_text, write_json},
     sys,
 };
-
-const CPU_PERIOD_MICROS: u32 = 100_000;
 
 /// What differs between a container and QEMU. The root is `rootfs` on the stage.
 pub struct Config {
@@ -142,10 +141,9 @@ fn resources(
     memory.set_swap(can_limit_swap.then_some(memory_bytes));
     let mut cpu = LinuxCpu::default();
     cpu.set_cpus(cpuset);
-    // cgroup v1 refuses a quota above the server's own, which would not bind anyway.
-    if limits.cpus as usize <= std::thread::available_parallelism()?.get() {
+    if let Some(quota) = cpu_quota_micros(limits.cpus)? {
         cpu.set_period(Some(CPU_PERIOD_MICROS.into()));
-        cpu.set_quota(Some(i64::from(CPU_PERIOD_MICROS) * i64::from(limits.cpus)));
+        cpu.set_quota(Some(quota));
     }
     // runc adds the harmless ones, such as /dev/null and terminals.
     let mut rules = vec![LinuxDeviceCgroupBuilder::default().allow(false).access("rwm").build()?];
@@ -206,7 +204,7 @@ mod tests {
             devices: Vec::new(),
             network_namespace: None,
             seccomp: None,
-            limits: Limits { cpus: 1, memory_bytes: 4096, pids: 9, no_root: false },
+            limits: Limits { cpus: 1, memory_bytes: 4096, pids: 9, disk_bytes: 0, no_root: false },
             cpuset: None,
         };
         let mut spec = serde_json::to_value(spec(config, 100, "own".into(), true).unwrap()).unwrap();

@@ -42,6 +42,7 @@ pub struct VmPlan {
     pub accelerator: Accelerator,
     pub kit: OsString,
     pub base_disk: OsString,
+    pub loads_memory: bool,
 }
 
 pub struct Running {
@@ -64,6 +65,9 @@ pub fn boot(plan: &Plan, own: &VmPlan, disks: Vec<OwnedFd>) -> Result<(Running, 
 
     let mut qemu = Qemu::new(own.accelerator, plan.limits.cpus, plan.limits.memory_bytes)?;
     qemu.boot_guest(initrd.write(&kit)?);
+    if own.loads_memory {
+        qemu.await_saved_state();
+    }
     qemu.add_monitor("reaper", qemus_end);
     ports.offer_to(&mut qemu)?;
     qemu.add_network(network::wire_vm()?);
@@ -91,8 +95,8 @@ pub fn boot(plan: &Plan, own: &VmPlan, disks: Vec<OwnedFd>) -> Result<(Running, 
     };
     let pid = oci::run(plan, &ids, config, &qemu.descriptors, File::create(staged(ERRORS))?.into())?;
     drop(qemu);
-    let monitor =
-        Monitor::start_machine(monitor).map_err(|error| last_words().map_or(error, |said| anyhow!(said)))?;
+    let monitor = Monitor::start_machine(monitor, own.loads_memory)
+        .map_err(|error| last_words().map_or(error, |said| anyhow!(said)))?;
     Ok((Running { qemu: pid, monitor, ports }, ids))
 }
 

@@ -13,7 +13,7 @@ use rustix::mount::{self, MountAttrFlags, MountFlags};
 use super::ContainerPlan;
 use crate::{
     disk::{LoopAddress, Mounted},
-    guest_system::unit_masks,
+    guest_system::{NO_WATCHDOGS, unit_masks},
     local::{
         home::CHANNEL_FOLDER,
         reaper::{
@@ -57,6 +57,10 @@ pub fn assemble(plan: &Plan, own: &ContainerPlan, ids: &IdRange) -> Result<Vec<M
     for (file, name) in plan.cgroup.v1_limit_counters()? {
         mounts.push(mount_read_only(file, &format!("/run/pols/limits/{name}")));
     }
+
+    let drop_in = staged("no-watchdogs");
+    fs::write(&drop_in, NO_WATCHDOGS.1).context("cannot turn watchdogs off")?;
+    mounts.push(bind_mount(drop_in, NO_WATCHDOGS.0));
 
     if plan.limits.no_root {
         let empty = staged("empty");

@@ -10,9 +10,10 @@ use oci_spec::runtime::{
 use super::{ContainerPlan, devices, mounts::NETWORK_NAMESPACE};
 use crate::{
     guest_system::init_command,
+    local::limits::cpuset,
     local::reaper::{
         Plan,
-        ids::{IDS_PER_SANDBOX, IdRange},
+        ids::IdRange,
         oci::{Config, kernel_mount, mount},
         stage::staged,
     },
@@ -39,10 +40,6 @@ const SOCKETCALL_SOCKET: u32 = 1;
 pub fn config(plan: &Plan, own: &ContainerPlan, ids: &IdRange, further_mounts: Vec<Mount>) -> Result<Config> {
     let mut mounts = system_mounts(plan.limits.memory_bytes);
     mounts.extend(further_mounts);
-    let allowed = rustix::thread::sched_getaffinity(None)?;
-    let allowed: Vec<usize> =
-        (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)).collect();
-    let spread = (ids.first / IDS_PER_SANDBOX) as usize;
     Ok(Config {
         arguments: init_command(&staged("image"))?.iter().copied().map(String::from).collect(),
         variables: vec!["container=pols".into(), format!("PATH={SYSTEM_PATH}")],
@@ -54,7 +51,7 @@ pub fn config(plan: &Plan, own: &ContainerPlan, ids: &IdRange, further_mounts: V
         network_namespace: Some(NETWORK_NAMESPACE),
         seccomp: Some(seccomp()?),
         limits: plan.limits.clone(),
-        cpuset: cpuset(&allowed, plan.limits.cpus as usize, spread).filter(|_| own.can_pin_cpus),
+        cpuset: own.can_pin_cpus.then(|| cpuset(plan.limits.cpus, ids.first)).transpose()?,
     })
 }
 
@@ -73,15 +70,6 @@ fn system_mounts(memory_bytes: u64) -> Vec<Mount> {
         kernel_mount("cgroup2", "/sys/fs/cgroup"),
         tmpfs("/run", "755", memory_bytes / 4),
     ]
-}
-
-/// `count` of the `allowed` CPUs, so that `nproc` and thread pools see the sandbox's size. `spread`
-/// differs between sandboxes, to use the host evenly.
-fn cpuset(allowed: &[usize], count: usize, spread: usize) -> Option<String> {
-    (count < allowed.len()).then(|| {
-        let chosen = allowed.iter().cycle().skip(spread % allowed.len()).take(count);
-        chosen.map(usize::to_string).collect::<Vec<_>>().join(",")
-    })
 }
 
 /// The rules hold for 64-bit and 32-bit programs. One with any other kind of system call, such as x32, is killed.
@@ -115,15 +103,4 @@ fn seccomp() -> Result<LinuxSeccomp> {
         .default_action(LinuxSeccompAction::ScmpActAllow)
         .syscalls(rules)
         .build()?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::cpuset;
-
-    #[test]
-    fn a_cpuset_wraps_around_the_allowed_cpus_and_is_left_out_when_it_would_not_narrow_them() {
-        assert_eq!(cpuset(&[2, 3, 8, 9], 2, 7).as_deref(), Some("9,2"));
-        assert_eq!(cpuset(&[0, 1], 2, 7), None);
-    }
 }

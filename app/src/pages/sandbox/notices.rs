@@ -1,0 +1,43 @@
+//! What a person must know about the sandbox's state, on every tab.
+
+use leptos::prelude::*;
+use pols_api::{Status, WakeBlock};
+
+use super::Shown;
+use crate::{format, ui::*};
+
+pub(super) fn notices(shown: Shown) -> AnyView {
+    let last_error = move || {
+        let error = shown.summary.read().sandbox.last_error.clone()?;
+        let tone = if shown.status() == Status::Failed { Tone::Bad } else { Tone::Warn };
+        Some(view! { <Notice tone>{prose(&error)}</Notice> })
+    };
+    let state = move || {
+        let sandbox = &shown.summary.read().sandbox;
+        let text = match sandbox.status {
+            Status::Stopped => sandbox.stop_reason.clone()?,
+            Status::Paused => {
+                let reason =
+                    sandbox.stop_reason.as_ref().map(|reason| format!("{reason} ")).unwrap_or_default();
+                let held = match sandbox.held_memory_bytes {
+                    Some(bytes @ 1..) => {
+                        format!("Its programs are kept, in {} of memory.", format::bytes(bytes))
+                    }
+                    _ => "Its programs are kept.".to_owned(),
+                };
+                let waking = match sandbox.wake_block {
+                    Some(WakeBlock::Person) => "A person paused it, so no agent can wake it.",
+                    _ => "A command, a file call or a visit to one of its ports wakes it.",
+                };
+                format!("{reason}{held} {waking}")
+            }
+            _ => return None,
+        };
+        Some(view! { <Notice>{prose(&text)}</Notice> })
+    };
+    let restart = move || {
+        let notice = shown.summary.read().sandbox.restart_notice()?;
+        Some(view! { <Notice tone=Tone::Warn>{notice}</Notice> })
+    };
+    (last_error, state, restart).into_any()
+}
