@@ -9,9 +9,10 @@ import { copy, create, exec, fork } from "./groups/docker.ts";
 import { idle, soak } from "./groups/footprint.ts";
 import { limits } from "./groups/limits.ts";
 import { link } from "./groups/link.ts";
-import { list, page } from "./groups/list.ts";
+import { labels, list, page } from "./groups/list.ts";
 import { masking } from "./groups/masking.ts";
 import { neighbours } from "./groups/neighbours.ts";
+import { paused, wake } from "./groups/pausing.ts";
 import { ports } from "./groups/ports.ts";
 import { restarts } from "./groups/restarts.ts";
 import { screenshot, vnc } from "./groups/desktop.ts";
@@ -29,6 +30,7 @@ const USUAL = {
   fork,
   link,
   ports,
+  wake,
   vnc,
   video,
   terminal,
@@ -36,8 +38,10 @@ const USUAL = {
   copy,
   tree,
   list,
+  labels,
   page,
   idle,
+  paused,
   crowd,
   neighbours,
   limits,

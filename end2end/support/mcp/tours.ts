@@ -47,6 +47,7 @@ export async function pols(agent: Agent, name: string, desktop: Sandbox): Promis
     size_bytes: 3,
     mode: "0600",
   });
+  await serving(agent, sandbox);
   expect(await agent.call("sandbox_stop", { sandbox })).toMatchObject({ status: "stopped" });
   expect(await agent.call("sandbox_fork", { sandbox, name: copy })).toMatchObject({ status: "running" });
   expect(await agent.call("file_read", { sandbox: copy, path: "data" })).toMatchObject(binary);
@@ -62,7 +63,25 @@ export async function pols(agent: Agent, name: string, desktop: Sandbox): Promis
 
   await computer(agent, desktop);
   await people(agent, desktop);
-  agent.expectAllUsed(28);
+  agent.expectAllUsed(37);
+}
+
+async function serving(agent: Agent, sandbox: string): Promise<void> {
+  const labels = { tour: sandbox };
+  expect(await agent.call("sandbox_update", { sandbox, labels, cpus: 1 })).toMatchObject({ size: "custom" });
+  expect((await agent.call("sandbox_list", { labels })).sandboxes).toEqual([containing({ name: sandbox })]);
+  const service = { sandbox, name: "web" };
+  await agent.call("service_add", { ...service, command: ["python3", "-um", "http.server", "3000"] });
+  await expect.poll(async () => (await agent.call("service_logs", service)).text).toContain("Serving HTTP");
+  expect(await agent.call("port_publish", { sandbox, port: 3000, wake: true })).toMatchObject({ wake: true });
+  await expect
+    .poll(() => agent.call("port_list", { sandbox }))
+    .toMatchObject({ listening: [{ port: 3000 }], published: [{ port: 3000 }] });
+  expect(await agent.call("sandbox_pause", { sandbox })).toMatchObject({ status: "paused" });
+  expect(await agent.call("service_list", { sandbox })).toMatchObject({ services: [{ state: "paused" }] });
+  expect(await agent.call("file_read", { sandbox, path: "data" })).toMatchObject({ encoding: "base64" });
+  expect(await agent.call("service_restart", service)).toMatchObject({ name: "web", failures: 0 });
+  expect(await agent.call("service_remove", service)).toEqual({ removed: "web" });
 }
 
 async function people(agent: Agent, desktop: Sandbox): Promise<void> {

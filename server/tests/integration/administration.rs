@@ -59,11 +59,11 @@ async fn a_policy_file_is_checked_whole_and_its_bad_line_is_named() {
         std::fs::write(server.path("rules.txt"), content).unwrap();
         server.pols(&["policy", "set"]).args(&[server.path("rules.txt")]).env("POLS_API_KEY", &key)
     };
-    set("\u{feff}# ours\r\ndeny sandbox.create\r\n".as_bytes()).ok().await;
+    set("\u{feff}# ours\r\ndeny tool sandbox.create\r\n".as_bytes()).ok().await;
     let stored: ToolPolicy = server.pols(&["policy"]).json().await;
-    set(b"allow sandbox.create\n\ndeny sandbox.crate\n").fails(1, "Line 3").await;
+    set(b"allow tool sandbox.create\n\ndeny tool sandbox.crate\n").fails(1, "Line 3").await;
     set(b"\n").fails(1, "pols policy clear").await;
     set(b"deny \xff").fails(1, "UTF-8").await;
     assert_eq!(server.pols(&["policy"]).json::<ToolPolicy>().await, stored);
-    server.pols(&["new"]).fails(1, "deny sandbox.create").await;
+    server.pols(&["new"]).fails(1, "deny tool sandbox.create").await;
 }

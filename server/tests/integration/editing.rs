@@ -8,7 +8,10 @@ use crate::{
 };
 
 async fn update(sandbox: &Sandbox, flags: &[&str]) -> pols_api::Sandbox {
-    sandbox.pols("update").args(flags).json().await
+    let ran = sandbox.pols("update").args(flags).args(&["--json"]).run().await;
+    let changed: pols_api::Sandbox = serde_json::from_slice(&ran.stdout).expect(&ran.stderr);
+    assert_eq!(ran.stderr.contains("A restart is needed"), !changed.restart_needed.is_empty());
+    changed
 }
 
 async fn restart(sandbox: &Sandbox) {
@@ -24,7 +27,7 @@ async fn a_name_variables_and_secrets_change_at_once_and_all_or_not_at_all() {
     let file = server.path("dev.env").display().to_string();
     let sandbox = server.sandbox_with(&["before", "--size", "small", "--env-file", &file]).await;
     assert_eq!(sandbox.sh("echo $OLD").await, "sealed value");
-    server.pols(&["secret", "set", "TOKEN"]).stdin("forgotten-secret").ok().await;
+    server.pols(&["vault", "set", "TOKEN"]).stdin("forgotten-secret").ok().await;
     start_app(&sandbox, "127.0.0.1", 3000).await;
     let url = publish(&sandbox, &["3000", "--public"]).await;
     let link: pols_api::Link = sandbox.pols("desktop").json().await;

@@ -106,7 +106,7 @@ async fn a_stranger_wakes_it_only_through_a_waking_port_and_a_watcher_never() {
     let viewer = server.add_member("Viewer", pols_api::Role::Viewer).await;
 
     pause(&sandbox).await;
-    assert_contains(server.get(&url).send().await.text(), "paused");
+    server.get(&url).send().await.expect(409);
     assert_contains(watching.send().await.expect(200).text(), "Watching does not wake it");
     server.api(Method::GET, "/sandboxes/app/files").bearer(&viewer.key).send().await.expect(409);
     let cookie = server.log_in().await;

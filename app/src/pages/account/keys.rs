@@ -144,7 +144,7 @@ fn covers(scope: KeyScope) -> &'static str {
         KeyScope::Records => "Stats, usage, the timeline",
         KeyScope::Admin => "Members, quotas, images, redaction",
         KeyScope::Manage => {
-            "For a script, never an agent: members, keys, rules and webhooks, and only the scopes that you tick."
+            "For a script, never an agent. Manages members, keys, rules and the webhook, and no sandbox unless you choose scopes."
         }
     }
 }

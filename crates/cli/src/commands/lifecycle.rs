@@ -152,7 +152,9 @@ pub async fn settle_showing(
     match (sandbox.status, &sandbox.last_error) {
         (status, _) if status == goal => Ok(sandbox),
         (Status::Failed, Some(error)) => bail!("{} failed: {error}", sandbox.name),
-        (Status::Paused, Some(error)) => bail!("{} is still paused. {error}", sandbox.name),
+        (status @ (Status::Paused | Status::Running), Some(error)) => {
+            bail!("{} is still {status}. {error}", sandbox.name)
+        }
         (status, _) => {
             bail!("{} is {status}, not {goal}. `pols events {}` shows why.", sandbox.name, sandbox.id)
         }

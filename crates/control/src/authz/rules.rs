@@ -96,7 +96,7 @@ fn check_key(row: &Row, held: Option<&[KeyScope]>) -> Result<()> {
                  on the Account page.",
             ));
         }
-        Scope::Team if has_manage => return Ok(()),
+        Scope::Team | Scope::Images if has_manage => return Ok(()),
         Scope::Account | Scope::Presence | Scope::Management => return Ok(()),
         Scope::Sandboxes | Scope::Images if row.class == Class::Read => return Ok(()),
         Scope::Sandboxes => KeyScope::Sandboxes,

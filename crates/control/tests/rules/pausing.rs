@@ -50,7 +50,7 @@ fn lists_charts_and_a_key_that_may_not_resume_wake_nothing() {
         server.commands.list_services(owner, "quiet").await.unwrap();
         let _ = server.ports.list_listeners(owner, "quiet").await;
         let _ = server.desktops.thumbnail(owner, "quiet").await;
-        let bound = server.agent(&server.new_key("deny sandbox.resume").await, "").await;
+        let bound = server.agent(&server.new_key("deny tool sandbox_resume").await, "").await;
         assert_eq!(server.run(&bound, &id).await.unwrap_err().code, ErrorCode::NotRunning);
         assert_eq!((server.get(&id).await.status, host.driver.count(Call::Resume)), (Status::Paused, 0));
     });

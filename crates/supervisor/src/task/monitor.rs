@@ -16,7 +16,7 @@ use pols_store::sandboxes::SandboxRow;
 use tokio::sync::watch;
 use tonic::Streaming;
 
-use super::{RESTART_PAUSE, Task};
+use super::{RESTART_PAUSE, Task, pause::PAUSE_FAILED};
 use crate::{Error, GuestReport, Result, guest, recording::Recorder, sampler, task::configure::Configurator};
 
 /// After this long without a channel, a sandbox that was running is no longer called so.
@@ -161,7 +161,8 @@ impl Task {
                         "Starting up"
                     });
                     self.handle.end_pause();
-                    self.advance(row, Status::Running, None).await?;
+                    let failed_pause = row.last_error.clone().filter(|error| error.starts_with(PAUSE_FAILED));
+                    self.advance(row, Status::Running, failed_pause).await?;
                     tokio::select! {
                         () = self.follow(opened) => {}
                         _ = OptionFuture::from(gateway_lost.as_mut()) => *gateway_lost = None,

@@ -15,6 +15,8 @@ use crate::Result;
 const STATE_POLL: Duration = Duration::from_secs(30);
 /// A channel closes a moment before its machine counts as ended.
 const EXIT_DELAY: Duration = Duration::from_millis(500);
+/// Stays as its last error once it runs again.
+pub(super) const PAUSE_FAILED: &str = "It could not be paused, and goes on running";
 
 impl Task {
     pub(super) async fn pause(&self, driver: &dyn Runtime, row: &mut SandboxRow) -> Result<()> {
@@ -26,7 +28,7 @@ impl Task {
             }
             Err(error) if error.kind == ErrorKind::NotRunning => Err(error.into()),
             Err(error) => {
-                let error = format!("It could not be paused, and goes on running: {error}.");
+                let error = format!("{PAUSE_FAILED}: {error}.");
                 self.record(row, Transition::after_error(DesiredState::Running, Status::Resuming, &error))
                     .await
             }

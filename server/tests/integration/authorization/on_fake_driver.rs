@@ -83,11 +83,9 @@ fn may_use(case: &Case, caller: &Caller) -> Option<bool> {
         (_, _) if case.need == Need::Link => return Some(false),
         (Credential::Login(_), Accepts::Cookie) => caller.role,
         (Credential::Key { scope, read_only, live: true, .. }, Accepts::Key) => {
-            // `manage` is the one scope that must be given, and it covers the team's part of `admin`.
-            let is_of_team = case.key_scope == "admin"
-                && ["members", "org", "quota"].iter().any(|part| case.path.contains(part));
+            // `manage` is the one scope that must be given, and it includes `admin`.
             let has_scope = match scope {
-                Some(KeyScope::Manage) if is_of_team => true,
+                Some(KeyScope::Manage) if case.key_scope == "admin" => true,
                 Some(scope) => ["any", scope.as_str()].contains(&case.key_scope),
                 None => case.key_scope != "manage",
             };
