@@ -33,6 +33,10 @@ test("a sandbox is renamed, resized and given a forgotten secret while it runs",
   await expect(heading(page, "after")).toBeVisible();
   const state = () => server.json("get", "after");
   expect(await state()).toHaveProperty("labels", { by: "agent", job: "42", team: "web" });
+  await textbox(naming, "Labels").press("ControlOrMeta+End");
+  await textbox(naming, "Labels").pressSequentially("\nstage=2");
+  await button(naming, "Apply").click();
+  await expect.poll(state).toMatchObject({ labels: { by: "agent", stage: "2" } });
   await expect(other).toHaveURL(after.page("files?path=/home/user/note"));
   await expect(editor).toHaveValue("not saved yet");
 
@@ -114,13 +118,13 @@ test("a service and a waking port make a preview, and a person's pause holds aga
   await expect(state).toHaveText("Running");
 
   await stranger.goto((await sandbox.share()).url);
-  await expect(status(stranger, "Connection").last()).toHaveText("Live");
+  await expect(status(stranger, "Desktop connection")).toHaveText("Live");
   await server.pols(["pause", "preview"]);
   await expect(heading(stranger, "This sandbox is paused")).toBeVisible();
   await check(stranger);
   await expect(state).toHaveText("Paused");
   await button(stranger, "Wake it").click();
-  await expect(status(stranger, "Connection").last()).toHaveText("Live");
+  await expect(status(stranger, "Desktop connection")).toHaveText("Live");
 });
 
 test("labels filter the lists, and select sandboxes for one action", async ({

@@ -80,14 +80,22 @@ test("each tool tells the client what it may do", async ({ agent, server }) => {
   const input = ["click", "double_click", "drag", "type", "key", "scroll", "actions"].map(
     (name) => `computer_${name}`,
   );
-  expect(hinted("openWorldHint")).toEqual(["sandbox_exec", "command_start", ...input]);
+  expect(hinted("openWorldHint")).toEqual([
+    "sandbox_exec",
+    "command_start",
+    "service_add",
+    "port_publish",
+    ...input,
+  ]);
   expect(hinted("destructiveHint")).toEqual([
-    ...["sandbox_stop", "sandbox_delete", "sandbox_exec", "command_start", "command_kill", "file_write"],
+    ...["sandbox_stop", "sandbox_delete", "sandbox_update", "sandbox_exec", "command_start", "command_kill"],
+    ...["service_add", "service_restart", "service_remove", "port_publish", "file_write"],
     ...input,
   ]);
   expect(hinted("readOnlyHint")).toEqual([
     ...["sandbox_list", "sandbox_get", "sandbox_stats", "org_stats", "vault_list"],
-    ...["command_poll", "file_read", "computer_screenshot", "help_wait", "control_wait"],
+    ...["command_poll", "service_list", "service_logs", "port_list"],
+    ...["file_read", "computer_screenshot", "help_wait", "control_wait"],
   ]);
 });
 

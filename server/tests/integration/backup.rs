@@ -42,6 +42,9 @@ async fn furnished_server(archive: &Path) -> Server {
     server.pols(&["fork", "running", "stopped"]).ok().await;
     write(&server, "stopped:/home/user/note", "in the stopped one").await;
     server.pols(&["stop", "stopped"]).ok().await;
+    server.pols(&["update", "stopped", "--cpus", "1", "--label", "job=42", "--idle-pause", "1h"]).ok().await;
+    server.pols(&["service", "add", "stopped", "app", "--", "serve", "forever"]).ok().await;
+    server.pols(&["host", "stopped", "3000", "--wake"]).ok().await;
     write(&server, "running:/home/user/note", "in the running one").await;
     write(&server, "running:/shared/note", "in the volume").await;
     server.key = server.form_value(&server.log_in().await, "create_key", &[("name", "restored")]).await;
@@ -72,14 +75,15 @@ async fn read(server: &Server, source: &str) -> String {
 async fn assert_furnished(server: &Server) -> Sandbox {
     let running = Sandbox::new(server, server.pols(&["get", "running"]).json().await);
     running.event("sandbox.starting", "The host had stopped it").await;
-    running.reaches(Status::Running).await;
+    assert_eq!(running.reaches(Status::Running).await.resources(), pols_api::Size::Small.resources());
     assert_eq!(read(server, "running:/home/user/note").await, "in the running one");
     assert_eq!(read(server, "running:/shared/note").await, "in the volume");
     assert_eq!(read(server, "running:/home/user/token").await, SECRET);
     assert_eq!(server.pols(&["get", "stopped"]).json::<pols_api::Sandbox>().await.status, Status::Stopped);
     server.pols(&["resume", "stopped"]).ok().await;
     assert_eq!(read(server, "stopped:/home/user/note").await, "in the stopped one");
-    server.sandbox_with(&["fresh", "--template", "saved"]).await;
+    let fresh = server.sandbox_with(&["fresh", "--template", "saved"]).await;
+    assert_eq!(fresh.state().await.resources(), pols_api::Size::Small.resources());
     assert_eq!(read(server, "fresh:/home/user/note").await, "in the template");
     running.event("file.write", "/shared/note").await;
     server.log_in().await;
@@ -213,6 +217,16 @@ async fn what_each_released_format_and_the_present_one_stored_opens_whole() {
         let migrations = migrations_in(&server).await;
         server.serve().await;
         assert_furnished(&server).await;
+        if format >= 7 {
+            let [found] =
+                &server.pols(&["ls", "--label", "job=42"]).json::<Vec<pols_api::Sandbox>>().await[..]
+            else {
+                panic!()
+            };
+            assert_eq!((found.cpus, found.idle_pause_seconds), (1, Some(3600)));
+            assert_contains(server.pols(&["service", "ls", "stopped"]).ok().await, "serve forever");
+            assert!(server.pols(&["host", "ls", "stopped"]).json::<Vec<Port>>().await[0].wake);
+        }
         assert!(
             format < newest || migrations == migrations_in(&fresh).await,
             "a new migration needs a new data format"

@@ -106,6 +106,9 @@ async fn an_old_guest_does_what_it_can_and_a_resume_replaces_it() {
     assert_eq!(fs::read_to_string(server.path("back/inner/file")).unwrap(), "content");
     let archive = || server.api(Method::GET, "/sandboxes/old/files/archive?path=tree").send();
     archive().await.expect_problem(ErrorCode::GuestOutdated, "Stop and resume");
+    for call in [&["pause", "old"][..], &["service", "add", "old", "app", "--", "true"]] {
+        server.pols(call).fails(1, "Stop and resume").await;
+    }
 
     server.pols(&["vault", "set", "TOKEN"]).stdin("a-new-value").ok().await;
     assert_eq!(sandbox.sh("echo $TOKEN").await, "a-new-value");

@@ -47,7 +47,9 @@ async fn rename_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error
         // A browser that posted the form itself would go back to the old name's address.
         let location = (seen.name.is_some() && crate::server::is_plain_post())
             .then(|| crate::paths::sandbox_tab(&saved.name, "settings"));
-        Ok(Done { location, ..Done::saved(&naming(&saved)) })
+        // The form lacks the labels that others set meanwhile, and its next save must not remove them.
+        let shown = Settings { labels: fields.labels()?, ..naming(&saved) };
+        Ok(Done { location, ..Done::saved(&shown) })
     })
     .await
 }

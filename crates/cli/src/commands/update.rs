@@ -1,5 +1,5 @@
-use anyhow::{Result, ensure};
-use clap::Args;
+use anyhow::Result;
+use clap::{ArgGroup, Args};
 use pols_api::{ScreenSize, UpdateSandbox, VolumeAttachment};
 use pols_client::Client;
 
@@ -11,9 +11,34 @@ use crate::{
     parse,
 };
 
+/// At least one of these is needed.
+const CHANGES: [&str; 18] = [
+    "name",
+    "label",
+    "remove_label",
+    "size",
+    "cpus",
+    "memory",
+    "disk",
+    "env",
+    "env_file",
+    "remove_env",
+    "secret",
+    "remove_secret",
+    "volume",
+    "remove_volume",
+    "idle_pause",
+    "idle_stop",
+    "max_life",
+    "screen",
+];
+
 /// Change a sandbox's name, labels, size, variables, secrets, volumes, timers or screen
 #[derive(Args)]
-#[command(after_help = "\
+#[command(group = ArgGroup::new("change").args(CHANGES).multiple(true).required(true))]
+#[command(
+    override_usage = "pols update [OPTIONS] <--FLAG <VALUE>>... <SB>",
+    after_help = "\
 Examples:
   pols update web --name shop --label team=web
   pols update web --cpus 6 --memory 12GiB
@@ -21,7 +46,8 @@ Examples:
   pols update web --idle-pause 5m --max-life off
   pols update web --screen 1280x800
 
-What cannot apply at once waits for `pols stop` and `pols resume`, and pols says so. A disk can only grow.")]
+What cannot apply at once waits for `pols stop` and `pols resume`, and pols says so. A disk can only grow."
+)]
 pub struct Update {
     /// The sandbox's name or id
     #[arg(value_name = "SB")]
@@ -78,10 +104,6 @@ impl Update {
             max_life_seconds: self.timers.max_life,
             screen: self.screen,
         };
-        ensure!(
-            request != UpdateSandbox::default(),
-            "Nothing is to be changed. `pols update --help` lists what can be."
-        );
         let sandbox = client.update_sandbox(&self.sandbox, &request).await?;
         out.done(&sandbox, &format!("{} is updated.", sandbox.name))?;
         if !request.env.is_empty() || !request.secrets.is_empty() {

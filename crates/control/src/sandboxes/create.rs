@@ -249,8 +249,10 @@ fn check_holds_template(resources: Resources, template: &Template) -> Result<()>
         return Ok(());
     }
     let (needed, given) = (size_in_words(template.disk_bytes), size_in_words(resources.disk_bytes));
+    let fitting = pols_api::Size::ALL.iter().find(|size| size.resources().disk_bytes >= template.disk_bytes);
+    let named = fitting.map(|size| format!("the size {size} or larger, or ")).unwrap_or_default();
     Err(Error::invalid(format!(
-        "The template {} has a {needed} disk, and this size has {given}. Choose a larger size or disk.",
+        "The template {} has a {needed} disk, and this size has {given}. Choose {named}a disk of {needed} or more.",
         template.name
     )))
 }

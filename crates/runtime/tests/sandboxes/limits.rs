@@ -117,9 +117,19 @@ async fn at_the_reserve_new_disks_are_refused_and_the_fastest_writer_is_paused_u
 
     server.restart();
     assert!(server.usage_of(&writer).await.paused_for_disk);
+    // A pause and this freeze each outlast the end of the other.
+    let key = MemoryKey([0; 32]);
+    assert_eq!(server.pause(&writer, &key).await.unwrap_err().kind, ErrorKind::NoSpace);
+    server.resume(&writer, &key).await.unwrap();
+    assert!(server.usage_of(&writer).await.paused_for_disk);
+    idling.run("(while :; do :; done) &").await;
+    server.pause(&idle, &key).await.unwrap();
+    let spent = server.usage_of(&idle).await.cpu_nanos;
+
     small.leave_free(2 * GIB);
     writing.run("touch /enough").await;
     assert!(!server.usage_of(&writer).await.paused_for_disk);
+    assert_eq!(server.usage_of(&idle).await.cpu_nanos, spent);
 }
 
 #[tokio::test]

@@ -54,9 +54,11 @@ async fn the_commands_and_their_flags_only_grow() {
 fn described_by(help: &str) -> Value {
     let usage = help.lines().find(|line| line.starts_with("Usage:")).unwrap();
     // A choice among flags may gain another.
-    let usage = Regex::new("<--.*?>>").unwrap().replace(usage, "<ONE_FLAG>");
+    let usage = Regex::new(r"<--.*?>>(\.\.\.)?").unwrap().replace(usage, "<ONE_FLAG>");
     let words = usage.split(' ').filter(|word| word.starts_with(['<', '[', '-']) && *word != "[OPTIONS]");
-    let arguments = Vec::from_iter(words.clone().map(|word| word.replace(['<', '>', '[', ']'], "")));
+    let mut arguments = Vec::from_iter(words.clone().map(|word| word.replace(['<', '>', '[', ']'], "")));
+    // What takes several also takes one.
+    arguments.extend(arguments.clone().iter().filter_map(|word| word.strip_suffix("...")).map(str::to_owned));
     let required = Vec::from_iter(words.filter(|word| word.starts_with(['<', '-'])));
     let (mut flags, mut variables) = (Vec::new(), Vec::new());
     for line in help.lines().map(str::trim) {

@@ -34,11 +34,13 @@ pub fn without_prose(value: &Value) -> Value {
 
 pub fn breaks(old: &Value, new: &Value) -> Vec<String> {
     let mut found = Vec::new();
-    Comparison { input_schemas: input_schemas(new), found: &mut found }.compare("", old, new, false);
+    Comparison { documents: [old, new], input_schemas: input_schemas(new), found: &mut found }
+        .compare("", old, new, false);
     found
 }
 
 struct Comparison<'a> {
+    documents: [&'a Value; 2],
     input_schemas: BTreeSet<String>,
     found: &'a mut Vec<String>,
 }
@@ -79,14 +81,24 @@ impl Comparison<'_> {
                 for before in old {
                     let faults = new.iter().map(|after| {
                         let mut found = Vec::new();
-                        Comparison { input_schemas: self.input_schemas.clone(), found: &mut found }
-                            .compare(path, before, after, is_input);
+                        Comparison {
+                            documents: self.documents,
+                            input_schemas: self.input_schemas.clone(),
+                            found: &mut found,
+                        }
+                        .compare(path, before, after, is_input);
                         found
                     });
                     if faults.clone().all(|faults| !faults.is_empty()) {
                         self.found.push(format!("{path} no longer has {before}"));
                     }
                 }
+            }
+            // A schema's name is not on the wire, so another is held to the promises of the old one.
+            (Value::String(old), Value::String(new)) if old != new && path.ends_with("/$ref") => {
+                let [before, after] =
+                    [(0, old), (1, new)].map(|(side, name)| self.documents[side].pointer(&name[1..]));
+                self.compare(path, before.unwrap(), after.unwrap_or(&Value::Null), is_input);
             }
             _ if old != new => self.found.push(format!("{path} was {old} and is {new}")),
             _ => {}
@@ -155,4 +167,16 @@ fn additions_pass_and_each_kind_of_break_is_found() {
     ] {
         assert_eq!(breaks_by(from, to), 1, "{from} to {to}");
     }
+}
+
+#[test]
+fn a_reference_to_another_schema_breaks_only_if_that_schema_does() {
+    let document = |name: &str| {
+        let schemas = serde_json::json!({"Old": {"enum": ["a", "b"]}, "More": {"enum": ["a", "b", "c"]}, "Less": {"enum": ["a"]}});
+        serde_json::json!({"field": {"$ref": format!("#/schemas/{name}")}, "schemas": schemas})
+    };
+    assert_eq!(
+        ["More", "Less", "Missing"].map(|name| breaks(&document("Old"), &document(name)).len()),
+        [0, 1, 1]
+    );
 }
