@@ -87,7 +87,7 @@ async fn until_unresponsive(pings: Option<h2::PingPong>, mut is_paused: watch::R
             }
         };
         tokio::select! {
-            pong = pings.ping(h2::Ping::opaque()) => drop(pong.ok()?),
+            pong = pings.ping(h2::Ping::opaque()) => _ = pong.ok()?,
             () = overdue => return None,
         }
     }

@@ -48,7 +48,7 @@ impl Task {
             tokio::select! {
                 Some(()) = closed => {
                     self.drop_kept_links();
-                    return tokio::time::sleep(EXIT_DELAY).await;
+                    tokio::time::sleep(EXIT_DELAY).await;
                 }
                 () = async {
                     tokio::time::sleep(STATE_POLL).await;
