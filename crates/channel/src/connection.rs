@@ -87,9 +87,9 @@ async fn until_unresponsive(pings: Option<h2::PingPong>, mut is_paused: watch::R
             }
         };
         tokio::select! {
-            pong = pings.ping(h2::Ping::opaque()) => _ = pong.ok()?,
+            pong = pings.ping(h2::Ping::opaque()) => pong.ok()?,
             () = overdue => return None,
-        }
+        };
     }
 }
 

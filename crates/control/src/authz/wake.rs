@@ -111,6 +111,9 @@ impl Authz {
             return Err(Error::new(ErrorCode::NotRunning, detail)
                 .next_on(NextOperation::ResumeSandbox, &sandbox.name));
         }
+        if sandbox.wake_block.is_some() && sandbox.desired_state == DesiredState::Stopped {
+            return Err(guest::not_running(&sandbox));
+        }
         admission::request_start(&mut tx, &self.supervisor, host.as_ref(), &mut sandbox).await?;
         let event = NewEvent::new(&sandbox.org_id, Some(&sandbox.id), EventType::SandboxWake, &wake.cause);
         let event = match wake.actor {

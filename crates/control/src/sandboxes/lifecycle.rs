@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use pols_api::{Change, DesiredState, Sandbox, Status, WakeBlock};
+use pols_api::{BootSetting, Change, DesiredState, Sandbox, Status, WakeBlock};
 use pols_store as store;
 use pols_store::{Store, sandboxes::SandboxRow};
 use pols_supervisor::{Supervisor, guest};
@@ -41,7 +41,18 @@ impl Sandboxes {
         let is_up = row.status == Status::Running || row.status.is_within_pause();
         let activity =
             self.supervisor.handle(&row.id).filter(|_| is_up).and_then(|handle| handle.last_activity());
-        Sandbox { activity, ..row.into() }
+        // Such a machine takes up its new size as it wakes.
+        let will_resize = row.status.is_within_pause()
+            && self
+                .supervisor
+                .drivers
+                .of(row.runtime)
+                .is_ok_and(|driver| driver.capabilities().resizes_in_place);
+        let mut sandbox = Sandbox { activity, ..row.into() };
+        sandbox
+            .restart_needed
+            .retain(|setting| !(will_resize && matches!(setting, BootSetting::Cpus | BootSetting::Memory)));
+        sandbox
     }
 
     /// A pause from the console also holds one that was paused already against agents.

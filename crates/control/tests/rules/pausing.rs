@@ -72,6 +72,13 @@ fn no_call_of_an_agent_undoes_a_persons_pause() {
         server.sandboxes.stop_sandbox(&agent, "held").await.unwrap();
         assert_eq!(resume().await, Err(ErrorCode::HumanInControl));
 
+        let other = paused_by(server, &server.owner, "brief").await;
+        let ending = UpdateSandbox { max_life_seconds: Some(1), ..UpdateSandbox::default() };
+        server.sandboxes.update_sandbox(&agent, "brief", ending, None).await.unwrap();
+        until(async || server.get(&other).await.status == Status::Stopped).await;
+        let refusal = server.sandboxes.resume_sandbox(&agent, "brief").await.unwrap_err();
+        assert_eq!(refusal.code, ErrorCode::HumanInControl);
+
         server.sandboxes.resume_sandbox(&server.owner, "held").await.unwrap();
         assert_eq!(server.settled(&id).await.wake_block, None);
         server.run(&agent, &id).await.unwrap();
@@ -153,5 +160,18 @@ fn a_pause_outlasts_the_server_but_not_the_host() {
         assert!(server.get(&kept).await.status == Status::Paused && host.driver.is_paused(&kept));
         server.run(&server.owner, &kept).await.unwrap();
         assert_eq!(host.driver.count(Call::Start), 2);
+    });
+}
+
+#[test]
+fn a_container_that_is_resized_in_a_pause_wakes_with_its_new_size() {
+    let host = Host::new();
+    host.serve(async |server| {
+        let id = paused_by(server, &server.owner, "growing").await;
+        update(server, &id, UpdateSandbox { cpus: Some(7), ..UpdateSandbox::default() }).await;
+        assert_eq!(server.get(&id).await.restart_needed, []);
+        server.run(&server.owner, &id).await.unwrap();
+        until(async || host.driver.limits(&id).unwrap().cpus == 7).await;
+        assert_eq!(host.driver.count(Call::Start), 1);
     });
 }

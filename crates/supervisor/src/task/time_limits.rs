@@ -65,7 +65,8 @@ impl Task {
         let has_come = |time: Option<Timestamp>| time.is_some_and(|time| time <= Timestamp::now());
         if has_come(row.stops_at()) {
             let life = duration_in_words(row.max_life_seconds.unwrap_or(0));
-            row.wake_block = Some(WakeBlock::MaxLife);
+            // An agent that shortens the life must not get round a person's pause.
+            row.wake_block.get_or_insert(WakeBlock::MaxLife);
             self.end(&mut row, &format!("It reached its maximum life of {life}.")).await?;
         } else if has_come(self.idle_stop_at(&row)) {
             let reason = self.idle_reason(row.idle_stop_seconds);
