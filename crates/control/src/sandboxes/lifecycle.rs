@@ -47,7 +47,7 @@ impl Sandboxes {
                 .supervisor
                 .drivers
                 .of(row.runtime)
-                .is_ok_and(|driver| driver.capabilities().resizes_in_place);
+                .is_ok_and(|driver| driver.capabilities(row.runtime).resizes_in_place);
         let mut sandbox = Sandbox { activity, ..row.into() };
         sandbox
             .restart_needed
