@@ -26,6 +26,10 @@ test("what the create form asks for reaches the sandbox, its fork and a sandbox 
   await member.getByRole("checkbox", { name: "cache" }).check();
   await textbox(member, "Path of cache").fill("/mnt/shared");
   await member.getByRole("combobox", { name: "Maximum life" }).selectOption("8 h");
+  await member.getByRole("combobox", { name: "Pause when idle for" }).selectOption("1 h");
+  await textbox(member, "Labels").fill("job=42");
+  await textbox(member, "Memory").fill("6 GiB");
+  await check(member);
   await button(member, "Create sandbox").click();
   await expect(member.getByRole("alert")).toContainText("Line 2");
   await textbox(member, "Environment").fill("GREETING=a=b c");
@@ -40,19 +44,22 @@ test("what the create form asks for reaches the sandbox, its fork and a sandbox 
   await button(member, "Save").click();
   await expect(member.getByText("Stops in")).toHaveCount(0);
   expect(await server.json("get", "source")).toMatchObject({
+    labels: { job: "42" },
+    memory_bytes: 6 * 2 ** 30,
+    idle_pause_seconds: 3600,
     idle_stop_seconds: 1800,
     max_life_seconds: null,
   });
 
   await button(member, "More actions").click();
   await button(member, "Save as template").click();
-  await textbox(member, "Name").fill("golden");
+  await textbox(member.getByRole("dialog"), "Name").fill("golden");
   await check(member);
   await button(member, "Save template").click();
   await expect(member.getByText("Saved the template golden.")).toBeVisible();
   await button(member, "More actions").click();
   await button(member, "Fork").click();
-  await textbox(member, "Name").fill("twin");
+  await textbox(member.getByRole("dialog"), "Name").fill("twin");
   await button(member, "Fork sandbox").click();
   await expect(heading(member, "twin")).toBeVisible();
   await expect(member.getByText("Forked from source")).toBeVisible();
@@ -60,7 +67,8 @@ test("what the create form asks for reaches the sandbox, its fork and a sandbox 
 
   await link(member, "Templates").click();
   await button(member, "New sandbox from golden").click();
-  await expect(member.getByRole("radio")).toHaveCount(3);
+  await expect(member.getByRole("radio")).toHaveCount(4);
+  await expect(member.getByRole("radio", { name: /The template's.*6 GiB/ })).toBeChecked();
   await textbox(member, "Name").fill("child");
   await button(member, "Create sandbox").click();
   await expect(member.getByText("From the template golden")).toBeVisible();

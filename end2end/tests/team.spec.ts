@@ -1,5 +1,6 @@
 import { createHmac } from "node:crypto";
 import { expect, type Page } from "@playwright/test";
+import { check } from "../support/accessibility.ts";
 import { button, heading, hydrated, link, logIn, region, textbox, visit } from "../support/console.ts";
 import { refusal, SERVER_AWAY, test } from "../support/fixtures.ts";
 import { invite, join, PASSWORD } from "../support/team.ts";
@@ -181,4 +182,19 @@ test("secrets ticked on the create and fork forms reach the sandboxes", async ({
   await button(member, "Fork sandbox").click();
   expect(await seenBy("heir")).toBe("first,second");
   for (const name of ["keeper", "heir"]) await server.pols(["rm", name, "--yes"]);
+});
+
+test("a key that is made for administration lists invitations, and creates no sandbox", async ({
+  member,
+  server,
+}) => {
+  await visit(member, `${server.url}/account`);
+  await button(member, "New API key").click();
+  await textbox(member.getByRole("dialog"), "Name").fill("provisioning");
+  await member.getByRole("radio", { name: /^Administration/ }).check();
+  await check(member);
+  await button(member, "Create key").click();
+  const headers = { authorization: `Bearer ${await textbox(member, "New API key").inputValue()}` };
+  expect((await fetch(`${server.url}/api/v1/invitations`, { headers })).status).toBe(200);
+  expect((await fetch(`${server.url}/api/v1/sandboxes`, { method: "POST", headers })).status).toBe(403);
 });
