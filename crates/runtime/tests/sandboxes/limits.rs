@@ -122,7 +122,7 @@ async fn at_the_reserve_new_disks_are_refused_and_the_fastest_writer_is_paused_u
     assert_eq!(server.pause(&writer, &key).await.unwrap_err().kind, ErrorKind::NoSpace);
     server.resume(&writer, &key).await.unwrap();
     assert!(server.usage_of(&writer).await.paused_for_disk);
-    idling.run("(while :; do :; done) &").await;
+    idling.run("(while :; do :; done) >/dev/null 2>&1 &").await;
     server.pause(&idle, &key).await.unwrap();
     let spent = server.usage_of(&idle).await.cpu_nanos;
 
