@@ -15,8 +15,8 @@ pub(super) fn fields(present: &UpdateSandbox) -> AnyView {
     view! {
         <div class="grid grid-cols-3 gap-4">
             <Field label="CPUs" name="cpus" kind="number" value=cpus />
-            <Field label="Memory" name="memory" value=memory placeholder="In MiB or GiB" />
-            <Field label="Disk" name="disk" value=disk placeholder="In GiB" />
+            <Field label="Memory" name="memory" value=memory placeholder="Such as 6 GiB" />
+            <Field label="Disk" name="disk" value=disk placeholder="Such as 30 GiB" />
         </div>
     }
     .into_any()
