@@ -166,6 +166,7 @@ test("labels filter the lists, and select sandboxes for one action", async ({
   await textbox(page, "Filter by label").fill("job=7");
   await expect(link(page, "api")).toHaveCount(0);
   await expect(link(page, "docs").first()).toBeVisible();
+  await check(page);
   for (const [list, name] of Object.entries({ volumes: "cache", templates: "base" })) {
     await visit(page, `${server.url}/${list}`);
     await button(page, `Labels of ${name}`).click();

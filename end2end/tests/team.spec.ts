@@ -101,7 +101,7 @@ test("a key made read-only and with one scope can do nothing else", async ({ mem
   await textbox(member, "Name").fill("dashboard");
   await member.getByRole("radio", { name: /^Read only/ }).check();
   await member.getByRole("combobox", { name: "Expires" }).selectOption("In 7 days");
-  await member.getByText("It has all scopes, unless you choose some").click();
+  await member.getByText("Choose its scopes").click();
   await member.getByRole("checkbox", { name: /^Records/ }).check();
   await button(member, "Create key").click();
   const headers = { authorization: `Bearer ${await textbox(member, "New API key").inputValue()}` };

@@ -121,10 +121,10 @@ fn dialog(on_done: Callback<Done>) -> AnyView {
             <Choices label="Access" name="access" choices=access value="all" />
             <Select label="Expires" name="expiry" options=lifetimes />
             <details class="disclosure" open=kept("name").is_some()>
-                <summary>{icon("icon-[chevron-right]")} "It has all scopes, unless you choose some"</summary>
+                <summary>{icon("icon-[chevron-right]")} "Choose its scopes"</summary>
                 <fieldset class="field mt-2" aria-label="Scopes">
                     {KeyScope::ALL.iter().filter(|scope| **scope != KeyScope::Manage).map(scope).collect_view()}
-                    <p>"Every key can list and read sandboxes. For finer limits, use its Rules button once it is made."</p>
+                    <p>"With none ticked it has all of them, unless it is for administration. Every key can list and read sandboxes. For finer limits, use its Rules button once it is made."</p>
                 </fieldset>
             </details>
         </FormDialog>
