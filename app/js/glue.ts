@@ -1,6 +1,7 @@
-// What the WASM imports. xterm.js and noVNC load only on a page that shows them.
+// What the WASM imports. xterm.js, noVNC and highlight.js load only on a page that needs them.
 
 export const loadEmulator = () => import("./terminal/emulator.ts");
+export const loadHighlighter = () => void import("./highlight.ts").catch(() => undefined);
 export const loadReplay = () => import("./replay/screens.ts");
 export const loadViewer = () => import("./desktop/viewer.ts");
 

@@ -102,6 +102,14 @@ pub fn open_dialog(id: &str) {
     }
 }
 
+/// For a dialog that the server may have rendered open, and so without a backdrop.
+pub fn open_as_modal(id: &str) {
+    if let Some(dialog) = dialog(id).filter(|dialog| dialog.matches(":modal") != Ok(true)) {
+        dialog.set_open(false);
+        _ = dialog.show_modal();
+    }
+}
+
 pub fn close_dialog(id: &str) {
     if let Some(dialog) = dialog(id) {
         dialog.close();

@@ -7,6 +7,7 @@
 mod assets;
 mod boot;
 mod browser;
+mod changes;
 mod desktop;
 mod error;
 mod files;

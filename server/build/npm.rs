@@ -19,6 +19,9 @@ const LICENCES: &[(&str, &[&str])] = &[
     ("@fontsource-variable/jetbrains-mono", &["LICENSE"]),
     ("@novnc/novnc", &["LICENSE.txt", "AUTHORS", "docs/LICENSE.MPL-2.0", "vendor/pako/LICENSE"]),
     ("@xterm/xterm", &["LICENSE"]),
+    ("devlop", &["license"]),
+    ("highlight.js", &["LICENSE"]),
+    ("lowlight", &["license"]),
     ("tailwindcss", &["LICENSE"]),
 ];
 const LICENCES_PREFACE: &str =

@@ -7,7 +7,7 @@ use axum::{
 use bytes::Bytes;
 use http::{StatusCode, header};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use pols_api::{EventQuery, ExportFormat, ExportQuery, PictureFormat, Usage};
+use pols_api::{DiffQuery, EventQuery, ExportFormat, ExportQuery, PictureFormat, Usage};
 use pols_control::{Actor, Control, Frame};
 
 use crate::problem::Result;
@@ -53,6 +53,11 @@ pub async fn events(
     let media_type = if format == ExportFormat::Csv { CSV } else { "application/jsonl" };
     let body = Body::from_stream(control.timeline.export_events(actor, query, format).await?);
     Ok(attachment(&format!("pols-timeline.{format}"), media_type, body))
+}
+
+pub async fn patch(control: &Control, actor: &Actor, sandbox: &str, query: DiffQuery) -> Result<Response> {
+    let (name, pieces) = control.checkpoints.patch(actor, sandbox, query).await?;
+    Ok(attachment(&format!("{name}.patch"), OPAQUE, Body::from_stream(pieces)))
 }
 
 pub fn cast(name: &str, content: Bytes) -> Response {

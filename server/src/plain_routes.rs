@@ -7,7 +7,7 @@ use axum::{
     routing::{MethodRouter, get},
 };
 use http::{HeaderMap, header};
-use pols_api::{ErrorCode, EventQuery, ExportQuery, FrameQuery, UsageQuery};
+use pols_api::{DiffQuery, ErrorCode, EventQuery, ExportQuery, FrameQuery, UsageQuery};
 use pols_control::Control;
 
 use crate::{
@@ -30,6 +30,7 @@ fn routes() -> Vec<(&'static str, MethodRouter<Control>)> {
         (port_proxy::TICKET_ROUTE, get(port_proxy::issue_ticket)),
         ("/usage.csv", get(export_usage)),
         ("/timeline-export", get(export_events)),
+        ("/patches/{sb}", get(patch)),
         ("/recordings/{sb}", get(recorded_frame)),
         ("/recordings/{sb}/{recording}", get(recorded_terminal)),
         ("/thumbnails/{sb}", get(thumbnail)),
@@ -134,6 +135,21 @@ async fn export_events(
         .await
     };
     export.await.unwrap_or_else(|refusal| refusal.negotiate(&headers))
+}
+
+async fn patch(
+    State(control): State<Control>,
+    Path(sb): Path<String>,
+    Query(query): Query<DiffQuery>,
+    Query(by): Query<ByLink>,
+    Tokens(tokens): Tokens,
+    headers: HeaderMap,
+) -> Response {
+    let patch = async {
+        let actor = control.authz.browser_actor(&tokens, by.link.as_ref()).await?;
+        download::patch(&control, &actor, &sb, query).await
+    };
+    patch.await.unwrap_or_else(|refusal| refusal.negotiate(&headers))
 }
 
 async fn recorded_frame(

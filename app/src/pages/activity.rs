@@ -22,7 +22,15 @@ pub fn ActivityPage() -> impl IntoView {
     let events = load(
         move || activity_page(query.get()),
         |change| *change == Change::Events,
-        |data| timeline(data, |(events, _)| events, None, |(_, may_redact)| *may_redact),
+        |data| {
+            timeline(
+                data,
+                |(events, _)| events,
+                None,
+                |(_, may_redact)| *may_redact,
+                crate::timeline::StepActions::OnItsPage,
+            )
+        },
     );
     view! {
         <div class="page">

@@ -119,6 +119,7 @@ fn request(fields: &Fields) -> pols_control::Result<pols_api::CreateSandbox> {
         max_life_seconds: timers.max_life_seconds,
         ephemeral: fields.is_on("ephemeral"),
         no_root: fields.is_on("no_root"),
+        automatic_checkpoints: None,
     })
 }
 

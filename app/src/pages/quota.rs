@@ -7,7 +7,15 @@ use crate::{format, ui::*};
 
 /// The parts that have no limit are shown only if `all`.
 pub(super) fn meters(status: &QuotaStatus, all: bool) -> AnyView {
-    let QuotaStatus { quota, running_sandboxes, memory_bytes, disk_bytes, spent_micros, currency } = status;
+    let QuotaStatus {
+        quota,
+        running_sandboxes,
+        memory_bytes,
+        disk_bytes,
+        checkpoint_bytes,
+        spent_micros,
+        currency,
+    } = status;
     let part = |title: &'static str, used: u64, limit: Option<u64>, words: &dyn Fn(u64) -> String| {
         let (used_words, of) = (
             words(used),
@@ -32,6 +40,8 @@ pub(super) fn meters(status: &QuotaStatus, all: bool) -> AnyView {
         part("Running", *running_sandboxes, quota.running_sandboxes, &|count| count.to_string()),
         part("Memory", *memory_bytes, quota.memory_bytes, &bytes),
         part("Disk", *disk_bytes, quota.disk_bytes, &bytes),
+        part("Checkpoints, as part of the disk", *checkpoint_bytes, None, &bytes)
+            .filter(|_| *checkpoint_bytes > 0),
         part("This month", *spent_micros, quota.monthly_budget_micros, &|micros| {
             format::money(micros, currency, 2)
         }),

@@ -72,6 +72,7 @@ fn page(usage: ReadSignal<Usage>) -> AnyView {
         ("Size", "w-28 @max-2xl:hidden"),
         ("Running time", "w-28 text-right @2xl:w-36"),
         ("Paused", "w-28 text-right @max-4xl:hidden"),
+        ("Checkpoints", "w-28 text-right @max-4xl:hidden"),
         ("Cost", "w-20 text-right @2xl:w-32"),
     ];
     let (now, label) = (use_now(), use_query_value("label"));
@@ -158,8 +159,17 @@ fn summary(usage: &Usage) -> AnyView {
 }
 
 fn row(usage: &Usage, sandbox: &SandboxUsage) -> AnyView {
-    let SandboxUsage { sandbox_id, name, labels, owner, size, running_seconds, paused_seconds, cost_micros } =
-        sandbox.clone();
+    let SandboxUsage {
+        sandbox_id,
+        name,
+        labels,
+        owner,
+        size,
+        running_seconds,
+        paused_seconds,
+        checkpoint_bytes,
+        cost_micros,
+    } = sandbox.clone();
     view! {
         <tr class="*:h-10!">
             <td class="max-w-0 py-2! font-medium">
@@ -172,6 +182,7 @@ fn row(usage: &Usage, sandbox: &SandboxUsage) -> AnyView {
             <td class="@max-2xl:hidden">{format::capitalized(size.as_str())}</td>
             <td class="text-right whitespace-nowrap tabular-nums">{format::duration(running_seconds)}</td>
             <td class="text-right whitespace-nowrap text-muted tabular-nums @max-4xl:hidden">{format::duration(paused_seconds)}</td>
+            <td class="text-right whitespace-nowrap text-muted tabular-nums @max-4xl:hidden">{format::bytes(checkpoint_bytes).to_string()}</td>
             <td class="text-right whitespace-nowrap tabular-nums">{cost(usage, cost_micros)}</td>
         </tr>
     }

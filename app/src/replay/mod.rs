@@ -15,13 +15,19 @@ use self::{
     replay_data::EraseRecordings,
     screens::{Mounted, Screens},
 };
-use crate::{browser, format, pages::use_query_value, paths, screen, timeline::brief, ui::*};
+use crate::{
+    browser, format,
+    pages::use_query_value,
+    paths, screen,
+    timeline::{StepActions, brief, step_actions},
+    ui::*,
+};
 
 /// How long after an action the screen usually shows it.
 const SETTLE_MILLIS: i64 = 800;
 const MARKER_MILLIS: i64 = 2000;
 
-pub fn replay(sandbox: SandboxId, replay_data: Memo<ReplayData>) -> AnyView {
+pub fn replay(sandbox: SandboxId, replay_data: Memo<ReplayData>, steps: StepActions) -> AnyView {
     let clock = Clock::new(replay_data);
     let (event, at) = (use_query_value("event"), use_query_value("at"));
     let has_event = Memo::new(move |_| {
@@ -62,6 +68,7 @@ pub fn replay(sandbox: SandboxId, replay_data: Memo<ReplayData>) -> AnyView {
                             <div class="flex min-h-0 min-w-0 flex-1 flex-col">
                                 {recorded_screens(&sandbox, clock)}
                                 {clock.controls(sandbox.to_string())}
+                                {last_step(clock, steps)}
                             </div>
                             {moments(sandbox.to_string(), clock)}
                         </div>
@@ -168,6 +175,24 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
                 {move || Some(terminal_name.get()).filter(|name| !name.is_empty()).unwrap_or_else(|| "No terminal had printed anything yet".to_owned())}
             </p>
             <div class="isolate min-h-0 flex-1 overflow-auto pl-3 scheme-dark *:w-max [&_.xterm-viewport]:bg-screen!" tabindex="0" node_ref=terminal></div>
+        </div>
+    }
+    .into_any()
+}
+
+/// The latest step at the moment that is shown, whose checkpoint holds the disk as it was then.
+fn last_step(clock: Clock, offered: StepActions) -> AnyView {
+    let step = Memo::new(move |_| {
+        let is_done = |event: &&Event| event.checkpoint.is_some() && event.at.millis() <= clock.now.get();
+        clock.replay_data.read().events.iter().rfind(is_done).cloned()
+    });
+    let words = move || {
+        step.read().as_ref().map_or_else(|| "No step has ended yet".to_owned(), |event| event.detail.clone())
+    };
+    view! {
+        <div class="flex min-h-9 shrink-0 flex-wrap items-center gap-x-4 border-t px-3.5" role="group" aria-label="Last step">
+            <p class="min-w-0 flex-1 basis-32 truncate font-mono text-xs text-muted">{words}</p>
+            {move || step_actions(step.read().as_ref()?, &offered)}
         </div>
     }
     .into_any()

@@ -22,6 +22,7 @@ pub struct Opened {
     /// The desktop as a data URL, in the first response alone.
     pub picture: Option<String>,
     pub files: Option<Place>,
+    pub changes: Option<crate::changes::Changes>,
     pub ports: Vec<Port>,
     pub history: History,
     /// Of CPU, memory and disk.
@@ -59,6 +60,7 @@ pub async fn read_shared_view(
             viewers: control.viewers.list_viewers(&holder, &id).await?,
             picture: None,
             files: None,
+            changes: None,
             ports: Vec::new(),
             history: History::default(),
             limits: [0; 3],
@@ -72,6 +74,9 @@ pub async fn read_shared_view(
             }
             LinkScope::Desktop | LinkScope::Terminal => {}
             LinkScope::Files => opened.files = Some(crate::files::look(&control, &holder, &id, &query).await),
+            LinkScope::Changes => {
+                opened.changes = crate::changes::first(&control, &holder, &id, &query).await
+            }
             LinkScope::Ports => opened.ports = control.ports.list_ports(&holder, &id).await?,
             LinkScope::Stats => {
                 let stats = control.stats.sandbox_stats(&holder, &id).await?;

@@ -5,12 +5,13 @@ use pols_api::{Event, LinkScope, Page, Port, SharedView};
 
 use super::Link;
 use crate::{
+    changes::changes,
     desktop::desktop,
     files::files,
     pages::use_query_value,
     target::Target,
     terminal::terminals,
-    timeline::timeline,
+    timeline::{StepActions, timeline},
     ui::{Chart, EmptyState, Metric, Notice, Tone, each, icon, when},
 };
 
@@ -23,6 +24,7 @@ pub fn scope_names(scope: LinkScope) -> (&'static str, &'static str) {
         LinkScope::Ports => ("Ports", "icon-[globe]"),
         LinkScope::Stats => ("Stats", "icon-[gauge]"),
         LinkScope::Timeline => ("Timeline", "icon-[history]"),
+        LinkScope::Changes => ("Changes", "icon-[file-diff]"),
     }
 }
 
@@ -39,7 +41,16 @@ pub(super) fn content(tab: LinkScope, link: ReadSignal<Link>, view: &SharedView,
         }
         LinkScope::Ports => ports(link, target),
         LinkScope::Stats => charts(link),
-        LinkScope::Timeline => timeline(link, events, Some(target), |_| false),
+        LinkScope::Timeline => {
+            let has_changes = view.scopes.contains(&LinkScope::Changes);
+            let steps = if has_changes { StepActions::DiffOnly(target.clone()) } else { StepActions::None };
+            timeline(link, events, Some(target), |_| false, steps)
+        }
+        LinkScope::Changes => {
+            let first = link.read_untracked().opened().and_then(|opened| opened.changes.clone());
+            let may_revert = view.control && view.scopes.contains(&LinkScope::Files);
+            changes(target, first, Signal::stored(Some("A link cannot.")), may_revert)
+        }
     }
 }
 

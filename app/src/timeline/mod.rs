@@ -2,11 +2,13 @@
 
 mod command;
 mod redact;
+mod step;
 mod words;
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
 use pols_api::{Event, EventKind, Page};
+pub use step::{StepActions, step_actions};
 pub use words::describe;
 
 use crate::{format, paths, target::Target, ui::*};
@@ -34,13 +36,14 @@ pub fn timeline<D: Send + Sync + 'static>(
     events: fn(&D) -> &Page<Event>,
     target: Option<Target>,
     may_redact: fn(&D) -> bool,
+    steps: StepActions,
 ) -> AnyView {
     let (of_org, by_link) = (target.is_none(), target.as_ref().is_some_and(|target| target.link.is_some()));
     let rows = each(
         data,
         move |data| &events(data).items,
         key,
-        move |event| row(event, of_org, by_link, may_redact(&data.read())),
+        move |event| row(event, of_org, by_link, may_redact(&data.read()), &steps),
     );
     let state = Signal::derive(move || {
         data.with(|data| (events(data).items.is_empty(), events(data).next_cursor.clone()))
@@ -50,7 +53,8 @@ pub fn timeline<D: Send + Sync + 'static>(
 
 /// An event's view lasts as long as this stays the same.
 pub fn key(event: &Event) -> String {
-    format!("{} {}", event.id, event.redacted)
+    let checkpoint = event.checkpoint.as_ref().map(|at| format!("{} {}", at.id, at.steps));
+    format!("{} {} {}", event.id, event.redacted, checkpoint.unwrap_or_default())
 }
 
 /// `state` is whether there are no rows, and the cursor of the next page.
@@ -116,7 +120,7 @@ pub fn exit_badge(event: &Event) -> Option<AnyView> {
     (event.operation == "command.exit").then(|| view! { <Badge tone>{text}</Badge> }.into_any())
 }
 
-fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool) -> AnyView {
+fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, steps: &StepActions) -> AnyView {
     let Event { id, at, operation, sandbox_id, sandbox_name, actor, detail, redacted, .. } = event.clone();
     let (symbol, what) = describe(&operation);
     let time = match sandbox_id.as_ref().filter(|_| !by_link) {
@@ -146,6 +150,7 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool) -> An
                         <span class="font-mono text-xs whitespace-pre-wrap text-muted">{detail}</span>
                     </p>
                     {command::details(event)}
+                    {step_actions(event, steps)}
                 </div>
                 {name_sandbox.then(|| view! { <p class="truncate empty:hidden @4xl:w-48 @4xl:empty:block">{sandbox}</p> })}
                 <p class="text-muted @max-4xl:text-xs @4xl:w-60">{event.by_agent.then(|| view! { <span class="text-ink">"Agent"</span> " of " })} {actor}</p>

@@ -39,6 +39,9 @@ pub fn FormDialog(
     confirm: &'static str,
     #[prop(default = Kind::Primary)] kind: Kind,
     #[prop(optional)] on_done: Option<Callback<Done>>,
+    /// Whether the page arrives with it open.
+    #[prop(optional)]
+    open: bool,
     children: Children,
 ) -> impl IntoView {
     let (name, closes, dialog) = (format!("{id}-form"), id.clone(), id.clone());
@@ -49,7 +52,7 @@ pub fn FormDialog(
         }
     });
     view! {
-        <Dialog id title open=has_flash(&name).is_some_and(|result| result.is_err())>
+        <Dialog id title open=open || has_flash(&name).is_some_and(|result| result.is_err())>
             <Form action name on_done>
                 <div class="dialog-body">{children()}</div>
                 <div class="dialog-actions">

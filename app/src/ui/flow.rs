@@ -1,6 +1,9 @@
 //! Conditions and lists that leave their content mounted while data is refreshed around it.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use leptos::prelude::*;
 
@@ -36,10 +39,19 @@ pub fn each<D: Send + Sync + 'static, T: 'static>(
     key: fn(&T) -> String,
     row: impl Fn(&T) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
+    // Rows are built in order, so each search goes on from the last.
+    let last = AtomicUsize::new(0);
     by_key(
         Box::new(move || items(&data.read()).iter().map(key).collect()),
         Arc::new(move |wanted| {
-            items(&data.read()).iter().find(|item| key(item) == wanted).map(&row).into_any()
+            let data = data.read();
+            let (items, start) = (items(&data), last.load(Ordering::Relaxed));
+            let mut places = (0..items.len()).map(|step| (start + step) % items.len());
+            let found = places.find(|place| key(&items[*place]) == wanted);
+            found
+                .inspect(|place| last.store(*place, Ordering::Relaxed))
+                .map(|place| row(&items[place]))
+                .into_any()
         }),
     )
 }

@@ -1,6 +1,6 @@
 //! What binds agents, what they wait for, and which are connected.
 
-use crate::{ApprovalId, Person, SandboxId, Timestamp};
+use crate::{ApprovalId, FileChange, Person, SandboxId, Timestamp};
 
 /// The rules of a key that is made with "Ask before destructive".
 pub const ASK_BEFORE_DESTRUCTIVE: &str = "ask class destructive";
@@ -85,6 +85,27 @@ wire! {
         pub answered_by: Option<String>,
         pub created_at: Timestamp,
         pub expires_at: Timestamp,
+    }
+
+    /// A run of a command that waits for approval, in a fork that is thrown away. Only people see it.
+    #[serde(tag = "status", rename_all = "snake_case")]
+    pub enum Rehearsal {
+        NotRun,
+        Running,
+        Done(Rehearsed),
+        Failed { error: String },
+    }
+
+    pub struct Rehearsed {
+        pub exit_code: i32,
+        pub timed_out: bool,
+        /// The start and the end of both streams, with credentials masked.
+        pub output: String,
+        pub changes: Vec<FileChange>,
+        /// What it could not show, in sentences.
+        pub notices: Vec<String>,
+        /// Something has been written in the sandbox since it was forked.
+        pub is_outdated: bool,
     }
 
     /// What an MCP server says of its client.

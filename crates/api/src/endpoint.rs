@@ -54,7 +54,9 @@ macro_rules! endpoints {
     ($declare:ident) => {
         $crate::account_endpoints!($declare);
         $crate::agent_endpoints!($declare);
+        $crate::checkpoint_endpoints!($declare);
         $crate::computer_endpoints!($declare);
+        $crate::diff_endpoints!($declare);
         $crate::egress_endpoints!($declare);
         $crate::event_endpoints!($declare);
         $crate::exec_endpoints!($declare);

@@ -1,4 +1,4 @@
-use crate::{SandboxId, Selector, Timestamp};
+use crate::{SandboxId, Selector, StepCheckpoint, Timestamp};
 
 wire_enum! {
     pub enum EventKind {
@@ -67,6 +67,9 @@ wire! {
         pub notices: Vec<String>,
         /// Where on the desktop a `computer.input` or a `browser.input` happened.
         pub point: Option<Point>,
+        /// Of a step: a command's end, a change to a file, or input to the desktop. Null until it has one.
+        #[serde(default)]
+        pub checkpoint: Option<StepCheckpoint>,
     }
 
     #[derive(Copy)]

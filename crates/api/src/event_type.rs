@@ -36,9 +36,13 @@ event_types! {
     ApprovalDenied = "approval.denied",
     ApprovalExpired = "approval.expired",
     ApprovalRead = "approval.read",
+    ApprovalRehearse = "approval.rehearse",
     ApprovalWithdrawn = "approval.withdrawn",
     BrowserInput = "browser.input",
     BrowserRead = "browser.read",
+    CheckpointCreate = "checkpoint.create",
+    CheckpointDelete = "checkpoint.delete",
+    CheckpointList = "checkpoint.list",
     CommandExit = "command.exit",
     CommandInput = "command.input",
     CommandKill = "command.kill",
@@ -71,10 +75,12 @@ event_types! {
     EgressDenied = "egress.denied",
     EgressFailed = "egress.failed",
     EgressSet = "egress.set",
+    FileDiff = "file.diff",
     FileMkdir = "file.mkdir",
     FileMove = "file.move",
     FileRead = "file.read",
     FileRemove = "file.remove",
+    FileRestore = "file.restore",
     FileSymlink = "file.symlink",
     FileWatch = "file.watch",
     FileWrite = "file.write",
@@ -140,6 +146,8 @@ event_types! {
     SandboxPaused = "sandbox.paused",
     SandboxPausing = "sandbox.pausing",
     SandboxRead = "sandbox.read",
+    SandboxRestore = "sandbox.restore",
+    SandboxRestored = "sandbox.restored",
     SandboxResume = "sandbox.resume",
     SandboxResuming = "sandbox.resuming",
     SandboxRunning = "sandbox.running",
@@ -194,13 +202,26 @@ event_types! {
 }
 
 impl EventType {
+    /// Those that end a step, after which a checkpoint is due.
+    pub const STEPS: [Self; 9] = [
+        Self::CommandExit,
+        Self::FileWrite,
+        Self::FileMkdir,
+        Self::FileSymlink,
+        Self::FileMove,
+        Self::FileRemove,
+        Self::FileRestore,
+        Self::ComputerInput,
+        Self::BrowserInput,
+    ];
+
     pub fn as_str(self) -> &'static str {
         self.into()
     }
 
     pub fn kind(self) -> EventKind {
         match self.as_str().split('.').next().unwrap_or_default() {
-            "sandbox" | "template" | "volume" => EventKind::Lifecycle,
+            "sandbox" | "template" | "volume" | "checkpoint" => EventKind::Lifecycle,
             "command" | "service" | "terminal" | "ssh" => EventKind::Command,
             "file" => EventKind::File,
             "computer" | "devtools" | "browser" => EventKind::Computer,

@@ -88,6 +88,14 @@ ids! {
     ViewerId = "vwr";
     ApprovalId = "apr";
     HelpId = "hlp";
+    CheckpointId = "cpt";
+}
+
+impl CheckpointId {
+    /// Of the checkpoint that a driver makes together with a sandbox's disk.
+    pub fn first_of(sandbox: &SandboxId) -> Self {
+        Self(sandbox.0.replacen("sbx", "cpt", 1))
+    }
 }
 
 #[cfg(test)]

@@ -31,6 +31,21 @@ pub const SANDBOX_MAX_DISK_BYTES: u64 = 2 << 40;
 pub const LABELS_PER_OBJECT: usize = 32;
 pub const LABEL_KEY_CHARS: usize = 63;
 pub const LABEL_VALUE_CHARS: usize = 256;
+/// Those that someone asked for.
+pub const CHECKPOINTS_PER_SANDBOX: usize = 50;
+pub const AUTOMATIC_CHECKPOINTS_PER_SANDBOX: usize = 250;
+/// So much of a sandbox's automatic checkpoints is left out of the quota.
+pub const CHECKPOINT_UNCOUNTED_BYTES: u64 = 64 << 20;
+pub const FORKS_PER_CALL: u32 = 100;
+pub const RESTORED_PATHS: usize = 1000;
+/// Past this, the largest folders are folded.
+pub const DIFF_ITEMS: u32 = 3000;
+/// The same with `all`.
+pub const DIFF_ALL_ITEMS: u32 = 50_000;
+/// How long two states of a disk are compared for.
+pub const DIFF_SECONDS: u32 = 120;
+pub const REHEARSAL_SECONDS: u64 = 120;
+pub const REHEARSALS_PER_ORG: u32 = 4;
 pub const SERVICES_PER_SANDBOX: usize = 16;
 /// A service's command and folder together.
 pub const SERVICE_BYTES: usize = 16 << 10;

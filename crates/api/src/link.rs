@@ -10,6 +10,8 @@ wire_enum! {
         Ports,
         Stats,
         Timeline,
+        /// What has changed on the disk, with what files held before.
+        Changes,
     }
 }
 

@@ -80,6 +80,7 @@ wire_enum! {
         CreateSandbox,
         GetControl,
         GetSandbox,
+        ListCheckpoints,
         ListEvents,
         ListHelp,
         ListLinks,

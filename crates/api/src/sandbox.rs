@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    EgressPolicy, Isolation, Labels, Person, Port, Resources, RuntimeKind, Sample, SandboxId, ScreenSize,
-    Selector, Size, SizeName, Timestamp,
+    CheckpointId, EgressPolicy, Isolation, Labels, Person, Port, Resources, RuntimeKind, Sample, SandboxId,
+    ScreenSize, Selector, Size, SizeName, Timestamp,
 };
 
 /// For an ephemeral sandbox that is given no limit of its own.
@@ -128,6 +128,10 @@ wire! {
         pub ephemeral: bool,
         /// Whether nobody can be root in it.
         pub no_root: bool,
+        /// Whether a checkpoint is taken after each step that writes.
+        pub automatic_checkpoints: bool,
+        /// Why the last automatic checkpoint was not taken.
+        pub checkpoint_error: Option<String>,
     }
 
     /// The source may have been deleted since.
@@ -135,6 +139,8 @@ wire! {
         pub kind: OriginKind,
         pub id: String,
         pub name: String,
+        /// For a fork of a checkpoint.
+        pub checkpoint: Option<CheckpointId>,
     }
 
     #[serde(deny_unknown_fields)]
@@ -155,6 +161,19 @@ wire! {
         /// Labels to set on top of those of the source.
         #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
         pub labels: Labels,
+        /// Copy this checkpoint of the source, by id or name, and not its disk as it is now.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub checkpoint: Option<String>,
+    }
+
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    pub struct ForkMany {
+        /// From 1 to 100.
+        pub count: u32,
+        /// Its name, if it has one, gets `-1`, `-2` and so on.
+        #[serde(default)]
+        pub fork: ForkSandbox,
     }
 
     /// What is left out stays as it is, and zero turns a limit off. Removals come before additions.
@@ -189,6 +208,7 @@ wire! {
         pub max_life_seconds: Option<u64>,
         /// A desktop that is running is resized at once.
         pub screen: Option<ScreenSize>,
+        pub automatic_checkpoints: Option<bool>,
     }
 
     #[serde(deny_unknown_fields)]
@@ -246,6 +266,9 @@ wire! {
         pub ephemeral: bool,
         /// Leave no way to root, in it or in its forks: no sudo, no Docker, and `root` is refused.
         pub no_root: bool,
+        /// Take a checkpoint after each step that writes. True by default.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub automatic_checkpoints: Option<bool>,
     }
 
     #[derive(Default)]
@@ -338,6 +361,15 @@ macro_rules! sandbox_endpoints {
             sb: Path<str>, request: Json<ForkSandbox>, key: IdempotencyKey, wait: Wait
         ) -> Created<Sandbox> {
             route: POST "/sandboxes/{sb}/fork", tag: sandboxes, reply: "The fork",
+            who: Controller, scope: Sandboxes, by: adapter,
+            seconds: limits::WAIT_MAX_SECONDS,
+        }
+
+        /// Make several forks of one checkpoint, or of the disk as it is now
+        ///
+        /// All are admitted or none.
+        fork_many(sb: Path<str>, request: Json<ForkMany>, key: IdempotencyKey, wait: Wait) -> List<Sandbox> {
+            route: POST "/sandboxes/{sb}/forks", tag: sandboxes, reply: "The forks",
             who: Controller, scope: Sandboxes, by: adapter,
             seconds: limits::WAIT_MAX_SECONDS,
         }

@@ -65,7 +65,7 @@ wire! {
         pub running_sandboxes: Option<u64>,
         /// The sizes of the running sandboxes, summed.
         pub memory_bytes: Option<u64>,
-        /// The sizes of all sandboxes, templates and volumes, summed.
+        /// The sizes of all sandboxes, templates and volumes, and what checkpoints hold, summed.
         pub disk_bytes: Option<u64>,
         /// In millionths of the currency's unit, for each calendar month in UTC.
         pub monthly_budget_micros: Option<u64>,
@@ -77,6 +77,8 @@ wire! {
         pub running_sandboxes: u64,
         pub memory_bytes: u64,
         pub disk_bytes: u64,
+        /// The part of `disk_bytes` that is for checkpoints.
+        pub checkpoint_bytes: u64,
         pub spent_micros: u64,
         pub currency: String,
     }

@@ -48,6 +48,10 @@ const TOOLS: &[(&[EventType], &[&str])] = &[
     (&[ServiceRemove], &["service_remove"]),
     (&[SandboxResume], &["sandbox_resume"]),
     (&[SandboxFork], &["sandbox_fork"]),
+    (&[CheckpointCreate], &["checkpoint_create"]),
+    (&[CheckpointList], &["checkpoint_list"]),
+    (&[FileDiff], &["sandbox_diff"]),
+    (&[SandboxRestore, FileRestore], &["sandbox.restore", "sandbox_restore"]),
     (&[SandboxDelete], &["sandbox_delete", "sandbox_remove"]),
     (
         &[CommandRun, CommandStart, CommandInput, ServiceAdd],
@@ -68,7 +72,7 @@ const TOOLS: &[(&[EventType], &[&str])] = &[
     (&[CommandRead], &["command_poll", "shell_read"]),
     (&[CommandKill], &["command_kill", "shell_stop"]),
     (
-        &[FileRead, FileWatch],
+        &[FileRead, FileWatch, FileDiff],
         &[
             "file.read",
             "file_read",

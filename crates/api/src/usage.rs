@@ -36,6 +36,8 @@ wire! {
         pub running_seconds: u64,
         /// It costs what the memory that it holds meanwhile does.
         pub paused_seconds: u64,
+        /// What its checkpoints hold now. They have no price.
+        pub checkpoint_bytes: u64,
         pub cost_micros: u64,
     }
 

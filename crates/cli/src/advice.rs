@@ -8,6 +8,7 @@ pub fn command_for(step: &NextStep) -> Option<String> {
         NextOperation::CreateSandbox => "new".to_owned(),
         NextOperation::GetControl => format!("control {sandbox} --wait"),
         NextOperation::GetSandbox => format!("get {sandbox}"),
+        NextOperation::ListCheckpoints => format!("checkpoint ls {sandbox}"),
         NextOperation::ListEvents => "events".to_owned(),
         NextOperation::ListHelp => "inbox".to_owned(),
         NextOperation::ListLinks => format!("share ls {sandbox}"),

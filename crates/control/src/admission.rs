@@ -6,7 +6,7 @@ use pols_api::{
 };
 use pols_driver::Drivers;
 use pols_store as store;
-use pols_store::{Db, Transaction, sandboxes::SandboxRow, usage::Allocated};
+use pols_store::{Db, Transaction, checkpoints::Held, sandboxes::SandboxRow, usage::Allocated};
 use pols_supervisor::{Prices, Supervisor};
 
 use crate::{Error, Result};
@@ -108,7 +108,10 @@ pub(crate) async fn check_quota(
     if store::orgs::quota(tx, org).await? == Quota::default() {
         return Ok(());
     }
-    let used = quota_status(tx, org, prices).await?;
+    let mut used = quota_status(tx, org, prices).await?;
+    // Those give way instead.
+    used.disk_bytes -=
+        store::checkpoints::held(tx, org).await?.iter().map(Held::counted_automatic_bytes).sum::<u64>();
     let past =
         |limit: Option<u64>, amount: u64, applies: bool| limit.filter(|limit| applies && amount > *limit);
     let runs = matches!(claim, Claim::NewSandbox | Claim::Start);
@@ -137,11 +140,14 @@ pub(crate) async fn check_quota(
 
 pub(crate) async fn quota_status(db: &mut Db, org: &OrgId, prices: &Prices) -> Result<QuotaStatus> {
     let Allocated { running_sandboxes, memory_bytes, disk_bytes } = store::usage::allocated(db, org).await?;
+    let held = store::checkpoints::held(db, org).await?;
+    let checkpoint_bytes = held.iter().map(Held::counted_bytes).sum();
     Ok(QuotaStatus {
         quota: store::orgs::quota(db, org).await?,
         running_sandboxes,
         memory_bytes,
-        disk_bytes,
+        disk_bytes: disk_bytes + checkpoint_bytes,
+        checkpoint_bytes,
         spent_micros: store::usage::spent_this_month(db, org).await?,
         currency: prices.currency.clone(),
     })

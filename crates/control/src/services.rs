@@ -18,8 +18,8 @@ use crate::{
     identity::{keys::Keys, logins::Accounts, members::Team},
     sandboxes::{egress::Egress, lifecycle::Sandboxes, workspaces::Workspaces},
     sessions::{
-        desktop::Desktops, exec::Commands, files::Files, takeover::Takeover, terminals::Terminals,
-        tunnels::Tunnels,
+        checkpoints::Checkpoints, desktop::Desktops, exec::Commands, files::Files, takeover::Takeover,
+        terminals::Terminals, tunnels::Tunnels,
     },
     sharing::{links::Links, ports::Ports, viewers::Viewers},
     storage::{templates::Templates, volumes::Volumes},
@@ -58,6 +58,7 @@ pub struct Services {
     pub workspaces: Workspaces,
     pub commands: Commands,
     pub files: Files,
+    pub checkpoints: Checkpoints,
     pub terminals: Terminals,
     pub desktops: Desktops,
     pub tunnels: Tunnels,
@@ -146,6 +147,12 @@ impl Control {
                 supervisor: supervisor.clone(),
             },
             files: Files { authz: authz.clone(), supervisor: supervisor.clone() },
+            checkpoints: Checkpoints {
+                authz: authz.clone(),
+                store: store.clone(),
+                supervisor: supervisor.clone(),
+                sandboxes: sandboxes.clone(),
+            },
             terminals: Terminals {
                 authz: authz.clone(),
                 store: store.clone(),

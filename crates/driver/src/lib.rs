@@ -1,6 +1,7 @@
 //! What pols asks of whatever runs its sandboxes. Only the server's binary names an implementation.
 
 pub mod bounds;
+mod checkpoints;
 mod error;
 #[cfg(feature = "fake")]
 pub mod fake;
@@ -9,6 +10,7 @@ mod runtime;
 
 use std::sync::Arc;
 
+pub use checkpoints::*;
 pub use error::*;
 pub use host::*;
 use pols_api::RuntimeKind;

@@ -5,14 +5,14 @@
 use std::{os::fd::OwnedFd, time::Duration};
 
 use async_trait::async_trait;
-use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
+use pols_api::{CheckpointId, RuntimeKind, SandboxId, TemplateId, VolumeId};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::Result;
+use crate::{Checkpoints, Result};
 
 #[async_trait]
-pub trait Runtime: Send + Sync + 'static {
+pub trait Runtime: Checkpoints + 'static {
     /// For one of the kinds that this driver serves.
     fn capabilities(&self, kind: RuntimeKind) -> Capabilities;
 
@@ -120,6 +120,7 @@ pub enum Source {
     /// Running or stopped.
     Sandbox(SandboxId),
     Template(TemplateId),
+    Checkpoint(SandboxId, CheckpointId),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -185,4 +186,7 @@ pub struct Usage {
     pub disk_bytes: u64,
     /// The sandbox kept writing while the host's disk was nearly full, and is paused until there is room.
     pub paused_for_disk: bool,
+    /// Its disk lies apart from the host's, with less than `CHECKPOINT_ROOM_BYTES` of room.
+    #[serde(default)]
+    pub is_short_of_room: bool,
 }

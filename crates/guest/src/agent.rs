@@ -21,7 +21,7 @@ use crate::machine::Machine;
 use crate::process::Cgroups;
 use crate::ssh::Ssh;
 use crate::terminal::Terminals;
-use crate::{clock, dial, files, identity, privacy, user_services, watch};
+use crate::{changes, clock, dial, files, identity, privacy, user_services, watch};
 
 const RESIZE_WAIT: Duration = Duration::from_secs(5);
 
@@ -77,6 +77,7 @@ impl Guest for Agent {
         let Configuration { private_entry, screen, unix_millis, .. } = configuration;
         let services = std::mem::take(&mut configuration.services);
         log_failure(clock::catch_up(unix_millis));
+        log_failure(changes::finish_restore(&self.machine.path("/")));
         identity::configure(&self.machine, configuration)?;
         log_failure(computer::link_commands(&self.machine));
         self.user_services.call_once(|| _ = log_failure(user_services::offer(&self.machine)));
@@ -225,6 +226,10 @@ impl Guest for Agent {
 
     async fn write_archive(&self, request: Request<Streaming<FileWriteInput>>) -> Reply<Unpacked> {
         files::unpack(&self.machine, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn apply_restore(&self, request: Request<Streaming<RestoreStep>>) -> Reply<RestoreResult> {
+        changes::apply_restore(self.machine.path("/"), request.into_inner()).await.map(Response::new)
     }
 
     async fn make_directory(&self, request: Request<NewDirectory>) -> Reply<FileInfo> {

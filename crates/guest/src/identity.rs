@@ -10,7 +10,7 @@ use crate::error::{Context, Result, log_failure, quoted};
 use crate::machine::{Machine, Owner};
 use crate::{account, environment, secrets, trust};
 
-const OWNER_FILE: &str = "/var/lib/pols/sandbox-id";
+pub const OWNER_FILE: &str = "/var/lib/pols/sandbox-id";
 const MACHINE_ID_FILE: &str = "/etc/machine-id";
 /// Debian's address for a machine's own name. Without it, every sudo waits on DNS.
 const OWN_ADDRESS: &str = "127.0.1.1";

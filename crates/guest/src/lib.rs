@@ -6,6 +6,7 @@
 
 mod account;
 mod agent;
+mod changes;
 mod clock;
 mod commands;
 mod computer;
@@ -34,6 +35,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use agent::Agent;
+pub use changes::{Reader, read};
 pub use computer::{browser_command, computer_command};
 pub use init::init;
 use pols_channel::PICTURE_CHUNK_BYTES;

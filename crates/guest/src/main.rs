@@ -6,6 +6,7 @@ pols-guest runs inside a sandbox, started by pols.
 
 Usage: pols-guest serve    answer the host
        pols-guest init     be PID 1 of an image without systemd
+       pols-guest read     compare copies of a sandbox's disk
        pols-guest boot     be the first process of a virtual machine";
 
 fn main() -> ExitCode {
@@ -31,6 +32,7 @@ fn run() -> anyhow::Result<()> {
         (Some("pols-browser"), _) => runtime.block_on(pols_guest::browser_command(&arguments)),
         (_, ["serve"]) => runtime.block_on(pols_guest::serve()),
         (_, ["init"]) => runtime.block_on(pols_guest::init()),
+        (_, ["read"]) => runtime.block_on(pols_guest::read()),
         (_, ["boot"]) => pols_guest::boot().map(drop),
         _ => anyhow::bail!(USAGE),
     }

@@ -9,8 +9,10 @@ use std::{
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use pols_api::{RuntimeKind, SandboxId};
-use pols_driver::{Error, ErrorKind, Exit, MachineState, MemoryKey, Network, Result, Runtime};
+use pols_api::{CheckpointId, RuntimeKind, SandboxId};
+use pols_driver::{
+    ByteStream, Checkpoints, Error, ErrorKind, Exit, MachineState, MemoryKey, Network, Result, Runtime,
+};
 use pols_runtime::RuntimeClient;
 use serde::Serialize;
 use tokio::{
@@ -65,7 +67,6 @@ impl Orders {
 struct Agent {
     orders: Orders,
     runtime: RuntimeClient,
-    /// The same in every Pod, so that a clone of a claim is a disk as it stands.
     id: SandboxId,
     booted: OnceCell<Result<()>>,
     gateway: Mutex<Option<DropGuard>>,
@@ -77,7 +78,7 @@ pub async fn serve(orders: Orders, runtime: RuntimeClient) -> anyhow::Result<Exi
         Ok(both_families) => both_families,
         Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, protocol::PORT)).await?,
     };
-    let id = SandboxId::from_entropy(Default::default());
+    let id = protocol::id_in_pod();
     let agent = Arc::new(Agent { orders, runtime, id, booted: OnceCell::new(), gateway: Mutex::default() });
     tokio::spawn(agent.clone().accept(listener));
     loop {
@@ -135,14 +136,8 @@ impl Agent {
             Call::PutDisk => {
                 take_archive(stream, |archive| runtime.unpack_disk(id, self.local_disk(), archive)).await
             }
-            Call::GetDisk => {
-                reply(&mut stream, Ok(())).await?;
-                let (ours, theirs) = protocol::archive_pipe()?;
-                let (packed, poured) =
-                    tokio::join!(runtime.pack_disk(id, theirs), protocol::pour(ours, stream));
-                packed.inspect_err(|error| tracing::error!("cannot copy the disk: {error}"))?;
-                Ok(poured?)
-            }
+            Call::GetDisk => self.give_disk(stream, None).await,
+            Call::GetCheckpoint(checkpoint) => self.give_disk(stream, Some(checkpoint)).await,
             Call::HasDisk => {
                 reply(&mut stream, runtime.state(id).await.map(|state| state != MachineState::Absent)).await
             }
@@ -156,22 +151,18 @@ impl Agent {
             Call::VolumeUsedBytes(volume) => {
                 reply(&mut stream, runtime.volume_used_bytes(&volume).await).await
             }
-            Call::Channel => {
-                let mut guest = match runtime.connect(id).await {
-                    Ok(guest) => guest,
-                    Err(error) => return reply::<()>(&mut stream, Err(error)).await,
-                };
-                protocol::give_up_on_silence(stream.get_ref().0)?;
-                reply(&mut stream, Ok(())).await?;
-                tokio::io::copy_bidirectional_with_sizes(
-                    &mut stream,
-                    &mut guest,
-                    COPY_BUFFER_BYTES,
-                    COPY_BUFFER_BYTES,
-                )
-                .await?;
-                Ok(())
+            Call::TakeCheckpoint(new) => reply(&mut stream, runtime.take_checkpoint(id, &new).await).await,
+            Call::KeepCheckpoints(kept) => {
+                reply(&mut stream, runtime.keep_checkpoints(id, &kept).await).await
             }
+            Call::Restore { to, undo } => reply(&mut stream, runtime.restore(id, &to, &undo).await).await,
+            Call::DiskVersion => reply(&mut stream, runtime.disk_version(id).await).await,
+            Call::HeldBytes { of, next } => {
+                reply(&mut stream, runtime.held_bytes(id, &of, next.as_ref()).await).await
+            }
+            Call::CommitEdit(version) => reply(&mut stream, runtime.commit_edit(id, &version).await).await,
+            Call::Reader(reading) => relay(stream, runtime.open_reader(id, &reading).await).await,
+            Call::Channel => relay(stream, runtime.connect(id).await).await,
             Call::Gateway => {
                 let link = match runtime.network(id).await {
                     Ok(Network::Here(link)) => link,
@@ -186,6 +177,19 @@ impl Agent {
                 replaced.run_until_cancelled(serving).await.unwrap_or(Ok(()))
             }
         }
+    }
+
+    async fn give_disk(
+        &self,
+        mut stream: TlsStream<TcpStream>,
+        at: Option<CheckpointId>,
+    ) -> anyhow::Result<()> {
+        reply(&mut stream, Ok(())).await?;
+        let (ours, theirs) = protocol::archive_pipe()?;
+        let (packed, poured) =
+            tokio::join!(self.runtime.pack_disk(&self.id, at, theirs), protocol::pour(ours, stream));
+        packed.inspect_err(|error| tracing::error!("cannot copy the disk: {error}"))?;
+        Ok(poured?)
     }
 
     fn local_disk(&self) -> pols_driver::DiskSpec {
@@ -210,6 +214,18 @@ impl Agent {
 
 async fn reply<T: Serialize>(stream: &mut TlsStream<TcpStream>, outcome: Result<T>) -> anyhow::Result<()> {
     Ok(protocol::send(stream, &outcome).await?)
+}
+
+async fn relay(mut stream: TlsStream<TcpStream>, channel: Result<ByteStream>) -> anyhow::Result<()> {
+    let mut channel = match channel {
+        Ok(channel) => channel,
+        Err(error) => return reply::<()>(&mut stream, Err(error)).await,
+    };
+    protocol::give_up_on_silence(stream.get_ref().0)?;
+    reply(&mut stream, Ok(())).await?;
+    tokio::io::copy_bidirectional_with_sizes(&mut stream, &mut channel, COPY_BUFFER_BYTES, COPY_BUFFER_BYTES)
+        .await?;
+    Ok(())
 }
 
 async fn take_archive<F: Future<Output = Result<()>>>(

@@ -13,6 +13,7 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams, PostParams},
 };
 use parking_lot::Mutex;
+use pols_api::SandboxId;
 use pols_driver::{Error, ErrorKind, Result};
 use pols_runtime::{KeyedMutex, RuntimeClient};
 use tokio_rustls::TlsConnector;
@@ -45,6 +46,8 @@ pub struct Connected {
     pub(crate) watches: Watches,
     pub(crate) locks: KeyedMutex,
     pub(crate) blueprints: Blueprints,
+    /// The users of each Pod that is only there for a stopped sandbox's checkpoints.
+    pub(crate) copiers: Mutex<HashMap<SandboxId, usize>>,
     pods: Api<Pod>,
     claims: Api<PersistentVolumeClaim>,
     secrets: Api<Secret>,
@@ -88,6 +91,7 @@ impl Cluster {
             connector: authority.connector()?,
             authority,
             deliveries: Mutex::default(),
+            copiers: Mutex::default(),
         }));
         tokio::spawn(cluster.clone().remove_abandoned_copiers());
         Ok(cluster)

@@ -15,6 +15,7 @@ use pols_runtime::backup::DiskOwner;
 
 use crate::{
     Cluster,
+    checkpoints::in_pod,
     client::AgentClient,
     objects::{Content, SANDBOX_LABEL, name_of},
     protocol::{Boot, Call, Plan},
@@ -26,7 +27,7 @@ const MEASURED_AT_ONCE: usize = 64;
 
 impl Cluster {
     /// The agent of a sandbox, once that has booted.
-    async fn booted(&self, id: &SandboxId) -> Result<AgentClient> {
+    pub(crate) async fn booted(&self, id: &SandboxId) -> Result<AgentClient> {
         let agent = self.agent(id.as_str()).await?;
         if let (_, Content::Blank(disk) | Content::Disk(disk)) = self.existing_claim(id.as_str()).await? {
             self.supply_image(&agent, &disk.image_digest).await?;
@@ -84,11 +85,12 @@ impl Runtime for Cluster {
     }
 
     async fn create_from(&self, id: &SandboxId, source: &Source, disk_bytes: u64) -> Result<()> {
-        let source = match source {
-            Source::Sandbox(id) => id.as_str(),
-            Source::Template(id) => id.as_str(),
+        let (source, at) = match source {
+            Source::Sandbox(id) => (id.as_str(), None),
+            Source::Checkpoint(id, checkpoint) => (id.as_str(), Some(in_pod(id, checkpoint))),
+            Source::Template(id) => (id.as_str(), None),
         };
-        self.copy(DiskOwner::Sandbox(id.clone()), source, Some(disk_bytes)).await
+        self.copy(DiskOwner::Sandbox(id.clone()), source, at, Some(disk_bytes)).await
     }
 
     async fn check_growth(&self, id: &SandboxId, disk_bytes: u64) -> Result<()> {
@@ -182,7 +184,7 @@ impl Runtime for Cluster {
     }
 
     async fn save_template(&self, id: &TemplateId, source: &SandboxId) -> Result<()> {
-        self.copy(DiskOwner::Template(id.clone()), source.as_str(), None).await
+        self.copy(DiskOwner::Template(id.clone()), source.as_str(), None, None).await
     }
 
     async fn delete_template(&self, id: &TemplateId) -> Result<()> {

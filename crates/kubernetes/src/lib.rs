@@ -5,6 +5,7 @@
 //! over mutual TLS.
 
 pub mod agent;
+mod checkpoints;
 mod client;
 mod cluster;
 mod copy;

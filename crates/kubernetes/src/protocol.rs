@@ -5,8 +5,8 @@
 
 use std::{io, time::Duration};
 
-use pols_api::VolumeId;
-use pols_driver::{DiskSpec, Limits, VolumeMount};
+use pols_api::{CheckpointId, SandboxId, VolumeId};
+use pols_driver::{DiskSpec, DiskVersion, Limits, NewCheckpoint, Reading, VolumeMount};
 use pols_runtime::image::SavedImage;
 use rustix::net::sockopt;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -68,6 +68,27 @@ pub enum Call {
     Gateway,
     Pause,
     Resume,
+    /// As `GetDisk`.
+    GetCheckpoint(CheckpointId),
+    TakeCheckpoint(NewCheckpoint),
+    KeepCheckpoints(Vec<CheckpointId>),
+    Restore {
+        to: CheckpointId,
+        undo: CheckpointId,
+    },
+    DiskVersion,
+    HeldBytes {
+        of: CheckpointId,
+        next: Option<CheckpointId>,
+    },
+    /// After the reply, the connection is the reader's channel.
+    Reader(Reading),
+    CommitEdit(DiskVersion),
+}
+
+/// The same in every Pod, so that a clone of a claim is a disk as it stands.
+pub fn id_in_pod() -> SandboxId {
+    SandboxId::from_entropy(Default::default())
 }
 
 pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {

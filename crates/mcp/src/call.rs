@@ -35,6 +35,7 @@ impl Failure {
             Some(NextOperation::CreateSandbox) => "sandbox_create",
             Some(NextOperation::GetControl) => "control_wait",
             Some(NextOperation::GetSandbox) => "sandbox_get",
+            Some(NextOperation::ListCheckpoints) => "checkpoint_list",
             Some(NextOperation::ListSandboxes) => "sandbox_list",
             Some(NextOperation::ListSecrets) => "vault_list",
             Some(NextOperation::ListServices) => "service_list",

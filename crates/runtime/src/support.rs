@@ -39,7 +39,7 @@ pub fn make_dir(path: impl AsRef<Path>, mode: u32) -> Result<()> {
     made.with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// KeyedMutex "not found" into `None`.
+/// Turns "not found" into `None`.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -5,6 +5,7 @@
 use std::{
     io,
     mem::MaybeUninit,
+    ops::Range,
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
         unix::process::CommandExt,
@@ -26,6 +27,43 @@ const LO_FLAGS_AUTOCLEAR: u32 = 4;
 const LO_FLAGS_DIRECT_IO: u32 = 16;
 const FIFREEZE: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 119);
 const FITHAW: libc::Ioctl = libc::_IOWR::<libc::c_int>(b'X' as u32, 120);
+const FS_IOC_FIEMAP: libc::Ioctl = libc::_IOWR::<[u64; 4]>(b'f' as u32, 11);
+const FIEMAP_FLAG_SYNC: u32 = 1;
+const EXTENTS_PER_CALL: usize = 1024;
+const FS_IOC_FSGETXATTR: libc::Ioctl = libc::_IOR::<[u32; 7]>(b'X' as u32, 31);
+const FS_IOC_FSSETXATTR: libc::Ioctl = libc::_IOW::<[u32; 7]>(b'X' as u32, 32);
+const FS_XFLAG_COWEXTSIZE: u32 = 0x1_0000;
+const EXT4_IOC_CHECKPOINT: libc::Ioctl = libc::_IOW::<u32>(b'f' as u32, 43);
+
+/// The kernel's `fiemap_extent`, in bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub logical: u64,
+    pub physical: u64,
+    pub length: u64,
+    _reserved: [u64; 2],
+    pub flags: u32,
+    _more_reserved: [u32; 3],
+}
+
+impl Extent {
+    pub const fn new(logical: u64, physical: u64, length: u64, flags: u32) -> Self {
+        Self { logical, physical, length, _reserved: [0; 2], flags, _more_reserved: [0; 3] }
+    }
+}
+
+/// The kernel's `fiemap`, with room for its answer.
+#[repr(C)]
+struct ExtentMap {
+    start: u64,
+    length: u64,
+    flags: u32,
+    found: u32,
+    room: u32,
+    _reserved: u32,
+    extents: [Extent; EXTENTS_PER_CALL],
+}
 
 /// The kernel's `loop_info64`.
 #[repr(C)]
@@ -90,6 +128,57 @@ pub fn set_frozen(filesystem: impl AsFd, frozen: bool) -> io::Result<()> {
     let request = if frozen { FIFREEZE } else { FITHAW };
     // SAFETY: both requests ignore their argument.
     checked(unsafe { libc::ioctl(filesystem.as_fd().as_raw_fd(), request, 0) }).map(drop)
+}
+
+/// The first extents that lie in this range of a file, once its cache is written out.
+pub fn extents(file: impl AsFd, range: Range<u64>) -> io::Result<Vec<Extent>> {
+    let mut map = ExtentMap {
+        start: range.start,
+        length: range.end - range.start,
+        flags: FIEMAP_FLAG_SYNC,
+        found: 0,
+        room: EXTENTS_PER_CALL as u32,
+        _reserved: 0,
+        extents: [Extent::new(0, 0, 0, 0); EXTENTS_PER_CALL],
+    };
+    // SAFETY: `map` has the layout that this request reads, and room for as many extents as it says.
+    checked(unsafe { libc::ioctl(file.as_fd().as_raw_fd(), FS_IOC_FIEMAP, &raw mut map) })?;
+    Ok(map.extents.iter().take(map.found as usize).copied().collect())
+}
+
+/// Has `copy` share this range of `source`, holes included.
+pub fn clone_range(copy: impl AsFd, source: impl AsFd, range: Range<u64>) -> io::Result<()> {
+    let request = libc::file_clone_range {
+        src_fd: source.as_fd().as_raw_fd().into(),
+        src_offset: range.start,
+        src_length: range.end - range.start,
+        dest_offset: range.start,
+    };
+    // SAFETY: this request reads one `file_clone_range`.
+    checked(unsafe { libc::ioctl(copy.as_fd().as_raw_fd(), libc::FICLONERANGE, &raw const request) })
+        .map(drop)
+}
+
+/// How much XFS sets aside when a shared block of this file is written to.
+pub fn set_copy_on_write_size(file: impl AsFd, bytes: u32) -> io::Result<()> {
+    // The kernel's `fsxattr`, whose first field has the flags and whose fifth this size.
+    let (file, mut attributes) = (file.as_fd().as_raw_fd(), [0_u32; 7]);
+    // SAFETY: this request writes one `fsxattr`.
+    checked(unsafe { libc::ioctl(file, FS_IOC_FSGETXATTR, &raw mut attributes) })?;
+    if attributes[4] == bytes {
+        return Ok(());
+    }
+    (attributes[0], attributes[4]) = (attributes[0] | FS_XFLAG_COWEXTSIZE, bytes);
+    // SAFETY: this request reads one `fsxattr`.
+    checked(unsafe { libc::ioctl(file, FS_IOC_FSSETXATTR, &raw const attributes) }).map(drop)
+}
+
+/// Has ext4 write all that is in its journal to where it belongs.
+pub fn empty_journal(filesystem: impl AsFd) -> io::Result<()> {
+    let flags = 0_u32;
+    // SAFETY: this request reads one 32-bit number.
+    checked(unsafe { libc::ioctl(filesystem.as_fd().as_raw_fd(), EXT4_IOC_CHECKPOINT, &raw const flags) })
+        .map(drop)
 }
 
 /// Changes a mount's flags and, given a user namespace, shifts its owners into that namespace's range.

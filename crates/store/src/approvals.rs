@@ -1,8 +1,10 @@
 //! Calls that wait for a person. A call's arguments are sealed, and erased when it is answered.
 
 use pols_api::{
-    Approval, ApprovalId, ApprovalStatus, Change, EventType, KeyId, OrgId, SandboxId, Timestamp, UserId,
+    Approval, ApprovalId, ApprovalStatus, Change, EventType, ExecRequest, KeyId, OrgId, Rehearsal, SandboxId,
+    Timestamp, UserId,
 };
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sqlx::FromRow;
 
 use crate::{
@@ -28,14 +30,16 @@ pub struct ApprovalRow {
     pub status: ApprovalStatus,
     pub answered_by: Option<String>,
     pub rule: String,
-    sandbox_id: Option<SandboxId>,
+    pub sandbox_id: Option<SandboxId>,
     sandbox_name: Option<String>,
     operation: String,
     summary: String,
-    event_detail: String,
+    pub event_detail: String,
     asked_by: String,
     request: String,
     sealed_arguments: Option<String>,
+    sealed_command: Option<String>,
+    sealed_rehearsal: Option<String>,
     created_at: Timestamp,
     expires_at: Timestamp,
 }
@@ -50,9 +54,31 @@ pub struct NewApproval<'a> {
     /// The deletion of its sandbox withdraws it.
     pub needs_sandbox: bool,
     pub author: Author,
+    /// For a call that can be rehearsed: its `ExecRequest`, as JSON.
+    pub command: Option<&'a [u8]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredRehearsal {
+    pub rehearsal: Rehearsal,
+    /// The driver's mark of the disk that was forked.
+    pub disk_version: Option<String>,
 }
 
 impl ApprovalRow {
+    /// `None` unless it is a command that is still waiting.
+    pub fn command(&self, store: &Store) -> Option<ExecRequest> {
+        self.unsealed(store, self.sealed_command.as_deref())
+    }
+
+    pub fn rehearsal(&self, store: &Store) -> Option<StoredRehearsal> {
+        self.unsealed(store, self.sealed_rehearsal.as_deref())
+    }
+
+    fn unsealed<T: DeserializeOwned>(&self, store: &Store, sealed: Option<&str>) -> Option<T> {
+        serde_json::from_slice(&store.keyring().try_unseal(self.id.as_str(), sealed?)?).ok()
+    }
+
     pub fn into_approval(self, store: &Store) -> Result<Approval> {
         let arguments = self.sealed_arguments.map(|sealed| store.keyring().unseal(self.id.as_str(), &sealed));
         Ok(Approval {
@@ -96,10 +122,11 @@ pub async fn count_waiting(db: &mut Db, key: &KeyId) -> Result<u32> {
 pub async fn insert(tx: &mut Transaction, new: NewApproval<'_>) -> Result<()> {
     let approval = new.approval;
     let sealed = tx.store.keyring().seal(approval.id.as_str(), approval.arguments.as_bytes())?;
+    let command = new.command.map(|json| tx.store.keyring().seal(approval.id.as_str(), json)).transpose()?;
     tx.run(sql!(
         "INSERT INTO approvals (id, org_id, key_id, sandbox_id, needs_sandbox, fingerprint, status, operation, summary,
-             event_detail, asked_by, rule, request, sealed_arguments, created_at, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, 'waiting', $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+             event_detail, asked_by, rule, request, sealed_arguments, created_at, expires_at, sealed_command)
+         VALUES ($1, $2, $3, $4, $5, $6, 'waiting', $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
         &approval.id,
         new.org,
         new.key,
@@ -115,6 +142,7 @@ pub async fn insert(tx: &mut Transaction, new: NewApproval<'_>) -> Result<()> {
         sealed,
         approval.created_at,
         approval.expires_at,
+        command,
     ))
     .await?;
     let row = tx.one(sql!([SELECT, " WHERE a.id = $1"], &approval.id)).await?;
@@ -135,6 +163,19 @@ pub async fn answer(
     };
     settle(tx, &row.id, status, Some(name)).await?;
     record(tx, row, event, Some(author)).await
+}
+
+/// Does nothing once the call is answered.
+pub async fn set_rehearsal(
+    tx: &mut Transaction,
+    org: &OrgId,
+    id: &ApprovalId,
+    rehearsal: &StoredRehearsal,
+) -> Result<()> {
+    let sealed = tx.store.keyring().seal(id.as_str(), &serde_json::to_vec(rehearsal)?)?;
+    tx.publish(org, Change::Inbox);
+    let update = "UPDATE approvals SET sealed_rehearsal = $2 WHERE id = $1 AND status = 'waiting'";
+    tx.run(sql!(update, id, sealed)).await.map(drop)
 }
 
 /// Its caller has had the answer, which uses an approval up.
@@ -179,7 +220,9 @@ async fn settle(
     status: ApprovalStatus,
     by: Option<&str>,
 ) -> Result<()> {
-    let update = "UPDATE approvals SET status = $2, answered_by = $3, answered_at = $4, sealed_arguments = NULL WHERE id = $1";
+    let update =
+        "UPDATE approvals SET status = $2, answered_by = $3, answered_at = $4, sealed_arguments = NULL,
+                      sealed_command = NULL, sealed_rehearsal = NULL WHERE id = $1";
     tx.run(sql!(update, id, status, by, Timestamp::now())).await.map(drop)
 }
 

@@ -1,6 +1,6 @@
 //! Work that a transaction leaves for later, and that survives a restart. The supervisor does it.
 
-use pols_api::{OrgId, Problem, SandboxId, TemplateId, Timestamp, VolumeId};
+use pols_api::{ApprovalId, OrgId, Problem, SandboxId, TemplateId, Timestamp, VolumeId};
 use serde::{Deserialize, Serialize};
 use sqlx::{FromRow, types::Json};
 
@@ -30,6 +30,16 @@ pub enum Job {
     DeleteVolume {
         id: VolumeId,
     },
+    /// Removes the disks of the sandbox's checkpoints that have no row.
+    PruneCheckpoints {
+        sandbox: SandboxId,
+    },
+    /// `machine` is the fork, which has no row.
+    Rehearse {
+        approval: ApprovalId,
+        sandbox: SandboxId,
+        machine: SandboxId,
+    },
     DeliverWebhook {
         id: String,
         kind: String,
@@ -55,6 +65,8 @@ impl Job {
         match self {
             Self::SaveTemplate { id, .. } | Self::DeleteTemplate { id } => id.as_str(),
             Self::CreateVolume { id, .. } | Self::DeleteVolume { id } => id.as_str(),
+            Self::PruneCheckpoints { sandbox } => sandbox.as_str(),
+            Self::Rehearse { approval, .. } => approval.as_str(),
             Self::DeliverWebhook { id, .. } => id,
         }
     }
@@ -103,6 +115,10 @@ pub async fn next_due_after(db: &mut Db, now: Timestamp) -> Result<Option<Timest
 /// The oldest job about this template or volume that has not succeeded.
 pub async fn unfinished(db: &mut Db, subject: &str) -> Result<Option<JobRow>> {
     db.optional(sql!("SELECT * FROM jobs WHERE subject = $1 ORDER BY id LIMIT 1", subject)).await
+}
+
+pub async fn count_rehearsals(db: &mut Db, org: &OrgId) -> Result<u32> {
+    db.value(sql!("SELECT COUNT(*) FROM jobs WHERE org_id = $1 AND work ->> 'type' = 'rehearse'", org)).await
 }
 
 pub async fn succeed(tx: &mut Transaction, id: i64) -> Result<()> {

@@ -11,6 +11,7 @@ mod sql;
 
 pub mod api_keys;
 pub mod approvals;
+pub mod checkpoints;
 pub mod commands;
 mod error;
 mod event_queue;

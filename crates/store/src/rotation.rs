@@ -18,7 +18,7 @@ struct Sealed {
 }
 
 #[rustfmt::skip]
-const SEALED: [Sealed; 12] = [
+const SEALED: [Sealed; 14] = [
     Sealed { table: "commands", context: "id", column: "sealed_command", filter: "TRUE", may_be_lost: true },
     Sealed { table: "commands", context: "id", column: "sealed_stdout", filter: "TRUE", may_be_lost: true },
     Sealed { table: "commands", context: "id", column: "sealed_stderr", filter: "TRUE", may_be_lost: true },
@@ -27,6 +27,8 @@ const SEALED: [Sealed; 12] = [
     Sealed { table: "masked_values", context: "digest", column: "sealed_value", filter: "TRUE", may_be_lost: true },
     Sealed { table: "restricted_texts", context: "event_id", column: "sealed_text", filter: "TRUE", may_be_lost: true },
     Sealed { table: "approvals", context: "id", column: "sealed_arguments", filter: "TRUE", may_be_lost: true },
+    Sealed { table: "approvals", context: "id", column: "sealed_command", filter: "TRUE", may_be_lost: true },
+    Sealed { table: "approvals", context: "id", column: "sealed_rehearsal", filter: "TRUE", may_be_lost: true },
     Sealed { table: "vault_entries", context: "id", column: "sealed_value", filter: "TRUE", may_be_lost: false },
     Sealed { table: "users", context: "id", column: "totp_secret", filter: "TRUE", may_be_lost: false },
     Sealed { table: "orgs", context: "id", column: "webhook_secret", filter: "TRUE", may_be_lost: false },

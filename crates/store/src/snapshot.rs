@@ -1,18 +1,20 @@
 //! A copy of the database and its keys that agree with each other, made beside a running server.
 
-use std::{fs, path::Path};
+use std::{collections::HashMap, fs, path::Path};
 
-use pols_api::RuntimeKind;
+use pols_api::{CheckpointId, RuntimeKind};
 use serde::{Deserialize, Serialize};
-use sqlx::{ConnectOptions, Connection, Row, sqlite::SqliteConnectOptions};
+use sqlx::{ConnectOptions, Connection, Row, SqliteConnection, sqlite::SqliteConnectOptions};
 
-use crate::{Error, Result, keyring, settings};
+use crate::{Error, Result, checkpoints::IS_AWAITED, keyring, settings};
 
 /// What a copy of the database counts on.
 #[derive(Serialize, Deserialize)]
 pub struct SnapshotNeeds {
     /// The ids of sandboxes, templates and volumes.
     pub disks: Vec<String>,
+    /// By sandbox, and newest first.
+    pub checkpoints: HashMap<String, Vec<CheckpointId>>,
     /// How many more lie in a cluster, out of reach.
     pub cluster_disks: usize,
     /// The default image, if the operator has chosen one.
@@ -56,6 +58,23 @@ pub async fn snapshot(state_dir: &Path, into: &Path) -> Result<SnapshotNeeds> {
     let image =
         sqlx::query_scalar("SELECT value FROM settings WHERE name = $1").bind(settings::DEFAULT_IMAGE);
     let image = image.fetch_optional(&mut copied).await?;
+    let checkpoints = keep_lasting_checkpoints(&mut copied).await?;
     copied.close().await?;
-    Ok(SnapshotNeeds { disks, cluster_disks, image })
+    Ok(SnapshotNeeds { disks, checkpoints, cluster_disks, image })
+}
+
+/// Removes the rows of the automatic ones, whose disks a backup leaves out, and lists the rest.
+async fn keep_lasting_checkpoints(copy: &mut SqliteConnection) -> Result<HashMap<String, Vec<CheckpointId>>> {
+    let mut lasting = HashMap::<String, Vec<CheckpointId>>::new();
+    let has_table = sql!("SELECT 1 FROM sqlite_schema WHERE name = 'checkpoints'");
+    if has_table.fetch_optional(&mut *copy).await?.is_none() {
+        return Ok(lasting);
+    }
+    let delete = "DELETE FROM checkpoints AS c WHERE kind IN ('automatic', 'before_restore')
+                  AND (SELECT runtime FROM sandboxes WHERE id = c.sandbox_id) <> 'kubernetes' AND NOT ";
+    sql!([delete, IS_AWAITED]).execute(&mut *copy).await?;
+    for row in sql!("SELECT sandbox_id, id FROM checkpoints ORDER BY serial DESC").fetch_all(copy).await? {
+        lasting.entry(row.try_get(0)?).or_default().push(row.try_get(1)?);
+    }
+    Ok(lasting)
 }

@@ -1,12 +1,18 @@
 //! Calls into a sandbox, whose replies are bounded here because its user has root inside.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use bytes::{Bytes, BytesMut};
 use futures::{Stream, StreamExt};
-use pols_api::{DesiredState, ErrorCode, NextOperation, Status, WindowSize, limits, text::shortened};
+use pols_api::{
+    DesiredState, ErrorCode, FileKind, NextOperation, RuntimeKind, SandboxId, Status, WindowSize, limits,
+    text::shortened,
+};
 use pols_channel::{Connection, proto};
-use pols_driver::ByteStream;
+use pols_driver::{ByteStream, ErrorKind, Network, Runtime};
 use pols_store::sandboxes::SandboxRow;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -19,10 +25,32 @@ pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Pure noise on the largest screen takes 24 MiB.
 pub(crate) const PICTURE_BYTES: usize = 32 << 20;
 
-const HOME: &str = "/home/user";
+pub const HOME: &str = "/home/user";
 
 const ERROR_CHARS: usize = 1200;
 const QUEUED_INPUTS: usize = 4;
+/// Long enough to copy an image to a node.
+const WAITING_TIMEOUT: Duration = Duration::from_secs(600);
+const BOOT_POLL: Duration = Duration::from_millis(300);
+
+/// For a machine that has no task: its network and its channel, once it has booted.
+pub(crate) async fn await_boot(
+    driver: &dyn Runtime,
+    id: &SandboxId,
+    kind: RuntimeKind,
+) -> Result<(Network, ByteStream)> {
+    let (began, boot_timeout) = (Instant::now(), driver.capabilities(kind).boot_timeout);
+    loop {
+        let reached =
+            async { Ok::<_, pols_driver::Error>((driver.network(id).await?, driver.connect(id).await?)) };
+        match reached.await {
+            Err(error) if error.kind == ErrorKind::TimedOut && began.elapsed() < boot_timeout => {}
+            Err(error) if error.kind == ErrorKind::Waiting && began.elapsed() < WAITING_TIMEOUT => {}
+            reached => return Ok(reached?),
+        }
+        tokio::time::sleep(BOOT_POLL).await;
+    }
+}
 
 pub(crate) async fn connect(stream: ByteStream) -> Result<Connection> {
     let failed =
@@ -155,6 +183,15 @@ pub fn bounded_size(size: proto::WindowSize) -> WindowSize {
     let side =
         |cells: u32| u16::try_from(cells).unwrap_or(u16::MAX).clamp(1, limits::TERMINAL_MAX_CELLS_A_SIDE);
     WindowSize { cols: side(size.cols), rows: side(size.rows) }
+}
+
+pub fn file_kind(kind: proto::FileKind) -> FileKind {
+    match kind {
+        proto::FileKind::File => FileKind::File,
+        proto::FileKind::Directory => FileKind::Directory,
+        proto::FileKind::Symlink => FileKind::Symlink,
+        proto::FileKind::Other => FileKind::Other,
+    }
 }
 
 /// A path as the guest resolves it. `..` stays, since only the guest knows its symlinks.

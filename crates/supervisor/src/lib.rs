@@ -4,6 +4,7 @@
 //! which is the only way to its channel, lease and stats. Work that belongs to no sandbox is a durable job
 //! (`jobs/`). Nothing here knows who asked or whether they may.
 
+pub mod checkpoints;
 pub mod commands;
 mod connections;
 mod error;
@@ -23,6 +24,7 @@ mod warm_pool;
 
 use std::{collections::HashMap, ops::Deref, path::Path, sync::Arc, time::Duration};
 
+use checkpoints::Checkpoints;
 pub use error::{Error, Result};
 pub use handle::{GuestReport, Handle, InUse};
 pub use images::{Images, Registry};
@@ -55,6 +57,7 @@ pub struct Settings {
 pub struct Supervisor(Arc<Shared>);
 
 pub struct Shared {
+    pub checkpoints: Checkpoints,
     pub drivers: Drivers,
     pub images: Images,
     pub jobs: Jobs,
@@ -87,6 +90,7 @@ impl Supervisor {
         let timeline_days = settings.timeline_days;
         let images = Images::new(store.clone(), drivers.clone(), settings.registries);
         let supervisor = Self(Arc::new(Shared {
+            checkpoints: Checkpoints::new(store.clone(), drivers.clone()),
             jobs: Jobs::new(store.clone(), drivers.clone(), gateway.clone()),
             prices: settings.prices,
             recordings: Recordings::new(store.clone(), state_dir),
@@ -109,6 +113,7 @@ impl Supervisor {
         let mut leases = store::leases::all(&mut supervisor.store.read()).await?;
         for id in store::sandboxes::active_ids(&mut supervisor.store.read()).await? {
             supervisor.wake(&id, leases.remove(&id).unwrap_or_default()).await?;
+            tokio::spawn(supervisor.checkpoints.clone().prune_after_crash(id));
         }
         tokio::task::spawn_blocking(pols_masking::compile_patterns);
         tokio::spawn(supervisor.clone().wake_changed_sandboxes());
@@ -117,7 +122,9 @@ impl Supervisor {
         if let Some(days) = timeline_days {
             tokio::spawn(timeline_retention::enforce(supervisor.store.clone(), days));
         }
-        tokio::spawn(supervisor.jobs.clone().run());
+        tokio::spawn(supervisor.jobs.clone().run(supervisor.clone()));
+        tokio::spawn(supervisor.checkpoints.clone().keep_room());
+        tokio::spawn(supervisor.checkpoints.clone().tidy_regularly());
         tokio::spawn(supervisor.images.clone().announce_progress());
         tokio::spawn(supervisor.warm_pool.clone().keep_filled());
         tokio::spawn(supervisor.recordings.clone().enforce_retention());
@@ -200,7 +207,7 @@ impl Supervisor {
             return Ok(());
         }
         let row = store::sandboxes::get(&mut self.store.read(), id).await?;
-        let handle = Handle::new(self.store.clone(), self.gateway.clone(), &row, lease);
+        let handle = Handle::new(self, &row, lease);
         self.handles.lock().insert(id.clone(), handle.clone());
         tokio::spawn(task::run(self.clone(), handle));
         Ok(())

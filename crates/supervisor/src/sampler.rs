@@ -40,6 +40,9 @@ async fn sample_all(supervisor: &Supervisor, cpu: &mut CpuMeter, prune: bool) ->
             // Or all its time since the boot would count as used just now.
             cpu.nanos.entry(handle.id.clone()).or_insert(usage.cpu_nanos);
         }
+        if usage.is_short_of_room {
+            supervisor.checkpoints.note_short_of_room(&handle.id);
+        }
         handle.paused_for_disk.store(usage.paused_for_disk, Ordering::Relaxed);
         // A paused guest cannot answer, so its channel is ended and its task says why.
         if let Some(connection) = handle.channel.borrow().as_ref().filter(|_| usage.paused_for_disk) {
@@ -135,6 +138,7 @@ mod tests {
                 memory_bytes: 0,
                 disk_bytes: 0,
                 paused_for_disk: false,
+                is_short_of_room: false,
             };
             let samples = meter.samples(
                 vec![(SandboxId::from_entropy([0; 12]), usage)],

@@ -46,6 +46,36 @@ pub async fn fork_sandbox(
     Ok(control.sandboxes.settled(actor, fork, wait).await?)
 }
 
+pub async fn fork_many(
+    control: &Control,
+    actor: &Actor,
+    sb: &str,
+    request: ForkMany,
+    key: Option<&str>,
+    wait: WaitTime,
+) -> Result<Vec<Sandbox>> {
+    let forks = control.sandboxes.fork_many(actor, sb, request, key).await?;
+    Ok(futures::future::try_join_all(
+        forks.into_iter().map(|fork| control.sandboxes.settled(actor, fork, wait)),
+    )
+    .await?)
+}
+
+pub async fn restore_sandbox(
+    control: &Control,
+    actor: &Actor,
+    sb: &str,
+    request: RestoreSandbox,
+    wait: WaitTime,
+) -> Result<Restored> {
+    let restored = control.checkpoints.restore_sandbox(actor, sb, request).await?;
+    Ok(Restored { sandbox: control.sandboxes.settled(actor, restored.sandbox, wait).await?, ..restored })
+}
+
+pub async fn get_patch(control: &Control, actor: &Actor, sb: &str, query: DiffQuery) -> Result<Response> {
+    download::patch(control, actor, sb, query).await
+}
+
 pub async fn get_sandbox(control: &Control, actor: &Actor, sb: &str, wait: WaitTime) -> Result<Sandbox> {
     Ok(control.sandboxes.settled(actor, control.sandboxes.get_sandbox(actor, sb).await?, wait).await?)
 }

@@ -29,8 +29,9 @@ pub struct Manifest {
     pub sha256: BTreeMap<String, String>,
 }
 
-pub fn disk_archive(disk: &SavedDisk) -> String {
-    format!("disk-{}.tar", disk.owner.as_str())
+/// For the id of a sandbox, a checkpoint, a template or a volume.
+pub fn disk_archive(id: &str) -> String {
+    format!("disk-{id}.tar")
 }
 
 pub fn image_archive(image: &SavedImage) -> String {
@@ -39,7 +40,8 @@ pub fn image_archive(image: &SavedImage) -> String {
 
 impl Manifest {
     fn archives(&self) -> Vec<String> {
-        let (disks, images) = (self.disks.iter().map(disk_archive), self.images.iter().map(image_archive));
+        let disks = self.disks.iter().flat_map(SavedDisk::ids).map(disk_archive);
+        let images = self.images.iter().map(image_archive);
         [STATE_ARCHIVE.to_owned()].into_iter().chain(disks).chain(images).collect()
     }
 

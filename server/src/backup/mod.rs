@@ -74,8 +74,7 @@ fn write(settings: &Settings, folder: &Path, format: u32) -> Result<Vec<String>>
 
     for copy in disks {
         eprintln!("Saving the disk of {}", copy.saved.owner.as_str());
-        let archive = create(&folder.join(disk_archive(&copy.saved)))?;
-        manifest.disks.push(copy.pack(archive)?);
+        manifest.disks.push(copy.pack(|id| create(&folder.join(disk_archive(id))))?);
     }
     for digest in &digests {
         eprintln!("Saving the image {digest:.19}");
@@ -127,7 +126,13 @@ fn copy_disks(data_dir: &Path, needs: SnapshotNeeds) -> Result<Copies> {
     }
     for id in needs.disks {
         match live.copy(&serde_json::from_value(id.as_str().into())?)? {
-            Some(copy) => copies.disks.push(copy),
+            Some(mut copy) => {
+                let checkpoints = needs.checkpoints.get(&id).map_or(&[][..], Vec::as_slice);
+                copies
+                    .missing
+                    .extend(live.add_checkpoints(&mut copy, checkpoints)?.iter().map(ToString::to_string));
+                copies.disks.push(copy);
+            }
             None => copies.missing.push(id),
         }
     }
@@ -152,7 +157,7 @@ pub fn restore(settings: &Settings, folder: &Path) -> Result<()> {
         let disks = NewDisks::open(&settings.data_dir, &store)?;
         for disk in &manifest.disks {
             eprintln!("Restoring the disk of {}", disk.owner.as_str());
-            disks.restore(disk, &folder.join(disk_archive(disk)))?;
+            disks.restore(disk, |id| Ok(File::open(folder.join(disk_archive(id)))?))?;
         }
         disks.close()?;
         state::unpack(&settings.data_dir, File::open(folder.join(STATE_ARCHIVE))?)

@@ -3,11 +3,11 @@
 use std::{fs, path::Path};
 
 use http::Method;
-use pols_api::{Link, Port, PortAccess, Status, Template};
+use pols_api::{Checkpoint, CheckpointKind, Link, Port, PortAccess, Status, Template};
 use serde_json::json;
 
 use crate::harness::{
-    Database, Program, Sandbox, Server, assert_contains, save_empty_image, save_tiny_image, test_file,
+    Database, Program, Sandbox, Server, assert_contains, noise, save_empty_image, save_tiny_image, test_file,
 };
 
 const RELEASED_FORMATS: [u32; 1] = [2];
@@ -45,6 +45,8 @@ async fn furnished_server(archive: &Path) -> Server {
     server.pols(&["update", "stopped", "--cpus", "1", "--label", "job=42", "--idle-pause", "1h"]).ok().await;
     server.pols(&["service", "add", "stopped", "app", "--", "serve", "forever"]).ok().await;
     server.pols(&["host", "stopped", "3000", "--wake"]).ok().await;
+    write(&server, "running:/home/user/note", "in the checkpoint").await;
+    server.pols(&["checkpoint", "new", "running", "named"]).ok().await;
     write(&server, "running:/home/user/note", "in the running one").await;
     write(&server, "running:/shared/note", "in the volume").await;
     server.key = server.form_value(&server.log_in().await, "create_key", &[("name", "restored")]).await;
@@ -90,6 +92,37 @@ async fn assert_furnished(server: &Server) -> Sandbox {
     running
 }
 
+async fn assert_has_checkpoints(server: &Server) {
+    let listed: Vec<Checkpoint> = server.pols(&["checkpoint", "ls", "running"]).json().await;
+    assert_eq!(
+        Vec::from_iter(listed.iter().map(|one| one.kind)),
+        [CheckpointKind::Creation, CheckpointKind::Manual]
+    );
+    assert_contains(
+        server.pols(&["diff", "running", "--to", "named", "--patch"]).ok().await,
+        "+in the checkpoint",
+    );
+    server.pols(&["restore", "running", "named"]).ok().await;
+    assert_eq!(read(server, "running:/home/user/note").await, "in the checkpoint");
+}
+
+#[tokio::test]
+async fn a_backup_stores_what_checkpoints_share_once() {
+    let work = tempfile::tempdir().unwrap();
+    let server = furnished_server(&save_tiny_image(&work.path().join("saved")).await).await;
+    fs::write(server.path("big"), noise(32 << 20)).unwrap();
+    server.pols(&["cp", "big", "running:big"]).ok().await;
+    for name in ["a", "b", "c"] {
+        write(&server, "running:note", name).await;
+        server.pols(&["checkpoint", "new", "running", name]).ok().await;
+    }
+    server.command("backup").args(&[server.path("backup")]).ok().await;
+    let archives = fs::read_dir(server.path("backup")).unwrap().flatten();
+    let disks = archives.filter(|file| file.file_name().to_string_lossy().starts_with("disk-"));
+    assert_eq!(disks.filter(|file| file.metadata().unwrap().len() >= 32 << 20).count(), 1);
+    retire(server).await;
+}
+
 #[tokio::test]
 async fn a_backup_of_a_running_server_restores_on_another_host() {
     let mut restored = new_host();
@@ -117,6 +150,7 @@ async fn a_backup_of_a_running_server_restores_on_another_host() {
     restored.command("restore").args(&[&backup]).ok().await;
     restored.serve().await;
     assert_eq!(assert_furnished(&restored).await.exec(&["--", "greet"]).ok().await, "a b|1000|pols-guest");
+    assert_has_checkpoints(&restored).await;
     assert!(restored.get(link.url.as_ref().unwrap()).send().await.redirect().ends_with(link.id.as_str()));
 }
 
@@ -217,7 +251,11 @@ async fn what_each_released_format_and_the_present_one_stored_opens_whole() {
         let migrations = migrations_in(&server).await;
         server.serve().await;
         assert_furnished(&server).await;
-        if format >= 7 {
+        if format == 2 {
+            // It has no checkpoint of its creation, so it is compared with its image.
+            assert_contains(server.pols(&["diff", "running", "--patch"]).ok().await, "+in the running one");
+        } else {
+            assert_has_checkpoints(&server).await;
             let [found] =
                 &server.pols(&["ls", "--label", "job=42"]).json::<Vec<pols_api::Sandbox>>().await[..]
             else {

@@ -12,6 +12,7 @@ mod administration;
 mod answers;
 mod authorization;
 mod backup;
+mod checkpoints;
 mod cli;
 mod compatibility;
 mod copies;

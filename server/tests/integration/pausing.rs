@@ -110,7 +110,16 @@ async fn a_stranger_wakes_it_only_through_a_waking_port_and_a_watcher_never() {
     assert_contains(watching.send().await.expect(200).text(), "Watching does not wake it");
     server.api(Method::GET, "/sandboxes/app/files").bearer(&viewer.key).send().await.expect(409);
     let cookie = server.log_in().await;
-    for page in ["", "/app", "/app/files", "/app/terminal", "/app/desktop", "/app/settings", "?view=wall"] {
+    for page in [
+        "",
+        "/app",
+        "/app/files",
+        "/app/changes",
+        "/app/terminal",
+        "/app/desktop",
+        "/app/settings",
+        "?view=wall",
+    ] {
         server.get(&format!("/sandboxes{page}")).cookie(&cookie).send().await.expect(200);
     }
     assert_eq!((sandbox.state().await.status, wakes(&sandbox).await), (Status::Paused, 0));

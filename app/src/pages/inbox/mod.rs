@@ -1,12 +1,13 @@
 //! What agents are waiting for: help at the desktop, approval of a call, and the end of a private entry.
 
+mod rehearsal;
 mod webhook;
 
 use leptos::{
     prelude::*,
     server_fn::{ServerFn, codec::Json},
 };
-use pols_api::{Approval, Change, HelpRequest, PrivateEntry};
+use pols_api::{Approval, ApprovalId, Change, HelpRequest, PrivateEntry, Rehearsal};
 use serde::{Deserialize, Serialize};
 
 use crate::{error::Error, frame::notifications_button, load::load, paths, timeline::describe, ui::*};
@@ -15,6 +16,8 @@ use crate::{error::Error, frame::notifications_button, load::load, paths, timeli
 pub struct Inbox {
     help: Vec<HelpRequest>,
     approvals: Vec<Approval>,
+    /// For those that the visitor can rehearse.
+    rehearsals: Vec<(ApprovalId, Rehearsal)>,
     private: Vec<PrivateEntry>,
     is_admin: bool,
     webhook: Option<String>,
@@ -24,9 +27,16 @@ pub struct Inbox {
 async fn inbox_page() -> Result<Inbox, Error> {
     crate::server::run(|control, actor| async move {
         let is_admin = control.accounts.identity(&actor).await?.role >= pols_api::Role::Admin;
+        let (approvals, mut rehearsals) = (control.policies.list_approvals(&actor).await?, Vec::new());
+        for Approval { id, .. } in &approvals {
+            // One whose sandbox has gone meanwhile can still be answered.
+            let rehearsal = control.policies.rehearsal(&actor, id).await.ok().flatten();
+            rehearsals.extend(rehearsal.map(|rehearsal| (id.clone(), rehearsal)));
+        }
         Ok(Inbox {
             help: control.takeover.list_help(&actor).await?,
-            approvals: control.policies.list_approvals(&actor).await?,
+            approvals,
+            rehearsals,
             private: control.takeover.list_private_entries(&actor).await?,
             is_admin,
             webhook: if is_admin { control.webhooks.webhook_url(&actor).await? } else { None },
@@ -89,7 +99,19 @@ fn private_key(entry: &PrivateEntry) -> String {
 
 #[component]
 pub fn InboxPage() -> impl IntoView {
-    load(inbox_page, |change| *change == Change::Inbox, page)
+    // Any write can outdate a rehearsal.
+    let shows_rehearsal = StoredValue::new(false);
+    let is_stale = move |change: &Change| match change {
+        Change::Work { .. } | Change::Samples => shows_rehearsal.get_value(),
+        other => *other == Change::Inbox,
+    };
+    load(inbox_page, is_stale, move |inbox| {
+        Effect::new(move || {
+            shows_rehearsal
+                .set_value(inbox.read().rehearsals.iter().any(|(_, one)| matches!(one, Rehearsal::Done(_))));
+        });
+        page(inbox)
+    })
 }
 
 fn page(inbox: ReadSignal<Inbox>) -> AnyView {
@@ -115,7 +137,7 @@ fn page(inbox: ReadSignal<Inbox>) -> AnyView {
             <PageHeader title="Inbox" about="What agents are waiting for.">{notifications_button()}</PageHeader>
             <div class="click-pause grid grid-cols-1 gap-[inherit]" data-again=move || moves.read().1 hidden=move || moves.read().0.is_empty()>
                 {each(inbox, |inbox| &inbox.help, help_key, move |first| help(inbox, first))}
-                {each(inbox, |inbox| &inbox.approvals, |approval| approval.id.to_string(), approval)}
+                {each(inbox, |inbox| &inbox.approvals, |approval| approval.id.to_string(), move |first| approval(inbox, first))}
                 {each(inbox, |inbox| &inbox.private, private_key, private_entry)}
             </div>
             {when(move || moves.read().0.is_empty(), none)}
@@ -161,7 +183,7 @@ fn help(inbox: ReadSignal<Inbox>, first: &HelpRequest) -> AnyView {
     .into_any()
 }
 
-fn approval(approval: &Approval) -> AnyView {
+fn approval(inbox: ReadSignal<Inbox>, approval: &Approval) -> AnyView {
     let Approval {
         id,
         operation,
@@ -174,18 +196,19 @@ fn approval(approval: &Approval) -> AnyView {
         expires_at,
         ..
     } = approval.clone();
-    let title = format!("{title}?");
+    let (title, rehearsal) = (format!("{title}?"), rehearsal::section(inbox, id.clone()));
     let detail = view! { {asked_by} " · " {relative_time(created_at)} " · By " {prose(&rule)} };
     view! {
         <section class="card" aria-label=title.clone()>
             {heading(describe(&operation).0, title.clone(), detail.into_any())}
             <pre class="output mx-4 my-3 max-h-96 overflow-y-auto" tabindex="0">{format!("{request}\n{arguments}").trim_end().to_owned()}</pre>
-            <Form action=AnswerApproval::PATH class="row rounded-b-lg bg-subtle gap-x-2">
+            <Form action=AnswerApproval::PATH class="row bg-subtle gap-x-2 has-[+[hidden]]:rounded-b-lg">
                 {hidden("approval", id)}
                 <p class="mr-auto text-muted max-sm:w-full">"With no answer, it is denied " {relative_time(expires_at)}</p>
                 <Button intent="deny">"Deny"</Button>
                 <Button kind=Kind::Primary intent="approve">"Approve once"</Button>
             </Form>
+            {rehearsal}
         </section>
     }
     .into_any()

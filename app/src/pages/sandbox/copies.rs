@@ -16,15 +16,25 @@ const FORK: &str = "fork";
 const SAVE: &str = "save-template";
 
 #[server(prefix = "/fn", endpoint = "fork_sandbox")]
-async fn fork_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+pub async fn fork_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let request = pols_api::ForkSandbox {
             name: fields.filled("name"),
             secrets: secret_picker::chosen(&fields),
+            checkpoint: fields.filled("checkpoint"),
             ..Default::default()
         };
-        let fork = control.sandboxes.fork_sandbox(&actor, fields.text("sandbox"), request, None).await?;
-        Ok(Done::going_to(paths::sandbox(&fork.name)))
+        let (source, count) =
+            (fields.text("sandbox"), fields.optional("copies", "a whole number")?.unwrap_or(1));
+        if count == 1 {
+            let fork = control.sandboxes.fork_sandbox(&actor, source, request, None).await?;
+            return Ok(Done::going_to(paths::sandbox(&fork.name)));
+        }
+        control
+            .sandboxes
+            .fork_many(&actor, source, pols_api::ForkMany { count, fork: request }, None)
+            .await?;
+        Ok(Done { message: Some(format!("Made {count} forks.")), ..Done::going_to(paths::SANDBOXES) })
     })
     .await
 }
@@ -65,6 +75,21 @@ pub(super) fn menu_items(shown: Shown) -> AnyView {
     .into_any()
 }
 
+/// `when` completes "a copy of the disk".
+pub(super) fn fork_fields(shown: Shown, when: &str) -> AnyView {
+    let about = format!(
+        "The fork starts from a copy of the disk {when}, with the sandbox's present labels, size, environment, secrets, network policy, volumes, services and limits. Running programs are not copied."
+    );
+    view! {
+        <p class="text-muted">{about}</p>
+        {hidden("sandbox", shown.id())}
+        {create::name_field()}
+        <Field label="Copies" name="copies" kind="number" value="1" hint="Several get -1, -2 and so on after the name." />
+        {secret_picker::field("More secrets", shown.detail, |detail| &detail.attachable)}
+    }
+    .into_any()
+}
+
 pub(super) fn dialogs(shown: Shown) -> AnyView {
     let audiences = vec![
         Choice::new("false", "Private", "You and the admins."),
@@ -72,12 +97,7 @@ pub(super) fn dialogs(shown: Shown) -> AnyView {
     ];
     view! {
         <FormDialog id=FORK title=Signal::derive(move || format!("Fork {}", shown.name())) action=ForkSandbox::PATH confirm="Fork sandbox">
-            <p class="text-muted">
-                "The fork starts from a copy of the disk as it is now, with the same labels, size, environment, secrets, network policy, volumes, services and limits. Running programs are not copied."
-            </p>
-            {hidden("sandbox", shown.id())}
-            {create::name_field()}
-            {secret_picker::field("More secrets", shown.detail, |detail| &detail.attachable)}
+            {fork_fields(shown, "as it is now")}
         </FormDialog>
         <FormDialog id=SAVE title=Signal::derive(move || format!("Save {} as a template", shown.name())) action=SaveTemplate::PATH confirm="Save template">
             <p class="text-muted">"It keeps the disk as it is now, with any login or key that is on it."</p>

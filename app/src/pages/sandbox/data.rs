@@ -10,6 +10,7 @@ pub enum Tab {
     Desktop,
     Terminal,
     Workbench,
+    Changes,
     Files,
     Network,
     Timeline,
@@ -23,6 +24,7 @@ impl Tab {
         Self::Desktop,
         Self::Terminal,
         Self::Workbench,
+        Self::Changes,
         Self::Files,
         Self::Network,
         Self::Timeline,
@@ -36,6 +38,7 @@ impl Tab {
             Self::Desktop => ("desktop", "Desktop", "icon-[monitor]"),
             Self::Terminal => ("terminal", "Terminal", "icon-[square-terminal]"),
             Self::Workbench => ("workbench", "Workbench", "icon-[layout-panel-left]"),
+            Self::Changes => ("changes", "Changes", "icon-[file-diff]"),
             Self::Files => ("files", "Files", "icon-[folder]"),
             Self::Network => ("network", "Network", "icon-[network]"),
             Self::Timeline => ("timeline", "Timeline", "icon-[history]"),
@@ -88,6 +91,9 @@ pub struct Detail {
     pub may_redact: bool,
     pub replay_data: crate::replay::ReplayData,
     pub files: Option<Place>,
+    pub changes: Option<crate::changes::Changes>,
+    /// The id that the address gives for a restore or a fork, and its checkpoint.
+    pub chosen: Option<(String, Option<pols_api::Checkpoint>)>,
     pub ceiling: Option<pols_api::EgressPolicy>,
     pub connections: Vec<pols_api::EgressConnection>,
 }
@@ -122,6 +128,8 @@ pub async fn sandbox_page(
             may_redact: false,
             replay_data: Default::default(),
             files: None,
+            changes: None,
+            chosen: super::restore::chosen(&control, &actor, &id, &query).await?,
             ceiling: None,
             connections: Vec::new(),
         };
@@ -174,6 +182,7 @@ pub async fn sandbox_page(
             Tab::Files | Tab::Workbench => {
                 detail.files = Some(crate::files::look(&control, &actor, &id, &query).await)
             }
+            Tab::Changes => detail.changes = crate::changes::first(&control, &actor, &id, &query).await,
             Tab::Network => {
                 detail.ceiling = control.egress.org_egress(&actor).await?.ceiling;
                 detail.connections = control.egress.list_connections(&actor, &id).await?;

@@ -96,7 +96,7 @@ fn trait_of(symbol: &'static str, text: String, title: Option<&'static str>) -> 
     view! { <li class="flex items-center gap-1.5" title=title>{icon(symbol)} {text}</li> }.into_any()
 }
 
-fn came_from(Origin { kind, id, name }: Origin) -> AnyView {
+fn came_from(Origin { kind, id, name, checkpoint }: Origin) -> AnyView {
     let (symbol, words, href) = match kind {
         OriginKind::Fork => ("icon-[git-fork]", "Forked from ", paths::sandbox(&id)),
         OriginKind::Template => ("icon-[layers]", "From the template ", paths::TEMPLATES.to_owned()),
@@ -104,7 +104,7 @@ fn came_from(Origin { kind, id, name }: Origin) -> AnyView {
     view! {
         <li class="flex items-center gap-1.5">
             {icon(symbol)}
-            <span>{words} <a class="link" href=href>{name}</a></span>
+            <span>{words} <a class="link" href=href>{name}</a> {checkpoint.map(|_| ", at a checkpoint")}</span>
         </li>
     }
     .into_any()

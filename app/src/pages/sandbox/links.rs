@@ -132,6 +132,7 @@ pub(super) fn share_dialog(shown: Shown) -> AnyView {
                             <legend>"What it opens"</legend>
                             <div class="grid grid-cols-3">{scopes.collect_view()}</div>
                             <p class="hidden group-has-[:is([name=desktop],[name=terminal]):checked]/share:block">{SCREENS_ARE_UNFILTERED}</p>
+                            <p class="hidden group-has-[[name=changes]:checked]/share:block">"Changes also shows what the home's files held at earlier checkpoints."</p>
                         </fieldset>
                         <div class="hidden group-has-[[name=ports]:checked]/share:block">{port_fields(shown, None)}</div>
                         {hidden("sandbox", shown.id())}

@@ -9,6 +9,7 @@ mod network;
 mod notices;
 mod overview;
 mod ports;
+mod restore;
 mod screens;
 mod services;
 mod settings;
@@ -21,8 +22,17 @@ use leptos_router::{
 };
 use pols_api::{Change, SandboxId, SandboxSummary, Status};
 
-use super::{first_run, image::image_progress};
-use crate::{browser, load::load, paths, replay::replay, target::Target, timeline::timeline, ui::*};
+use super::{first_run, image::image_progress, lifecycle};
+use crate::{
+    browser,
+    changes::changes,
+    load::load,
+    paths,
+    replay::replay,
+    target::Target,
+    timeline::{StepActions, timeline},
+    ui::*,
+};
 
 /// What every part of the page reads.
 #[derive(Clone, Copy)]
@@ -130,15 +140,26 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
         Tab::Overview => shown.name(),
         tab => format!("{} · {}", tab.title(), shown.name()),
     };
+    let steps = move || match shown.summary.read_untracked().can_control {
+        true => StepActions::InPlace,
+        false => StepActions::DiffOnly(Target::of_member(shown.id())),
+    };
     let events = move || {
         timeline(
             shown.detail,
             |detail| &detail.events,
             Some(Target::of_member(shown.id())),
             |detail| detail.may_redact,
+            steps(),
         )
     };
-    let player = move || replay(shown.id(), Memo::new(move |_| shown.detail.read().replay_data.clone()));
+    let changes = move || {
+        let (first, unavailable) =
+            (shown.detail.read().changes.clone(), lifecycle::why_not_change(shown.summary));
+        changes(Target::of_member(shown.id()), first, unavailable, shown.summary.read().can_control)
+    };
+    let player =
+        move || replay(shown.id(), Memo::new(move |_| shown.detail.read().replay_data.clone()), steps());
     view! {
         <PageTitle text=title />
         <div class="page flex-1 has-[.screens:not([hidden])]:max-w-none" data-desktop=move || shown.tab() == Tab::Desktop>
@@ -147,10 +168,12 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
                 <nav class="tabs" aria-label="Sandbox">{Tab::ALL.iter().map(link).collect_view()}</nav>
             </div>
             {notices::notices(shown)}
+            {restore::dialogs(shown)}
             {move || shown.detail.read().image.as_ref().map(image_progress)}
             {first_run::checklist(Memo::new(move |_| shown.detail.read().first_run.clone()))}
             {when(move || shown.tab() == Tab::Overview, move || overview::overview(shown))}
             {screens::screens(shown)}
+            {when(move || shown.tab() == Tab::Changes, changes)}
             {when(move || shown.tab() == Tab::Network, move || network::network(shown))}
             {when(move || shown.tab() == Tab::Timeline, events)}
             {when(move || shown.tab() == Tab::Replay, player)}

@@ -39,5 +39,9 @@ pub(super) fn notices(shown: Shown) -> AnyView {
         let notice = shown.summary.read().sandbox.restart_notice()?;
         Some(view! { <Notice tone=Tone::Warn>{notice}</Notice> })
     };
-    (last_error, state, restart).into_any()
+    let checkpoints = move || {
+        let error = shown.summary.read().sandbox.checkpoint_error.clone()?;
+        Some(view! { <Notice tone=Tone::Warn>{prose(&error)}</Notice> })
+    };
+    (last_error, state, restart, checkpoints).into_any()
 }

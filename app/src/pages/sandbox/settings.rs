@@ -33,6 +33,17 @@ async fn resize_screen(#[server(flatten)] fields: Fields) -> Result<Done, Error>
     .await
 }
 
+#[server(prefix = "/fn", endpoint = "set_automatic_checkpoints")]
+async fn set_automatic_checkpoints(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+    crate::server::submit(fields, |control, actor, fields| async move {
+        let (request, seen) = (checkpoints_of(fields.is_on("automatic")), fields.seen()?);
+        let saved =
+            control.sandboxes.update_sandbox(&actor, fields.text("sandbox"), request, seen.as_ref()).await?;
+        Ok(Done::saved(&checkpoints_of(saved.automatic_checkpoints)))
+    })
+    .await
+}
+
 #[server(prefix = "/fn", endpoint = "rename_sandbox")]
 async fn rename_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     crate::server::submit(fields, |control, actor, fields| async move {
@@ -83,6 +94,10 @@ fn screen_of(size: ScreenSize) -> Settings {
     Settings { screen: Some(size), ..Settings::default() }
 }
 
+fn checkpoints_of(is_automatic: bool) -> Settings {
+    Settings { automatic_checkpoints: Some(is_automatic), ..Settings::default() }
+}
+
 /// Zero is off.
 fn limits(sandbox: &Sandbox) -> Settings {
     Settings {
@@ -107,6 +122,7 @@ pub(super) fn settings(shown: Shown) -> AnyView {
             {automatic_stop}
             {attached::cards(shown)}
             {screen(shown)}
+            {checkpoints(shown)}
             {machine}
             <Card
                 title="Delete this sandbox"
@@ -208,6 +224,19 @@ fn screen(shown: Shown) -> AnyView {
     view! {
         <Card title="Screen" about="A new size applies at once, also for an agent that is at work. Zooming in your own view changes nothing here.">
             {form(shown, (ResizeScreen::PATH, "screen", "Resize"), stored, |settings| create::screen_field(settings.screen))}
+        </Card>
+    }
+    .into_any()
+}
+
+fn checkpoints(shown: Shown) -> AnyView {
+    let stored = |sandbox: &Sandbox| checkpoints_of(sandbox.automatic_checkpoints);
+    let fields = |settings: Settings| {
+        view! { <Checkbox label="Take one after each step that writes" name="automatic" checked=settings.automatic_checkpoints == Some(true) /> }.into_any()
+    };
+    view! {
+        <Card title="Checkpoints" about="With them, you can see what each step changed, and go back to it.">
+            {form(shown, (SetAutomaticCheckpoints::PATH, "checkpoints", "Set"), stored, fields)}
         </Card>
     }
     .into_any()

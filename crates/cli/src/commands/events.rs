@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use pols_api::{Event, EventKind, EventQuery, ExportFormat, Timestamp, limits};
+use pols_api::{Event, EventKind, EventQuery, ExportFormat, StepCheckpoint, Timestamp, limits};
 use pols_client::Client;
 
 use super::lifecycle::Confirmation;
@@ -166,12 +166,17 @@ fn row(event: &Event) -> [Cell; 6] {
     let input =
         event.stdin_bytes.map(|count| format!("  ({} on stdin)", format::bytes(count))).unwrap_or_default();
     let notices: String = event.notices.iter().map(|notice| format!("  {notice}")).collect();
+    let checkpoint = match &event.checkpoint {
+        None | Some(StepCheckpoint { steps: 0, .. }) => String::new(),
+        Some(StepCheckpoint { id, steps: 1 }) => format!("  [{id}]"),
+        Some(StepCheckpoint { id, steps }) => format!("  [{id}, shared by {steps} steps]"),
+    };
     [
         cell(event.id).dim(),
         cell(format::moment(event.at)).dim(),
         cell(event.sandbox_name.as_deref().unwrap_or("-")),
         cell(&event.operation),
         cell(&event.actor),
-        cell([&exit, &folder, detail, &input, &notices].concat()),
+        cell([&exit, &folder, detail, &input, &notices, &checkpoint].concat()),
     ]
 }

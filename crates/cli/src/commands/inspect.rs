@@ -120,8 +120,12 @@ fn facts(client: &Client, sandbox: &Sandbox) -> Vec<(&'static str, Cell)> {
     facts.extend(sandbox.restart_notice().map(|notice| ("Pending", cell(notice))));
     facts.extend(sandbox.last_error.as_ref().map(|error| ("Last error", cell(error))));
     facts.extend(sandbox.stop_reason.as_ref().map(|reason| ("Reason", cell(reason))));
-    facts
-        .extend(sandbox.origin.as_ref().map(|from| ("Origin", cell(format!("{} {}", from.kind, from.name)))));
+    facts.extend(sandbox.origin.as_ref().map(|from| {
+        let at = from.checkpoint.as_ref().map(|checkpoint| format!(" at {checkpoint}")).unwrap_or_default();
+        ("Origin", cell(format!("{} {}{at}", from.kind, from.name)))
+    }));
+    facts.extend((!sandbox.automatic_checkpoints).then(|| ("Checkpoints", cell("only on request"))));
+    facts.extend(sandbox.checkpoint_error.as_ref().map(|error| ("Checkpoints", cell(error))));
     facts.extend(sandbox.volumes.iter().map(|at| ("Volume", cell(format!("{} at {}", at.volume, at.path)))));
     facts.extend((!sandbox.secrets.is_empty()).then(|| ("Secrets", cell(sandbox.secrets.join(", ")))));
     facts.extend(sandbox.idle_pause_seconds.map(|limit| ("Idle pause", cell(format::exact_duration(limit)))));

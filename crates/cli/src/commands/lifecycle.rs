@@ -3,8 +3,8 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 use anyhow::{Result, bail};
 use clap::Args;
 use pols_api::{
-    CreateSandbox, DesiredState, EgressPolicy, ForkSandbox, ImageStatus, Sandbox, ScreenSize, Size, Status,
-    VolumeAttachment,
+    CreateSandbox, DesiredState, EgressPolicy, ForkMany, ForkSandbox, ImageStatus, Sandbox, ScreenSize, Size,
+    Status, VolumeAttachment,
 };
 use pols_client::Client;
 
@@ -54,6 +54,9 @@ pub struct Blueprint {
     /// Leave no way to root, in it or in its forks: no sudo, no Docker and no --root
     #[arg(long)]
     no_root: bool,
+    /// Take no checkpoint after each step that writes
+    #[arg(long)]
+    no_auto_checkpoints: bool,
 }
 
 #[derive(Args)]
@@ -107,6 +110,7 @@ impl Blueprint {
             max_life_seconds: self.timers.max_life.filter(|&seconds| seconds > 0),
             ephemeral: self.ephemeral,
             no_root: self.no_root,
+            automatic_checkpoints: self.no_auto_checkpoints.then_some(false),
         };
         Ok(client.create_sandbox(&request, None, 0).await?)
     }
@@ -202,13 +206,23 @@ impl New {
 
 /// Copy a sandbox's disk into a new sandbox, and print its name
 #[derive(Args)]
-#[command(after_help = "Examples:\n  pols fork web\n  pols fork web experiment")]
+#[command(after_help = "\
+Examples:
+  pols fork web
+  pols fork web experiment --checkpoint before-upgrade
+  pols fork web try --count 5   # try-1 to try-5")]
 pub struct Fork {
     /// The source's name or id
     #[arg(value_name = "SB")]
     source: String,
     /// The copy's name [default: a made-up name]
     name: Option<String>,
+    /// Copy this checkpoint, by name or id, and not the disk as it is now
+    #[arg(long, value_name = "CP")]
+    checkpoint: Option<String>,
+    /// Make this many copies of one state, and print their names
+    #[arg(long, value_name = "N")]
+    count: Option<u32>,
     /// Attach a vault entry, besides those of the source
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
@@ -220,15 +234,23 @@ pub struct Fork {
 
 impl Fork {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let fork = client
-            .fork_sandbox(
-                &self.source,
-                &ForkSandbox { name: self.name, secrets: self.secret, labels: self.labels.read()? },
-                None,
-                0,
-            )
-            .await?;
-        announce(&self.waiting.finish(client, fork).await?, out)
+        let Self { source, name, checkpoint, count, secret, labels, waiting } = self;
+        let fork = ForkSandbox { name, secrets: secret, labels: labels.read()?, checkpoint };
+        let Some(count) = count else {
+            let fork = client.fork_sandbox(&source, &fork, None, 0).await?;
+            return announce(&waiting.finish(client, fork).await?, out);
+        };
+        let (mut forks, mut failure) =
+            (client.fork_many(&source, &ForkMany { count, fork }, None, 0).await?, None);
+        for fork in &mut forks {
+            match waiting.finish(client, fork.clone()).await {
+                Ok(settled) => *fork = settled,
+                Err(error) => _ = failure.get_or_insert(error),
+            }
+        }
+        // All of them exist, so all are named even if one has failed.
+        out.show(&forks, || forks.iter().map(|fork| inert(&fork.name)).collect::<Vec<_>>().join("\n"))?;
+        failure.map_or(Ok(()), Err)
     }
 }
 

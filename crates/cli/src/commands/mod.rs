@@ -4,8 +4,10 @@ mod account;
 mod agents;
 mod background;
 mod browser;
+mod checkpoints;
 mod computer;
 mod cp;
+mod diff;
 mod egress;
 mod events;
 mod exec;
@@ -77,6 +79,10 @@ enum Command {
     Pause(power::Pause),
     Resume(power::Resume),
     Fork(lifecycle::Fork),
+    Diff(diff::Diff),
+    #[command(subcommand)]
+    Checkpoint(checkpoints::Checkpoints),
+    Restore(checkpoints::Restore),
     Update(update::Update),
     #[command(alias = "delete")]
     Rm(power::Rm),
@@ -193,6 +199,9 @@ impl Cli {
             Command::Pause(command) => command.targets.run(Action::Pause, &client()?, out).await,
             Command::Resume(command) => command.targets.run(Action::Resume, &client()?, out).await,
             Command::Fork(command) => command.run(&client()?, out).await,
+            Command::Diff(command) => command.run(&client()?, out).await,
+            Command::Checkpoint(command) => command.run(&client()?, out).await,
+            Command::Restore(command) => command.run(&client()?, out).await,
             Command::Update(command) => command.run(&client()?, out).await,
             Command::Rm(command) => {
                 command.targets.run(Action::Delete(command.confirmation), &client()?, out).await

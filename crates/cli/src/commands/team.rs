@@ -143,6 +143,7 @@ pub fn quota_table(status: &QuotaStatus) -> String {
         }),
         row("Memory", status.memory_bytes, quota.memory_bytes, &bytes),
         row("Disk", status.disk_bytes, quota.disk_bytes, &bytes),
+        [cell("  for checkpoints"), cell(bytes(status.checkpoint_bytes)), cell("")],
         row("Cost this month", status.spent_micros, quota.monthly_budget_micros, &cost),
     ];
     Table::new(["QUOTA", "USED", "LIMIT"], rows).to_string()

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, builder::BoolishValueParser};
 use pols_api::{ScreenSize, UpdateSandbox, VolumeAttachment};
 use pols_client::Client;
 
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// At least one of these is needed.
-const CHANGES: [&str; 18] = [
+const CHANGES: [&str; 19] = [
     "name",
     "label",
     "remove_label",
@@ -31,6 +31,7 @@ const CHANGES: [&str; 18] = [
     "idle_stop",
     "max_life",
     "screen",
+    "auto_checkpoints",
 ];
 
 /// Change a sandbox's name, labels, size, variables, secrets, volumes, timers or screen
@@ -81,6 +82,9 @@ pub struct Update {
     /// Resize its desktop, also while that runs
     #[arg(long, value_name = "WxH")]
     screen: Option<ScreenSize>,
+    /// Whether to take a checkpoint after each step that writes
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new())]
+    auto_checkpoints: Option<bool>,
 }
 
 impl Update {
@@ -103,6 +107,7 @@ impl Update {
             idle_stop_seconds: self.timers.idle_stop,
             max_life_seconds: self.timers.max_life,
             screen: self.screen,
+            automatic_checkpoints: self.auto_checkpoints,
         };
         let sandbox = client.update_sandbox(&self.sandbox, &request).await?;
         out.done(&sandbox, &format!("{} is updated.", sandbox.name))?;

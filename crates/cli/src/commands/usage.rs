@@ -5,7 +5,7 @@ use pols_api::UsageQuery;
 use pols_client::Client;
 
 use crate::{
-    format::{exact_duration, money},
+    format::{bytes, exact_duration, money},
     labels::ByLabels,
     output::Output,
     stdio::Stream,
@@ -47,6 +47,7 @@ impl Usage {
                 cell(&used.owner.name),
                 running,
                 cell(exact_duration(used.paused_seconds)),
+                cell(bytes(used.checkpoint_bytes)),
                 cost(used.cost_micros),
             ]
         });
@@ -57,11 +58,13 @@ impl Usage {
             cell(""),
             running,
             cell(exact_duration(usage.sandboxes.iter().map(|used| used.paused_seconds).sum())),
+            cell(bytes(usage.sandboxes.iter().map(|used| used.checkpoint_bytes).sum())),
             cost(usage.cost_micros),
         ];
         let rows = rows.chain([total.map(|cell| cell.styled(Style::new().bold()))]);
         out.show(&usage, || {
-            Table::new(["SANDBOX", "SIZE", "OWNER", "RUNNING", "PAUSED", "COST"], rows).to_string()
+            Table::new(["SANDBOX", "SIZE", "OWNER", "RUNNING", "PAUSED", "CHECKPOINTS", "COST"], rows)
+                .to_string()
         })
     }
 }

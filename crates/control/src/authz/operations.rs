@@ -29,6 +29,8 @@ pub(super) enum Scope {
     Stats,
     Commands,
     Files,
+    /// What differs between states of a disk.
+    Changes,
     /// SSH and forwarded ports.
     Tunnels,
     Terminals,
@@ -167,6 +169,7 @@ operations! {
     ReportMcpClient  McpReport             Read        Account     Viewer     -            -          -        -     -            -           -;
     ListMcpClients   McpList               Read        Stats       Viewer     -            -          -        -     -            -           -;
     AnswerApproval   ApprovalAnswer        Write       Credentials Viewer     -            -          -        -     -            Inbox       -;
+    Rehearse         ApprovalRehearse      Execute     Credentials Controller Privacy      -          -        -     -            Inbox       -;
     SetKeyRules      PolicySetForKey       Write       Management  Viewer     -            -          -        -     -            Everything  Rights;
     SetOrgRules      PolicySetForOrg       Write       Management  Admin      -            -          -        -     -            Everything  Rights;
     ReadWebhook      WebhookRead           Read        Management  Admin      -            -          -        -     -            -           -;
@@ -228,6 +231,13 @@ operations! {
     PauseSandbox     SandboxPause          Write       Sandboxes   Controller -            -          -        -     -            Sandbox     -;
     StopSandbox      SandboxStop           Destructive Sandboxes   Controller -            -          -        -     -            Sandbox     -;
     DeleteSandbox    SandboxDelete         Destructive Sandboxes   Controller -            -          -        -     -            Sandbox     Rights;
+    ListCheckpoints  CheckpointList        Read        Sandboxes   Viewer     -            -          -        -     -            -           -;
+    CreateCheckpoint CheckpointCreate      Write       Sandboxes   Controller Privacy      -          -        -     -            Work        -;
+    DeleteCheckpoint CheckpointDelete      Destructive Sandboxes   Controller -            -          -        -     -            Work        -;
+    RestoreSandbox   SandboxRestore        Destructive Sandboxes   Controller HeldCommands -          -        -     -            Sandbox     -;
+    RestorePaths     FileRestore           Destructive Sandboxes   Controller HeldCommands -          Files    Wake  -            Work        -;
+    WatchChanges     FileDiff              Read        Changes     Viewer     Privacy      Privacy    -        -     -            -           -;
+    ReadChanges      FileDiff              Read        Changes     Controller Privacy      Privacy    -        -     -            -           -;
     ReadTemplates    TemplateRead          Read        Storage     Viewer     -            -          -        -     -            -           -;
     SaveTemplate     TemplateSave          Execute     Storage     Controller Privacy      -          -        -     -            -           -;
     UpdateTemplate   TemplateUpdate        Write       Storage     Controller -            -          -        -     -            Templates   -;

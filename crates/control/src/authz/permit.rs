@@ -4,7 +4,9 @@
 //! of the sandbox, and the tool policy. The policy comes last, so that no approval is spent in vain.
 //! Only then is a paused sandbox woken for it.
 
-use pols_api::{Change, NextOperation, SandboxId, UserId, text::quoted};
+use std::sync::Arc;
+
+use pols_api::{Change, NextOperation, SandboxId, Status, UserId, text::quoted};
 use pols_masking::Masks;
 use pols_store as store;
 use pols_store::{
@@ -12,7 +14,7 @@ use pols_store::{
     events::NewEvent,
     sandboxes::{Affected, SandboxRow},
 };
-use pols_supervisor::InUse;
+use pols_supervisor::{InUse, checkpoints::Step};
 
 use crate::{
     Actor, Error, Result,
@@ -35,6 +37,8 @@ pub(crate) struct Permit<'a> {
     pub sandbox: Option<SandboxId>,
     /// From a wake until the operation has begun its own use.
     pub(super) _awake: Option<InUse>,
+    /// No automatic checkpoint is taken until every clone of it is dropped.
+    pub step: Option<Arc<Step>>,
 }
 
 impl Authz {
@@ -80,13 +84,17 @@ impl Authz {
         let is_shown = operation.records_free_text() || actor.is_restricted(operation);
         let masks = if is_shown { self.supervisor.masks_of(&sandbox).await? } else { Masks::default() };
         let permit = self.grant(actor, operation, &Target { sandbox: Some(&sandbox), masks }).await?;
-        let Some(cause) =
-            permit.use_in_words().filter(|_| operation.row().wakes.is_some() && actor.may_wake(&sandbox))
-        else {
-            return Ok((permit, sandbox));
+        let cause =
+            permit.use_in_words().filter(|_| operation.row().wakes.is_some() && actor.may_wake(&sandbox));
+        let (sandbox, awake) = match cause {
+            Some(cause) => self.wake(sandbox, Wake { actor: Some(actor), cause, boots: false }).await?,
+            None => (sandbox, None),
         };
-        let (sandbox, awake) = self.wake(sandbox, Wake { actor: Some(actor), cause, boots: false }).await?;
-        Ok((Permit { _awake: awake, ..permit }, sandbox))
+        let step = match operation.is_step() && sandbox.status == Status::Running {
+            true => Some(self.supervisor.checkpoints.begin_step(&sandbox.id).await.into()),
+            false => None,
+        };
+        Ok((Permit { _awake: awake, step, ..permit }, sandbox))
     }
 
     /// For a call that turns out to do nothing. It asks neither the policy nor who has control.
@@ -122,6 +130,7 @@ impl Authz {
             operation,
             sandbox: on.sandbox.map(|sandbox| sandbox.id.clone()),
             _awake: None,
+            step: None,
         })
     }
 }
@@ -197,7 +206,9 @@ impl Permit<'_> {
 
     /// For a permit that allows more than has been done with it so far.
     pub async fn record_as(&self, operation: Operation, detail: &str) -> Result<()> {
-        Permit { operation, sandbox: self.sandbox.clone(), _awake: None, ..*self }.record(detail).await
+        Permit { operation, sandbox: self.sandbox.clone(), _awake: None, step: None, ..*self }
+            .record(detail)
+            .await
     }
 
     /// For work that a guest does whether or not the caller waits. It is recorded even if they hang up,
@@ -213,12 +224,12 @@ impl Permit<'_> {
     {
         let (authz, actor) = (self.authz.clone(), self.actor.clone());
         let (operation, sandbox) = (self.operation, self.sandbox.clone());
-        let in_use = self.begin_use();
+        let (in_use, step) = (self.begin_use(), self.step.clone());
         let task = tokio::spawn(async move {
             let outcome = work.await;
             drop(in_use);
             if let Some(detail) = describe(&outcome) {
-                Permit { authz: &authz, actor: &actor, operation, sandbox, _awake: None }
+                Permit { authz: &authz, actor: &actor, operation, sandbox, _awake: None, step }
                     .record(&detail)
                     .await?;
             }

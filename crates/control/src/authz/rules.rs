@@ -1,6 +1,6 @@
 //! How a row of the operation table is applied to an actor.
 
-use pols_api::{KeyScope, LinkScope, Role, UserId};
+use pols_api::{EventType, KeyScope, LinkScope, Role, UserId};
 
 use crate::{
     Actor, Error, Result,
@@ -68,14 +68,21 @@ impl Operation {
             LinkScope::Ports => Self::VisitSharedPort,
             LinkScope::Stats => Self::ReadStats,
             LinkScope::Timeline => Self::ReadTimeline,
+            LinkScope::Changes => Self::WatchChanges,
         }
+    }
+
+    /// Whether an automatic checkpoint is due after it. A background command is no step until it ends.
+    pub fn is_step(self) -> bool {
+        self == Self::Exec || EventType::STEPS.contains(&self.row().name)
     }
 
     /// Whether its timeline entry holds free text, in which a sandbox's credentials could stand.
     pub fn records_free_text(self) -> bool {
         let row = self.row();
-        row.class != Class::Read
-            && matches!(row.scope, Scope::Commands | Scope::Files | Scope::Terminals | Scope::Desktop)
+        let has_text =
+            matches!(row.scope, Scope::Commands | Scope::Files | Scope::Terminals | Scope::Desktop);
+        row.class != Class::Read && (has_text || self == Self::RestorePaths)
     }
 }
 
@@ -101,7 +108,7 @@ fn check_key(row: &Row, held: Option<&[KeyScope]>) -> Result<()> {
         Scope::Sandboxes | Scope::Images if row.class == Class::Read => return Ok(()),
         Scope::Sandboxes => KeyScope::Sandboxes,
         Scope::Commands | Scope::Terminals | Scope::Tunnels => KeyScope::Commands,
-        Scope::Files => KeyScope::Files,
+        Scope::Files | Scope::Changes => KeyScope::Files,
         Scope::Desktop => KeyScope::Desktop,
         Scope::Sharing | Scope::Ports => KeyScope::Sharing,
         Scope::Storage => KeyScope::Storage,

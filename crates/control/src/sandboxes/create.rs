@@ -1,9 +1,7 @@
-//! Admitting a new sandbox: from an image, from a template, or as a fork.
-
-use std::time::Duration;
+//! Admitting a new sandbox: from an image or a template. A fork comes here too.
 
 use pols_api::{
-    CreateSandbox, EPHEMERAL_IDLE_SECONDS, EgressPolicy, EventType, ForkSandbox, ImageStatus, Labels, OrgId,
+    Change, CreateSandbox, EPHEMERAL_IDLE_SECONDS, EgressPolicy, EventType, ImageStatus, Labels, OrgId,
     Origin, OriginKind, Resources, RuntimeKind, Sandbox, SandboxId, ScreenSize, Template, VolumeAttachment,
     text::size_in_words,
 };
@@ -20,38 +18,36 @@ use crate::{
     Actor, Error, Result,
     admission::{Claim, check_capacity, check_quota, check_volumes_are_free},
     authz::{idempotency::Idempotency, operations::Operation, permit::Permit},
-    checks::{copyable, name_taken},
+    checks::name_taken,
     sandboxes::{lifecycle::Sandboxes, names},
     storage::{templates, volumes},
     validate,
     vault::attach::attach_secrets,
 };
 
-/// A copy takes a moment, unless its source is in the middle of stopping.
-const COPY_TIMEOUT: Duration = Duration::from_secs(60);
-
 /// Everything that a new sandbox's row is made from.
-struct SandboxSpec {
-    name: Option<String>,
-    labels: Labels,
-    resources: Resources,
-    screen: ScreenSize,
-    runtime: RuntimeKind,
-    variables: Variables,
-    image: String,
-    egress: EgressPolicy,
-    origin: Option<Origin>,
-    volumes: Vec<VolumeAttachment>,
+pub(super) struct SandboxSpec {
+    pub name: Option<String>,
+    pub labels: Labels,
+    pub resources: Resources,
+    pub screen: ScreenSize,
+    pub runtime: RuntimeKind,
+    pub variables: Variables,
+    pub image: String,
+    pub egress: EgressPolicy,
+    pub origin: Option<Origin>,
+    pub volumes: Vec<VolumeAttachment>,
     /// For a fork, the ids of its source's vault entries.
-    inherited_secrets: Vec<String>,
+    pub inherited_secrets: Vec<String>,
     /// By name or id.
-    secrets: Vec<String>,
-    idle_pause_seconds: Option<u32>,
-    idle_stop_seconds: Option<u32>,
-    max_life_seconds: Option<u32>,
-    ephemeral: bool,
-    no_root: bool,
-    spare: Option<Spare>,
+    pub secrets: Vec<String>,
+    pub idle_pause_seconds: Option<u32>,
+    pub idle_stop_seconds: Option<u32>,
+    pub max_life_seconds: Option<u32>,
+    pub ephemeral: bool,
+    pub no_root: bool,
+    pub automatic_checkpoints: bool,
+    pub spare: Option<Spare>,
 }
 
 impl Sandboxes {
@@ -61,7 +57,7 @@ impl Sandboxes {
         request: CreateSandbox,
         idempotency_key: Option<&str>,
     ) -> Result<Sandbox> {
-        let permit = self.authz.permit(actor, Operation::CreateSandbox).await?;
+        let mut permit = self.authz.permit(actor, Operation::CreateSandbox).await?;
         if request.template.is_some() && request.image.is_some() {
             return Err(Error::invalid(
                 "A template already has its image. Give a template or an image, not both.",
@@ -105,6 +101,7 @@ impl Sandboxes {
             max_life_seconds: validate::timer("max_life_seconds", request.max_life_seconds)?,
             ephemeral: request.ephemeral,
             no_root: request.no_root,
+            automatic_checkpoints: request.automatic_checkpoints.unwrap_or(true),
             spare: None,
         };
         if spec.ephemeral && spec.max_life_seconds.is_none() {
@@ -132,74 +129,30 @@ impl Sandboxes {
             spec.resources = on_top_of(other_size.map_or(template.resources(), |size| size.resources()))?;
             check_holds_template(spec.resources, &template)?;
             (spec.image, spec.runtime) = (template.image, template.runtime);
-            spec.origin =
-                Some(Origin { kind: OriginKind::Template, id: template.id.to_string(), name: template.name });
+            spec.origin = Some(Origin {
+                kind: OriginKind::Template,
+                id: template.id.to_string(),
+                name: template.name,
+                checkpoint: None,
+            });
         }
         check_capacity(&self.supervisor.drivers, &capacity?, spec.runtime)?;
-        self.admit(permit, tx, id, spec).await
+        let sandbox = self.admit(&mut permit, &mut tx, id, spec).await?;
+        permit.commit_recorded(tx).await.map(|()| sandbox)
     }
 
-    /// The fork has its source's disk, labels, size, screen, environment, secrets, volumes, services, egress policy and
-    /// limits. This returns once the disk is copied, so nothing that the source writes afterwards is in it.
-    pub async fn fork_sandbox(
+    /// Stores the sandbox and its event.
+    pub(super) async fn admit(
         &self,
-        actor: &Actor,
-        source: &str,
-        request: ForkSandbox,
-        idempotency_key: Option<&str>,
-    ) -> Result<Sandbox> {
-        let (permit, source) = self.authz.permit_on(actor, Operation::ForkSandbox, source).await?;
-        let idempotency = Idempotency::new(actor, idempotency_key, &(&source.id, &request))?;
-        let capacity = self.supervisor.drivers.host.capacity().await;
-
-        let mut tx = self.store.begin().await?;
-        let id = SandboxId::from_entropy(tokens::random());
-        if let Some(earlier) = idempotency.earlier_or_claim(&mut tx, id.as_str()).await? {
-            drop(tx);
-            return self.when_copied(actor, earlier.as_str()).await;
-        }
-        check_capacity(&self.supervisor.drivers, &capacity?, source.runtime)?;
-        let source = copyable(&mut tx, &source.id).await?;
-        let spec = SandboxSpec {
-            name: request.name,
-            labels: validate::changed_labels(&source.labels, &[], &request.labels)?,
-            resources: source.resources,
-            screen: source.screen,
-            runtime: source.runtime,
-            volumes: source.attachments(),
-            inherited_secrets: store::vault::attached_ids(&mut tx, &source.id).await?,
-            secrets: request.secrets,
-            variables: source.variables(&self.store)?,
-            image: source.image,
-            egress: source.egress,
-            origin: Some(Origin { kind: OriginKind::Fork, id: source.id.to_string(), name: source.name }),
-            idle_pause_seconds: source.idle_pause_seconds,
-            idle_stop_seconds: source.idle_stop_seconds,
-            max_life_seconds: source.max_life_seconds,
-            // A fork is the way to keep what an ephemeral sandbox holds.
-            ephemeral: false,
-            no_root: source.no_root,
-            spare: None,
-        };
-        let fork = self.admit(permit, tx, id, spec).await?;
-        self.when_copied(actor, fork.id.as_str()).await
-    }
-
-    async fn when_copied(&self, actor: &Actor, fork: &str) -> Result<Sandbox> {
-        self.wait_until(actor, fork, COPY_TIMEOUT, |row| row.disk_made || row.status.is_settled()).await
-    }
-
-    async fn admit(
-        &self,
-        mut permit: Permit<'_>,
-        mut tx: Transaction,
+        permit: &mut Permit<'_>,
+        tx: &mut Transaction,
         id: SandboxId,
         spec: SandboxSpec,
     ) -> Result<Sandbox> {
         let (actor, origin) = (permit.actor, spec.origin.as_ref());
 
         spec.name.as_deref().map(validate::name).transpose()?;
-        let name = free_name(&mut tx, &actor.org, spec.name).await?;
+        let name = free_name(tx, &actor.org, spec.name).await?;
         let new = NewSandbox {
             id: &id,
             org: &actor.org,
@@ -218,28 +171,34 @@ impl Sandboxes {
             max_life_seconds: spec.max_life_seconds,
             ephemeral: spec.ephemeral,
             no_root: spec.no_root,
+            automatic_checkpoints: spec.automatic_checkpoints,
             spare_digest: spec.spare.as_ref().map(|spare| spare.image_digest.as_str()),
         };
-        store::sandboxes::insert(&mut tx, new).await?;
-        let mut row = store::sandboxes::get(&mut tx, &id).await?;
+        store::sandboxes::insert(tx, new).await?;
+        let mut row = store::sandboxes::get(tx, &id).await?;
         if !(spec.volumes.is_empty() && spec.inherited_secrets.is_empty() && spec.secrets.is_empty()) {
-            volumes::attach(&mut tx, actor, &row, &[], &spec.volumes).await?;
+            volumes::attach(tx, actor, &row, &[], &spec.volumes).await?;
             let secrets = (&spec.inherited_secrets[..], &spec.secrets[..]);
-            attach_secrets(&self.store, &mut tx, actor, &row, secrets, &spec.variables).await?;
-            row = store::sandboxes::get(&mut tx, &id).await?;
+            attach_secrets(&self.store, tx, actor, &row, secrets, &spec.variables).await?;
+            row = store::sandboxes::get(tx, &id).await?;
         }
-        check_quota(&mut tx, &actor.org, &self.supervisor.prices, Claim::NewSandbox).await?;
-        check_volumes_are_free(&mut tx, &self.supervisor.drivers, &row).await?;
+        check_quota(tx, &actor.org, &self.supervisor.prices, Claim::NewSandbox).await?;
+        check_volumes_are_free(tx, &self.supervisor.drivers, &row).await?;
         let sandbox = Sandbox::from(row);
         let source = origin.map_or(&spec.image, |origin| &origin.name);
         if !sandbox.secrets.is_empty() {
             let attached =
                 NewEvent::new(&actor.org, Some(&id), EventType::VaultUse, &sandbox.secrets.join(", "));
-            store::events::insert(&mut tx, &attached.by(actor)).await?;
+            store::events::insert(tx, &attached.by(actor)).await?;
         }
         permit.sandbox = Some(id);
-        permit.commit(tx, &format!("{name} ({}) from {source}", spec.resources)).await?;
-
+        let at = origin
+            .and_then(|origin| origin.checkpoint.as_ref())
+            .map(|id| format!(" at {id}"))
+            .unwrap_or_default();
+        store::events::insert(tx, &permit.event(&format!("{name} ({}) from {source}{at}", spec.resources)))
+            .await?;
+        tx.publish(&actor.org, Change::Sandbox { id: sandbox.id.clone() });
         Ok(sandbox)
     }
 }

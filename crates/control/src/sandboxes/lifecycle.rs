@@ -37,7 +37,7 @@ impl Sandboxes {
     }
 
     /// The row, with what only the supervisor knows.
-    pub(super) fn shown(&self, row: SandboxRow) -> Sandbox {
+    pub(crate) fn shown(&self, row: SandboxRow) -> Sandbox {
         let is_up = row.status == Status::Running || row.status.is_within_pause();
         let activity =
             self.supervisor.handle(&row.id).filter(|_| is_up).and_then(|handle| handle.last_activity());
@@ -142,7 +142,7 @@ impl Sandboxes {
         self.wait_until(actor, sandbox.id.as_str(), wait.0, |row| row.status.is_settled()).await
     }
 
-    pub(super) async fn wait_until(
+    pub(crate) async fn wait_until(
         &self,
         actor: &Actor,
         id: &str,

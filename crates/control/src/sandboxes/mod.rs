@@ -2,6 +2,7 @@
 
 pub(crate) mod create;
 pub(crate) mod egress;
+mod fork;
 pub(crate) mod lifecycle;
 pub(crate) mod list;
 pub(crate) mod names;

@@ -231,6 +231,7 @@ fn with_settings(mut sandbox: SandboxRow, request: &UpdateSandbox) -> Result<San
         *stored = validate::timer(field, asked.or(stored.map(u64::from)))?;
     }
     sandbox.screen = validate::screen(request.screen.unwrap_or(sandbox.screen))?;
+    sandbox.automatic_checkpoints = request.automatic_checkpoints.unwrap_or(sandbox.automatic_checkpoints);
     Ok(sandbox)
 }
 
@@ -264,6 +265,7 @@ fn settings_like(like: &UpdateSandbox, sandbox: &SandboxRow) -> UpdateSandbox {
         idle_stop_seconds: timer(like.idle_stop_seconds, sandbox.idle_stop_seconds),
         max_life_seconds: timer(like.max_life_seconds, sandbox.max_life_seconds),
         screen: like.screen.map(|_| sandbox.screen),
+        automatic_checkpoints: like.automatic_checkpoints.map(|_| sandbox.automatic_checkpoints),
         ..UpdateSandbox::default()
     }
 }
@@ -294,6 +296,10 @@ fn in_words(request: &UpdateSandbox) -> String {
         ("idle stop", request.idle_stop_seconds.map(timer)),
         ("maximum life", request.max_life_seconds.map(timer)),
         ("screen", request.screen.map(|screen| screen.to_string())),
+        (
+            "automatic checkpoints",
+            request.automatic_checkpoints.map(|on| if on { "on" } else { "off" }.into()),
+        ),
     ];
     let given: Vec<String> =
         parts.into_iter().filter_map(|(what, value)| Some(format!("{what} {}", value?))).collect();
@@ -301,7 +307,7 @@ fn in_words(request: &UpdateSandbox) -> String {
 }
 
 /// A limit that ends a sandbox sooner than before amounts to stopping it, or to deleting an ephemeral one. A
-/// variable decides what its next command does.
+/// variable decides what its next command does. Turning automatic checkpoints off amounts to deleting them.
 fn judged_by_effect(actor: &Actor, sandbox: &SandboxRow, request: &UpdateSandbox) -> Actor {
     let is_sooner = |asked: Option<u64>, stored: Option<u32>| {
         asked.is_some_and(|asked| asked > 0 && stored.is_none_or(|stored| asked < stored.into()))
@@ -313,10 +319,12 @@ fn judged_by_effect(actor: &Actor, sandbox: &SandboxRow, request: &UpdateSandbox
     } else {
         (Operation::StopSandbox, "stopped")
     };
+    let loses_undo = sandbox.automatic_checkpoints && request.automatic_checkpoints == Some(false);
     let effects = [
         (ends_sooner, end),
         (is_sooner(request.idle_pause_seconds, sandbox.idle_pause_seconds), Operation::PauseSandbox),
         (changes_variables(request), Operation::SetVariables),
+        (loses_undo, Operation::DeleteCheckpoint),
     ];
     let outcome = if ends_sooner { format!(", after which it is {outcome}") } else { String::new() };
     actor

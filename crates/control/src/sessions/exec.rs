@@ -112,7 +112,7 @@ impl Commands {
             ));
         }
         permit.commit_recorded(tx).await?;
-        Ok(handle.follow_command(log, start_id))
+        Ok(handle.follow_command(log, start_id, permit.step.clone()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod background;
 pub(crate) mod browser;
+pub(crate) mod checkpoints;
 pub(crate) mod computer;
 pub(crate) mod desktop;
 pub(crate) mod devtools;

@@ -83,7 +83,15 @@ impl Metering {
         let (start, end) = (month.start_of_day(0).into(), month.start_of_day(month.days()).into());
         let mut runs = store::usage::runs_between(&mut self.store.read(), &actor.org, start, end).await?;
         runs.retain(|run| query.label.as_ref().is_none_or(|selector| selector.selects(&run.labels)));
-        let (sandboxes, days) = tally(month, runs);
+        let (mut sandboxes, days) = tally(month, runs);
+        let held = store::checkpoints::held(&mut self.store.read(), &actor.org).await?;
+        let held: BTreeMap<_, _> = held
+            .into_iter()
+            .map(|held| (held.sandbox_id, held.manual_bytes + held.automatic_bytes))
+            .collect();
+        for sandbox in &mut sandboxes {
+            sandbox.checkpoint_bytes = held.get(&sandbox.sandbox_id).copied().unwrap_or(0);
+        }
         Ok(Usage {
             month: format!("{}-{:02}", month.0.year(), u8::from(month.0.month())),
             currency: self.supervisor.prices.currency.clone(),
@@ -120,6 +128,7 @@ fn tally(month: Month, runs: Vec<Run>) -> (Vec<SandboxUsage>, Vec<DayUsage>) {
             size: run.resources.name(),
             running_seconds,
             paused_seconds: nearest(tally.paused_millis, 1000),
+            checkpoint_bytes: 0,
             cost_micros,
         }
     };
@@ -142,6 +151,7 @@ pub fn usage_csv(usage: &Usage) -> Result<Vec<u8>> {
         "currency",
         "paused_seconds",
         "labels",
+        "checkpoint_bytes",
     ];
     let rows = usage.sandboxes.iter().map(|sandbox| {
         [
@@ -155,6 +165,7 @@ pub fn usage_csv(usage: &Usage) -> Result<Vec<u8>> {
             usage.currency.clone(),
             sandbox.paused_seconds.to_string(),
             text_cell(&pols_api::labels_in_words(&sandbox.labels)),
+            sandbox.checkpoint_bytes.to_string(),
         ]
     });
     spreadsheet::rows(Some(header), rows)
@@ -207,7 +218,7 @@ mod tests {
         let csv = String::from_utf8(usage_csv(&usage).unwrap()).unwrap();
         assert_eq!(
             csv.lines().nth(1).unwrap(),
-            r#"2030-01,sbx-000000000000,'1e5,"'=SUM(1,""2"")",small,3600,0.020000,EUR,0,'-a=b"#
+            r#"2030-01,sbx-000000000000,'1e5,"'=SUM(1,""2"")",small,3600,0.020000,EUR,0,'-a=b,0"#
         );
     }
 }

@@ -7,8 +7,8 @@ use std::{
 };
 
 use pols_api::{
-    CreateSandbox, DesiredState, ErrorCode, ForkSandbox, Sandbox, SandboxId, SandboxQuery, Status,
-    UpdateSandbox,
+    CreateSandbox, DesiredState, ErrorCode, ForkSandbox, RestoreSandbox, Sandbox, SandboxId, SandboxQuery,
+    Status, UpdateSandbox,
 };
 use pols_control::Result;
 use pols_driver::{
@@ -34,6 +34,8 @@ enum Step {
     /// With this many CPUs, and a new name.
     Edit(Index, u32),
     Delete(Index),
+    /// To its creation.
+    Restore(Index),
     Fail(Call),
     Exit(Index, Exit),
     Wait(u64),
@@ -80,6 +82,9 @@ fn step() -> impl Strategy<Value = Step> {
         Call::Pause,
         Call::Resume,
         Call::Resize,
+        Call::TakeCheckpoint,
+        Call::KeepCheckpoints,
+        Call::Restore,
     ];
     let exits = vec![Exit::Rebooted, Exit::Halted, Exit::Crashed];
     prop_oneof![
@@ -91,6 +96,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => any::<Index>().prop_map(Step::Wake),
         2 => (any::<Index>(), 1..9_u32).prop_map(|(which, cpus)| Step::Edit(which, cpus)),
         1 => any::<Index>().prop_map(Step::Delete),
+        2 => any::<Index>().prop_map(Step::Restore),
         2 => select(calls).prop_map(Step::Fail),
         2 => (any::<Index>(), select(exits)).prop_map(|(which, exit)| Step::Exit(which, exit)),
         3 => (0..30_u64).prop_map(Step::Wait),
@@ -124,6 +130,18 @@ async fn take(host: &Host, server: &Server, asked: &mut Asked, step: &Step) {
                 .into_iter()
                 .filter(|state| **state == DesiredState::Paused)
                 .for_each(|state| *state = DesiredState::Running);
+        }
+        Step::Restore(which) if !ids.is_empty() => {
+            let (id, request) =
+                (which.get(&ids), RestoreSandbox { checkpoint: "creation".into(), ..Default::default() });
+            let outcome = server.checkpoints.restore_sandbox(owner, id.as_str(), request).await;
+            // One that fails was asked for all the same, which ends a pause.
+            if outcome.err().is_none_or(|error| error.code == ErrorCode::Unavailable)
+                && asked.states[id] == DesiredState::Paused
+            {
+                asked.states.insert(id.clone(), DesiredState::Running);
+            }
+            return;
         }
         Step::Edit(which, cpus) if !ids.is_empty() => {
             let (id, name) = (which.get(&ids), format!("{}-{cpus}", &which.get(&ids).as_str()[4..]));

@@ -53,7 +53,7 @@ impl HostDriver for FakeDriver {
             memory_bytes: 1 << 40,
             memory_available_bytes: 1 << 40,
             disk_bytes: 1 << 40,
-            disk_available_bytes: 1 << 40,
+            disk_available_bytes: self.available_disk_bytes.lock().unwrap_or(1 << 40),
         })
     }
 

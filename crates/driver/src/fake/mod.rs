@@ -1,6 +1,7 @@
 //! A driver whose machines are entries in a map. It needs no root and no image, and a test decides
 //! which of its calls fail or wait.
 
+mod checkpoints;
 mod guest;
 mod host;
 mod runtime;
@@ -8,7 +9,7 @@ mod runtime;
 use std::{collections::HashMap, os::fd::OwnedFd, sync::Arc};
 
 use parking_lot::Mutex;
-use pols_api::{SandboxId, TemplateId, VolumeId};
+use pols_api::{CheckpointId, SandboxId, TemplateId, VolumeId};
 use pols_channel::proto::{Configuration, GuestState};
 use tokio::{sync::watch, task::JoinSet};
 
@@ -32,6 +33,9 @@ pub enum Call {
     DeleteTemplate,
     CreateVolume,
     DeleteVolume,
+    TakeCheckpoint,
+    KeepCheckpoints,
+    Restore,
 }
 
 /// It outlives any number of servers, as real machines do.
@@ -41,6 +45,8 @@ pub struct FakeDriver {
     failures: Mutex<HashMap<Call, Error>>,
     held: watch::Sender<Vec<Call>>,
     calls: Mutex<HashMap<Call, usize>>,
+    /// `None` is plenty.
+    available_disk_bytes: Mutex<Option<u64>>,
 }
 
 /// A disk's content is one string.
@@ -53,6 +59,7 @@ struct Disks {
 
 struct Machine {
     content: String,
+    checkpoints: HashMap<CheckpointId, String>,
     state: MachineState,
     boot: Option<Boot>,
 }
@@ -123,6 +130,10 @@ impl FakeDriver {
     /// Those of the running machine.
     pub fn limits(&self, id: &SandboxId) -> Option<Limits> {
         self.disks.lock().boot_of(id).ok()?.limits.clone()
+    }
+
+    pub fn set_available_disk(&self, bytes: u64) {
+        *self.available_disk_bytes.lock() = Some(bytes);
     }
 
     pub fn use_cpu(&self, id: &SandboxId, nanos: u64) {

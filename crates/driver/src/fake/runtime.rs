@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
+use pols_api::{CheckpointId, RuntimeKind, SandboxId, TemplateId, VolumeId};
 
 use super::{Boot, Call, Disks, FakeDriver, Machine};
 use crate::{
@@ -24,13 +24,16 @@ impl Boot {
             memory_bytes: MEMORY_BYTES,
             disk_bytes: 1 << 20,
             paused_for_disk: false,
+            is_short_of_room: false,
         }
     }
 }
 
 impl Disks {
     fn add_machine(&mut self, id: &SandboxId, content: String) {
-        let machine = Machine { content, state: MachineState::Stopped(Exit::Halted), boot: None };
+        let checkpoints = [(CheckpointId::first_of(id), content.clone())].into();
+        let machine =
+            Machine { content, checkpoints, state: MachineState::Stopped(Exit::Halted), boot: None };
         self.machines.entry(id.clone()).or_insert(machine);
     }
 
@@ -38,6 +41,9 @@ impl Disks {
         let content = match source {
             Source::Sandbox(id) => self.machines.get(id).map(|machine| &machine.content),
             Source::Template(id) => self.templates.get(id),
+            Source::Checkpoint(id, of) => {
+                self.machines.get(id).and_then(|machine| machine.checkpoints.get(of))
+            }
         };
         content.cloned().ok_or_else(no_disk)
     }
@@ -48,7 +54,7 @@ impl Disks {
     }
 }
 
-fn no_disk() -> Error {
+pub(super) fn no_disk() -> Error {
     Error::new(ErrorKind::NotFound, "there is no such disk")
 }
 

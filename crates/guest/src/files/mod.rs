@@ -15,6 +15,7 @@ mod upload;
 
 pub use browse::{list, stat};
 pub use change::{make_directory, make_symlink, remove, rename};
+pub use confined::Confinement;
 pub use download::read;
 pub use pack::pack;
 pub use search::search;

@@ -31,7 +31,28 @@ const EXT4_IOC_RESIZE_FS: libc::Ioctl = libc::_IOW::<u64>(b'f' as u32, 16);
 
 pub fn boot() -> Result<Infallible> {
     ensure!(rustix::process::getpid().is_init(), "pols-guest boot runs only as a virtual machine's PID 1");
-    start_init().context("cannot boot")
+    if Path::new("/settings/reader").exists() { start_reader() } else { start_init() }.context("cannot boot")
+}
+
+/// The setting has a line for each disk: its serial, or `image` for the image alone.
+fn start_reader() -> Result<Infallible> {
+    mount_kernel_filesystems()?;
+    load_modules()?;
+    link_port(super::CHANNEL_PORT)?;
+    let image = mount_image()?;
+    for (place, serial) in setting("reader")?.iter().enumerate() {
+        let folder = format!("{}/{place}", crate::changes::DISKS);
+        match serial.as_str() {
+            "image" => bind(&image, &format!("{folder}/root"))?,
+            _ => bind(&mount_root(&image, serial, &format!("{folder}/root"))?, &format!("{folder}/disk"))?,
+        }
+    }
+    Err(Command::new("/run/pols/bin/pols-guest").arg("read").exec()).context("cannot run the reader")
+}
+
+fn link_port(link: &str) -> Result<()> {
+    let name = link.rsplit('/').next().unwrap_or_default();
+    Ok(symlink(find_device("/sys/class/virtio-ports", "name", name)?, link)?)
 }
 
 fn start_init() -> Result<Infallible> {
@@ -51,11 +72,8 @@ fn start_init() -> Result<Infallible> {
             "`ip {arguments}` failed"
         );
     }
-    for link in [super::CHANNEL_PORT, super::CONTROL_PORT] {
-        let name = link.rsplit('/').next().unwrap_or_default();
-        symlink(find_device("/sys/class/virtio-ports", "name", name)?, link)?;
-    }
-    mount_root()?;
+    [super::CHANNEL_PORT, super::CONTROL_PORT].into_iter().try_for_each(link_port)?;
+    mount_root(&mount_image()?, "disk", NEW_ROOT)?;
     switch_root()?;
 
     // From here on, links in the guest's paths lead where the guest would see them lead.
@@ -214,11 +232,15 @@ fn grow_to_fit(device: &Path, mounted: &str) -> std::io::Result<()> {
     }
 }
 
-fn mount_root() -> Result<()> {
+fn mount_image() -> Result<String> {
     let image = format!("{STAGE}/image");
-    mount_at(find_disk("image")?, &image, "ext4", MountFlags::RDONLY, "")?;
+    mount_at(find_disk("image")?, &image, "ext4", MountFlags::RDONLY, "").map(|()| image)
+}
+
+/// Lays a sandbox's disk over the image, and returns where the disk itself is mounted.
+fn mount_root(image: &str, serial: &str, target: &str) -> Result<String> {
     let disk = mount_disk(
-        "disk",
+        serial,
         &[("upper", 0o755), ("work", 0o700), ("docker", 0o710), ("containerd", 0o711)],
         0,
     )?;
@@ -226,7 +248,8 @@ fn mount_root() -> Result<()> {
     let options = format!(
         "lowerdir={image},upperdir={disk}/upper,workdir={disk}/work,index=off,metacopy=off,xino=off,redirect_dir=on"
     );
-    mount_at("overlay", NEW_ROOT, "overlay", MountFlags::empty(), &options)
+    // With access times, a step that only reads would write.
+    mount_at("overlay", target, "overlay", MountFlags::NOATIME, &options).map(|()| disk)
 }
 
 fn switch_root() -> Result<()> {

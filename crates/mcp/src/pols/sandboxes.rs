@@ -114,6 +114,8 @@ arguments! {
         sandbox: String,
         /// The copy's name. One is made up if it is left out.
         name: Option<String>,
+        /// The id or name of a checkpoint to copy, in place of the disk as it is now.
+        checkpoint: Option<String>,
         /// Labels to set on top of those of the source.
         #[serde(default)]
         labels: BTreeMap<String, String>,
@@ -211,7 +213,12 @@ async fn create(call: Call, args: Create) -> Result<Sandbox> {
 
 async fn fork(call: Call, args: Fork) -> Result<Sandbox> {
     let wait = Wait::new(&call, Status::Running, args.no_wait, args.wait_timeout_seconds)?;
-    let request = ForkSandbox { name: args.name, secrets: args.secrets, labels: args.labels };
+    let request = ForkSandbox {
+        name: args.name,
+        secrets: args.secrets,
+        labels: args.labels,
+        checkpoint: args.checkpoint,
+    };
     wait.judge(call.api(|api| api.fork_sandbox(&args.sandbox, &request, None, wait.seconds)).await?)
 }
 

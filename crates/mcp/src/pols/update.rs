@@ -82,7 +82,7 @@ async fn update(call: Call, args: Update) -> Result<Sandbox> {
         idle_pause_seconds: args.idle_pause_seconds,
         idle_stop_seconds: args.idle_stop_seconds,
         max_life_seconds: args.max_life_seconds,
-        screen: None,
+        ..Default::default()
     };
     call.api(|api| api.update_sandbox(&args.sandbox, &request)).await
 }

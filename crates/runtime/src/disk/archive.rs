@@ -2,10 +2,9 @@
 
 use std::fs::File;
 
-use anyhow::{Context, Result};
-use rustix::fs::{Mode, OFlags};
+use anyhow::Result;
 
-use super::Disk;
+use super::{Disk, pool::nameless_file_in};
 use crate::{
     support::{Tool, if_present, run},
     sys,
@@ -20,10 +19,9 @@ impl Disk {
     pub fn copy_without_pause(&self) -> Result<Option<File>> {
         let Some(source) = if_present(File::open(&self.path))? else { return Ok(None) };
         if !self.is_for_vm && self.is_attached()? {
-            rustix::fs::syncfs(&self.mount()?.root).context("cannot flush the disk")?;
+            self.mount()?.flush()?;
         }
-        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-        let copy = rustix::fs::open(self.path.with_file_name(""), flags, Mode::RUSR | Mode::WUSR)?;
+        let copy = nameless_file_in(&self.path.with_file_name(""))?;
         rustix::fs::ioctl_ficlone(&copy, &source)?;
         // A delete unlinks the file and then empties it.
         Ok((rustix::fs::fstat(&source)?.st_nlink > 0).then(|| copy.into()))

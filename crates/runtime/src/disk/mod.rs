@@ -4,6 +4,8 @@
 //! with it, so a crash leaves none behind and no other process can see or inherit them.
 
 mod archive;
+mod extents;
+mod live_copy;
 mod loop_device;
 mod pool;
 
@@ -15,16 +17,19 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use pols_api::CheckpointId;
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags};
 
 pub use self::{
     archive::pack,
+    extents::Extents,
+    live_copy::LiveCopy,
     loop_device::{LOOP_CONTROL, LoopAddress, LoopDevice},
     pool::{Pool, Space},
 };
 use crate::{
     Error, ErrorKind,
-    support::{GIB, Tool, if_present, path_of, retry, run},
+    support::{GIB, Tool, if_present, make_dir, path_of, retry, run},
     sys,
 };
 
@@ -74,10 +79,19 @@ impl Mounted {
         Some(sectors * 512)
     }
 
+    pub fn flush(&self) -> Result<()> {
+        rustix::fs::syncfs(&self.root).context("cannot flush the disk")
+    }
+
+    /// Spares each copy a replay of the journal when it is mounted, and nothing depends on it.
+    pub fn empty_journal(&self) {
+        let _ = sys::empty_journal(&self.root);
+    }
+
     /// Runs `work` while the disk file is whole and unchanging. Writers wait meanwhile.
     pub fn while_frozen<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // Writing out most of the cache first keeps the pause short.
-        rustix::fs::syncfs(&self.root).context("cannot flush the disk")?;
+        self.flush()?;
         sys::set_frozen(&self.root, true).context("cannot freeze the disk")?;
         let outcome = work();
         self.thaw()?;
@@ -115,9 +129,25 @@ impl Disk {
         Self { path: self.path.with_extension("new"), ..*self }
     }
 
+    fn checkpoint_folder(&self) -> PathBuf {
+        self.path.with_extension("checkpoints")
+    }
+
+    pub fn checkpoint(&self, id: &CheckpointId) -> Self {
+        Self { path: self.checkpoint_folder().join(id.as_str()), ..*self }
+    }
+
+    /// The copy that a reader writes to. Pruning checkpoints removes one that was left behind.
+    pub fn edit(&self) -> Self {
+        Self { path: self.checkpoint_folder().join("edit"), ..*self }
+    }
+
     pub fn commit(&self) -> Result<()> {
-        let draft = self.draft().path;
-        fs::rename(draft, &self.path)?;
+        self.replace_with(&self.draft())
+    }
+
+    pub fn replace_with(&self, other: &Self) -> Result<()> {
+        fs::rename(&other.path, &self.path)?;
         // After the rename, so that one journal commit covers both.
         Ok(File::open(&self.path)?.sync_all()?)
     }
@@ -126,9 +156,10 @@ impl Disk {
         Ok(self.path.try_exists()?)
     }
 
-    fn create(&self) -> Result<File> {
+    pub fn create(&self) -> Result<File> {
         // A fresh inode, in case an interrupted attempt left the old one on a loop device.
         self.remove()?;
+        self.path.parent().iter().try_for_each(|folder| make_dir(folder, 0o700))?;
         File::create_new(&self.path).context("cannot create the disk file")
     }
 
@@ -182,15 +213,7 @@ impl Disk {
 
     /// The file for QEMU, which counts as attached until its last descriptor closes.
     pub fn lend(&self) -> Result<File> {
-        // The guest has a page cache of its own.
-        let file = File::options().read(true).write(true).custom_flags(libc::O_DIRECT).open(&self.path);
-        let file = file.context("cannot open the disk file")?;
-        let taken =
-            "another virtual machine has one of its volumes, and two would corrupt it; stop that one first";
-        // A check for whether it is attached holds the lock for a moment.
-        let locked = retry(LEND_LIMIT, || Ok(file.try_lock().ok()))?;
-        ensure!(locked.is_some(), Error::new(ErrorKind::InUse, taken));
-        Ok(file)
+        lend(&self.path)
     }
 
     pub fn attach(&self) -> Result<LoopDevice> {
@@ -215,4 +238,17 @@ impl Disk {
     fn remove(&self) -> Result<()> {
         if_present(fs::remove_file(&self.path)).map(drop).context("cannot remove the disk file")
     }
+}
+
+/// As `Disk::lend`, for a file that may have no name.
+pub fn lend(path: &Path) -> Result<File> {
+    // The guest has a page cache of its own.
+    let file = File::options().read(true).write(true).custom_flags(libc::O_DIRECT).open(path);
+    let file = file.context("cannot open the disk file")?;
+    let taken =
+        "another virtual machine has one of its volumes, and two would corrupt it; stop that one first";
+    // A check for whether it is attached holds the lock for a moment.
+    let locked = retry(LEND_LIMIT, || Ok(file.try_lock().ok()))?;
+    ensure!(locked.is_some(), Error::new(ErrorKind::InUse, taken));
+    Ok(file)
 }

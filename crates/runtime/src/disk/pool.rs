@@ -3,12 +3,13 @@
 
 use std::{
     fs::{self, File},
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
 use anyhow::{Context, Result};
-use pols_api::RuntimeKind;
+use pols_api::{CheckpointId, RuntimeKind};
 use pols_driver::disk_reserve_bytes;
 use rustix::fs::{Mode, OFlags};
 
@@ -102,13 +103,34 @@ impl Pool {
     /// Removes a disk that nothing has mounted, and gives its space back to the host now rather than
     /// at the pool's next commit.
     pub fn remove(&self, disk: &Disk) -> Result<()> {
-        // Unlinking alone frees the blocks in the background.
-        if let Some(file) = if_present(File::options().write(true).open(&disk.path))? {
-            disk.remove()?;
-            file.set_len(0)?;
-        }
+        free(&disk.path)?;
         disk.draft().remove()?;
+        self.commit_removals()
+    }
+
+    /// With none kept, their folder goes too.
+    pub fn remove_checkpoints(&self, disk: &Disk, kept: &[CheckpointId]) -> Result<()> {
+        let (folder, mut has_removed) = (disk.checkpoint_folder(), false);
+        for entry in if_present(fs::read_dir(&folder))?.into_iter().flatten() {
+            let entry = entry?;
+            if !kept.iter().any(|id| entry.file_name() == id.as_str()) {
+                free(&entry.path())?;
+                has_removed = true;
+            }
+        }
+        if kept.is_empty() {
+            if_present(fs::remove_dir(folder))?;
+        }
+        if has_removed { self.commit_removals() } else { Ok(()) }
+    }
+
+    fn commit_removals(&self) -> Result<()> {
         Ok(self.mounted.iter().try_for_each(|pool| rustix::fs::syncfs(&pool.root))?)
+    }
+
+    /// An empty file that is gone once it is closed.
+    pub fn nameless_file(&self) -> Result<File> {
+        Ok(nameless_file_in(&self.folder).context("cannot create a file in the pool")?.into())
     }
 
     pub fn space(&self) -> Result<Space> {
@@ -120,8 +142,21 @@ impl Pool {
     }
 }
 
+/// Unlinking alone frees the blocks in the background.
+fn free(path: &Path) -> Result<()> {
+    if let Some(file) = if_present(File::options().write(true).open(path))? {
+        fs::remove_file(path).context("cannot remove the disk file")?;
+        file.set_len(0)?;
+    }
+    Ok(())
+}
+
+pub(super) fn nameless_file_in(folder: &Path) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR)
+}
+
 fn can_reflink(folder: &Path) -> bool {
-    let scratch = || rustix::fs::open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::RUSR);
+    let scratch = || nameless_file_in(folder);
     let probe = || {
         let source = scratch()?;
         rustix::io::write(&source, &[1; BLOCK_BYTES as usize])?;

@@ -2,12 +2,13 @@
 
 use std::{
     fs::File,
+    ops::Range,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
+use pols_api::{CheckpointId, RuntimeKind, SandboxId, TemplateId, VolumeId};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -16,9 +17,10 @@ use super::{
 };
 use crate::{
     DiskSpec,
-    disk::{self, Pool, Space},
+    disk::{self, Extents, Pool, Space},
     image::Store,
     support::{Durability, gib, make_dir, read_json, write_json},
+    sys,
     vm::Ports,
 };
 
@@ -56,22 +58,46 @@ pub struct SavedDisk {
     pub spec: Option<DiskSpec>,
     #[serde(default)]
     pub runtime: RuntimeKind,
+    /// Newest first.
+    #[serde(default)]
+    pub checkpoints: Vec<SavedCheckpoint>,
+}
+
+/// Its archive holds only where it differs from the one before it in the list, or the first from the disk.
+#[derive(Serialize, Deserialize)]
+pub struct SavedCheckpoint {
+    pub id: CheckpointId,
+    /// The start and the end of each such range, in bytes.
+    differences: Vec<(u64, u64)>,
+}
+
+impl SavedDisk {
+    /// Its owner's, and then those of its checkpoints. Each has an archive.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        [self.owner.as_str()].into_iter().chain(self.checkpoints.iter().map(|saved| saved.id.as_str()))
+    }
 }
 
 /// A disk as it was at one instant. It has no name, and is gone when dropped.
 pub struct DiskCopy {
     pub saved: SavedDisk,
     file: File,
+    /// For each of `saved.checkpoints`, a file that has nothing but its differences.
+    differences: Vec<File>,
 }
 
 impl DiskCopy {
     /// Without its holes.
     pub fn size_bytes(&self) -> Result<u64> {
-        Ok(self.file.metadata()?.blocks() * 512)
+        self.differences.iter().chain([&self.file]).map(|file| Ok(file.metadata()?.blocks() * 512)).sum()
     }
 
-    pub fn pack(self, archive: File) -> Result<SavedDisk> {
-        disk::pack(self.file, archive).map(|()| self.saved)
+    /// `create` makes the archive for the disk's or a checkpoint's id.
+    pub fn pack(self, create: impl Fn(&str) -> Result<File>) -> Result<SavedDisk> {
+        for (id, file) in self.saved.ids().zip([self.file].into_iter().chain(self.differences)) {
+            disk::pack(file, create(id)?)?;
+        }
+        Ok(self.saved)
     }
 }
 
@@ -103,7 +129,37 @@ impl LiveDisks {
                 Some(None) => return Ok(None),
                 spec => spec.flatten(),
             };
-        Ok(file.map(|file| DiskCopy { saved: SavedDisk { owner: owner.clone(), spec, runtime }, file }))
+        let saved = SavedDisk { owner: owner.clone(), spec, runtime, checkpoints: Vec::new() };
+        Ok(file.map(|file| DiskCopy { saved, file, differences: Vec::new() }))
+    }
+
+    /// Adds these checkpoints, which come newest first, and returns those that have no disk.
+    pub fn add_checkpoints(&self, copy: &mut DiskCopy, ids: &[CheckpointId]) -> Result<Vec<CheckpointId>> {
+        let pool = self.pool.as_ref().context("there is no pool")?;
+        let (mut newer, mut missing) = (copy.file.try_clone()?, Vec::new());
+        for id in ids {
+            let Some(whole) = pool.disk(copy.saved.owner.as_str()).checkpoint(id).copy_without_pause()?
+            else {
+                missing.push(id.clone());
+                continue;
+            };
+            let length = whole.metadata()?.len();
+            let mut ranges = match Extents::of(&whole)?.zip(Extents::of(&newer)?) {
+                Some((own, newer)) => own.differences(&newer),
+                None => vec![Range { start: 0, end: length }],
+            };
+            // The disk may have grown since.
+            ranges.retain(|range| range.start < length);
+            ranges.iter_mut().for_each(|range| range.end = range.end.min(length));
+            let file = pool.nameless_file()?;
+            file.set_len(length)?;
+            ranges.iter().try_for_each(|range| sys::clone_range(&file, &whole, range.clone()))?;
+            let differences = ranges.into_iter().map(|range| (range.start, range.end)).collect();
+            copy.saved.checkpoints.push(SavedCheckpoint { id: id.clone(), differences });
+            copy.differences.push(file);
+            newer = whole;
+        }
+        Ok(missing)
     }
 
     fn flush_vm_that_has(&self, owner: &DiskOwner) -> Result<()> {
@@ -147,9 +203,22 @@ impl<'a> NewDisks<'a> {
         Ok(Self { pool: Pool::open(&home.path)?, images, home })
     }
 
-    pub fn restore(&self, SavedDisk { owner, spec, runtime }: &SavedDisk, archive: &Path) -> Result<()> {
+    /// `open` gives the archive of the disk's or a checkpoint's id.
+    pub fn restore(&self, saved: &SavedDisk, open: impl Fn(&str) -> Result<File>) -> Result<()> {
+        let SavedDisk { owner, spec, runtime, checkpoints } = saved;
         let disk = self.pool.disk_for(*runtime, owner.as_str());
-        disk.draft().unpack(File::open(archive)?).and_then(|()| disk.commit())?;
+        disk.draft().unpack(open(owner.as_str())?).and_then(|()| disk.commit())?;
+        let mut newer = disk.open()?;
+        for SavedCheckpoint { id, differences } in checkpoints {
+            disk.draft().unpack(open(id.as_str())?)?;
+            let (file, whole) = (disk.draft().open()?, disk.checkpoint(id).create()?);
+            rustix::fs::ioctl_ficlone(&whole, &newer)?;
+            whole.set_len(file.metadata()?.len())?;
+            differences.iter().try_for_each(|&(start, end)| sys::clone_range(&whole, &file, start..end))?;
+            whole.sync_all()?;
+            self.pool.remove(&disk.draft())?;
+            newer = whole;
+        }
         let (Some(folder), Some(spec)) = (owner.folder(&self.home.path), spec) else { return Ok(()) };
         self.images.pin(&spec.image_digest, &self.home.data_dir, owner.as_str())?;
         make_dir(&folder, 0o700)?;

@@ -3,6 +3,7 @@
 //! ```text
 //! bin/pols-guest          mounted into every sandbox
 //! pool/ or pool.xfs       every disk: ID.ext4, or ID.raw for a virtual machine
+//!     ID.checkpoints/     a sandbox's checkpoints, each named by its id
 //! templates/ID/disk.json  its image and size; the template exists once this does
 //! sandboxes/ID/disk.json  likewise
 //!              boot.json  the last boot's reaper and cgroups, until it is cleaned up

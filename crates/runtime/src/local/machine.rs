@@ -75,6 +75,7 @@ impl Machine {
             memory_bytes: self.cgroup.memory_bytes()?,
             disk_bytes: self.disk.used_bytes().ok()?,
             paused_for_disk: self.is_frozen_for_disk(&lock(&self.is_paused)),
+            is_short_of_room: false,
         })
     }
 
@@ -94,7 +95,7 @@ impl Machine {
     /// Writes out what a container has left in the page cache.
     pub fn sync_disks(&self) -> Result<()> {
         let mut disks = self.volumes.iter().chain([&self.disk]).filter_map(InUse::mounted);
-        disks.try_for_each(|disk| rustix::fs::syncfs(&disk.root)).context("cannot flush the disk")
+        disks.try_for_each(|disk| disk.flush())
     }
 }
 

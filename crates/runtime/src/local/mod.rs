@@ -1,9 +1,12 @@
 //! Sandboxes on this host: each is a system container or a virtual machine, under a reaper of its own.
 //!
-//! This file orders calls. The steps themselves block, and are in `lifecycle`, `pause`, `limits` and `storage`.
+//! This file orders calls. The steps themselves block, and are in `lifecycle`, `pause`, `limits`, `storage`
+//! and `checkpoints`.
 
 pub mod backup;
 pub mod cgroup;
+mod checkpoint_calls;
+mod checkpoints;
 mod delegation;
 mod home;
 mod host_calls;
@@ -15,8 +18,10 @@ mod machine;
 mod nesting;
 mod pause;
 mod process;
+mod reader;
 pub mod reaper;
 mod reserve;
+mod snapshot;
 mod storage;
 mod transfer;
 
@@ -34,8 +39,8 @@ use self::{
 };
 pub use self::{delegation::enter_delegated_cgroup, lifecycle::teardown, nesting::take_over_container};
 use crate::{
-    Config, DiskSpec, Error, ErrorKind, KeyedMutex, Limits, Link, MachineState, MemoryKey, Result, Source,
-    Usage, VolumeMount, disk::Pool, image::Store, support::lock, vm::Hypervisor,
+    CHECKPOINT_ROOM_BYTES, Config, DiskSpec, Error, ErrorKind, KeyedMutex, Limits, Link, MachineState,
+    MemoryKey, Result, Source, Usage, VolumeMount, disk::Pool, image::Store, support::lock, vm::Hypervisor,
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -114,7 +119,7 @@ impl LocalRuntime {
     pub async fn create_from(&self, id: &SandboxId, source: &Source, disk_bytes: u64) -> Result<()> {
         let (sandbox, from) = (id.clone(), source.clone());
         let source_id = match source {
-            Source::Sandbox(id) => id.as_str(),
+            Source::Sandbox(id) | Source::Checkpoint(id, _) => id.as_str(),
             Source::Template(id) => id.as_str(),
         };
         self.run(&[id.as_str(), source_id], move |driver| driver.create_from(&sandbox, &from, disk_bytes))
@@ -180,8 +185,14 @@ impl LocalRuntime {
 
     pub async fn usage_of(&self, id: &SandboxId) -> Result<Option<Usage>> {
         let sandbox = id.clone();
-        self.run(&[], move |driver| Ok(driver.machines.running(&sandbox).and_then(|machine| machine.usage())))
-            .await
+        let measure = move |driver: &Driver| {
+            let is_in_pod = driver.claims_dir.is_some();
+            let is_short_of_room =
+                is_in_pod && driver.pool.space()?.available_bytes() < CHECKPOINT_ROOM_BYTES;
+            let usage = driver.machines.running(&sandbox).and_then(|machine| machine.usage());
+            Ok(usage.map(|usage| Usage { is_short_of_room, ..usage }))
+        };
+        self.run(&[], measure).await
     }
 
     pub async fn connect(&self, id: &SandboxId) -> Result<UnixStream> {

@@ -3,12 +3,12 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use pols_api::{RuntimeKind, SandboxId, Size, TemplateId, VolumeId};
+use pols_api::{CheckpointId, RuntimeKind, SandboxId, Size, TemplateId, VolumeId};
 
-use super::{Driver, home::DISK_RECORD, machine::Channel};
+use super::{Driver, home::DISK_RECORD};
 use crate::{
     DiskSpec, Error, ErrorKind, Source,
-    disk::{Disk, RELEASE_LIMIT},
+    disk::Disk,
     image,
     support::{Durability, gib, if_present, make_dir, read_json, write_json},
 };
@@ -29,6 +29,10 @@ impl Driver {
     fn source_spec(&self, source: &Source) -> Result<DiskSpec> {
         match source {
             Source::Sandbox(id) => self.sandbox_spec(id),
+            Source::Checkpoint(id, checkpoint) => {
+                let disk_bytes = self.checkpoint(id, checkpoint)?.open()?.metadata()?.len();
+                Ok(DiskSpec { disk_bytes, ..self.sandbox_spec(id)? })
+            }
             Source::Template(id) => {
                 let spec = read_json(&self.home.template(id).join(DISK_RECORD))?;
                 Ok(spec.ok_or_else(|| not_found("template", id.as_str()))?)
@@ -84,31 +88,15 @@ impl Driver {
         }
         self.make(folder, name, &spec, |draft| {
             match source {
-                Source::Sandbox(id) => self.copy_sandbox_disk(id, draft)?,
+                Source::Sandbox(id) => drop(self.snapshot(id, &draft.create()?)?),
+                Source::Checkpoint(id, checkpoint) => draft.copy_from(&self.checkpoint(id, checkpoint)?)?,
                 Source::Template(id) => draft.copy_from(&self.pool.disk(id.as_str()))?,
             }
             if spec.disk_bytes > original.disk_bytes { draft.grow(spec.disk_bytes) } else { Ok(()) }
         })
     }
 
-    fn copy_sandbox_disk(&self, id: &SandboxId, copy: &Disk) -> Result<()> {
-        let disk = self.pool.disk(id.as_str());
-        if let Some(machine) = self.machines.running(id) {
-            if let Channel::Ports(ports) = &machine.channel {
-                // No freeze, which only the guest could undo. The copy is made in one step, and its journal
-                // is replayed when it boots.
-                ports.flush()?;
-            }
-            return match machine.disk.mounted() {
-                Some(mounted) => mounted.while_frozen(|| copy.copy_from(&disk)),
-                None => copy.copy_from(&disk),
-            };
-        }
-        disk.wait_released(RELEASE_LIMIT)?;
-        copy.copy_from(&disk)
-    }
-
-    /// Makes a sandbox's or template's disk. The record comes last, and a failure leaves nothing.
+    /// Makes a template's disk, or a sandbox's with its first checkpoint. The record comes last, and a failure leaves nothing.
     pub(super) fn make(
         &self,
         folder: &Path,
@@ -126,9 +114,13 @@ impl Driver {
             other => anyhow::Error::from(other),
         })?;
         let disk = self.pool.disk_for(spec.runtime, name);
+        let first = name.parse().ok().map(|sandbox| disk.checkpoint(&CheckpointId::first_of(&sandbox)));
         let made = make_dir(folder, 0o700)
             .and_then(|()| fill(&disk.draft()))
+            .and_then(|()| first.iter().try_for_each(|first| first.copy_from(&disk.draft())))
             .and_then(|()| disk.commit())
+            // As a rule, that commit has covered it.
+            .and_then(|()| first.iter().try_for_each(|first| Ok(first.open()?.sync_all()?)))
             .and_then(|()| write_json(&record, spec, Durability::Synced));
         if made.is_err()
             && let Err(error) = self.remove(folder, name)
@@ -138,15 +130,15 @@ impl Driver {
         made
     }
 
-    fn admit(&self) -> Result<()> {
+    pub(super) fn admit(&self) -> Result<()> {
         let space = self.pool.space()?;
         if space.available_bytes() > 0 {
             return Ok(());
         }
         let (free, reserve) = (gib(space.free_bytes), gib(space.reserve_bytes));
         let message = format!(
-            "the host has {free} of disk left, and {reserve} is kept in reserve; delete sandboxes, templates or \
-             volumes, or free space on the host"
+            "the host has {free} of disk left, and {reserve} is kept in reserve; delete sandboxes, checkpoints, \
+             templates or volumes, or free space on the host"
         );
         Err(Error::new(ErrorKind::NoSpace, message).into())
     }
@@ -163,6 +155,7 @@ impl Driver {
     fn remove(&self, folder: &Path, name: &str) -> Result<()> {
         let context = || format!("cannot remove {}", folder.display());
         if_present(fs::remove_file(folder.join(DISK_RECORD))).with_context(context)?;
+        self.pool.remove_checkpoints(&self.pool.disk(name), &[])?;
         self.pool.remove(&self.pool.disk(name))?;
         self.images.unpin(&self.home.data_dir, name)?;
         if_present(fs::remove_dir_all(folder)).map(drop).with_context(context)

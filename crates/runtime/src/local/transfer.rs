@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use anyhow::{Context, ensure};
-use pols_api::SandboxId;
+use pols_api::{CheckpointId, SandboxId};
 
 use super::{Driver, LocalRuntime, backup::DiskOwner};
 use crate::{DiskSpec, Error, ErrorKind, Result, disk, image::SavedImage};
@@ -33,11 +33,13 @@ impl LocalRuntime {
         .await
     }
 
-    pub async fn pack_disk(&self, id: SandboxId, archive: File) -> Result<()> {
+    pub async fn pack_disk(&self, id: SandboxId, at: Option<CheckpointId>, archive: File) -> Result<()> {
         self.run(&[], move |driver| {
             driver.ensure_in_pod()?;
             driver.sandbox_spec(&id)?;
-            let copy = driver.pool.disk(id.as_str()).copy_without_pause()?;
+            let disk =
+                at.map_or_else(|| Ok(driver.pool.disk(id.as_str())), |at| driver.checkpoint(&id, &at))?;
+            let copy = disk.copy_without_pause()?;
             disk::pack(copy.context("the disk was deleted")?, archive)
         })
         .await

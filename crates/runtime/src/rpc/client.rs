@@ -10,7 +10,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use pols_api::{Check, HostCapacity, ImageStatus, Recipe, RuntimeKind, SandboxId, TemplateId, VolumeId};
+use pols_api::{
+    Check, CheckpointId, HostCapacity, ImageStatus, Recipe, RuntimeKind, SandboxId, TemplateId, VolumeId,
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{
@@ -77,12 +79,12 @@ impl RuntimeClient {
         answer.await.map_err(|_| gone())?
     }
 
-    async fn descriptors<const COUNT: usize>(&self, request: Request) -> Result<[OwnedFd; COUNT]> {
+    pub(super) async fn descriptors<const COUNT: usize>(&self, request: Request) -> Result<[OwnedFd; COUNT]> {
         let lost = |_| Error::new(ErrorKind::Failed, "the server has too many open files; raise its limit");
         self.exchange(request, None).await?.1.try_into().map_err(lost)
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+    pub(super) async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         let (value, _) = self.exchange(request, None).await?;
         Ok(serde_json::from_value(value).map_err(anyhow::Error::from)?)
     }
@@ -186,8 +188,8 @@ impl RuntimeClient {
     }
 
     /// A running sandbox's disk is copied as it is at one instant, just after a flush.
-    pub async fn pack_disk(&self, id: &SandboxId, archive: OwnedFd) -> Result<()> {
-        self.exchange(Request::PackDisk(id.clone()), Some(archive)).await.map(drop)
+    pub async fn pack_disk(&self, id: &SandboxId, at: Option<CheckpointId>, archive: OwnedFd) -> Result<()> {
+        self.exchange(Request::PackDisk(id.clone(), at), Some(archive)).await.map(drop)
     }
 
     /// Makes a sandbox's disk from an archive of one that is no larger.

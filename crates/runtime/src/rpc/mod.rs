@@ -2,15 +2,19 @@
 //!
 //! Each message is one packet of JSON. Both ends are the same program, so the format has no versions.
 
+mod checkpoints;
 mod client;
 mod server;
 mod socket;
 
-use pols_api::{RuntimeKind, SandboxId, TemplateId, VolumeId};
+use pols_api::{CheckpointId, RuntimeKind, SandboxId, TemplateId, VolumeId};
 use serde::{Deserialize, Serialize};
 
 pub use self::{client::RuntimeClient, server::serve, socket::socket_pair};
-use crate::{DiskSpec, Limits, MemoryKey, Result, Source, VolumeMount, backup::DiskOwner, image::SavedImage};
+use crate::{
+    DiskSpec, DiskVersion, Limits, MemoryKey, NewCheckpoint, Reading, Result, Source, VolumeMount,
+    backup::DiskOwner, image::SavedImage,
+};
 
 /// How many sandboxes' usage fits in one message, with room to spare.
 const USAGE_PAGE: usize = 256;
@@ -52,12 +56,19 @@ enum Request {
     CreateVolume(VolumeId, u64, RuntimeKind),
     DeleteVolume(VolumeId),
     VolumeUsedBytes(VolumeId),
+    TakeCheckpoint(SandboxId, NewCheckpoint),
+    KeepCheckpoints(SandboxId, Vec<CheckpointId>),
+    Restore(SandboxId, CheckpointId, CheckpointId),
+    DiskVersion(SandboxId),
+    HeldBytes(SandboxId, CheckpointId, Option<CheckpointId>),
+    OpenReader(SandboxId, Reading),
+    CommitEdit(SandboxId, DiskVersion),
     PinImage(DiskOwner, Option<String>),
     DescribeImage(String),
     /// Each of these comes with the descriptor of its archive.
     PackImage(String),
     UnpackImage(SavedImage),
-    PackDisk(SandboxId),
+    PackDisk(SandboxId, Option<CheckpointId>),
     UnpackDisk(SandboxId, DiskSpec),
 }
 

@@ -130,11 +130,21 @@ async fn dispatch(
         Request::CreateVolume(id, bytes, kind) => json(runtime.create_volume(&id, bytes, kind).await),
         Request::DeleteVolume(id) => json(runtime.delete_volume(&id).await),
         Request::VolumeUsedBytes(id) => json(runtime.volume_used_bytes(&id).await),
+        Request::TakeCheckpoint(id, new) => json(runtime.take_checkpoint(id, new).await),
+        Request::KeepCheckpoints(id, kept) => json(runtime.keep_checkpoints(id, kept).await),
+        Request::Restore(id, to, undo) => json(runtime.restore(id, to, undo).await),
+        Request::DiskVersion(id) => json(runtime.disk_version(id).await),
+        Request::HeldBytes(id, of, next) => json(runtime.held_bytes(id, of, next).await),
+        Request::OpenReader(id, reading) => {
+            descriptors.push(runtime.open_reader(id, reading).await?.into());
+            Ok(Value::Null)
+        }
+        Request::CommitEdit(id, version) => json(runtime.commit_edit(id, version).await),
         Request::PinImage(owner, digest) => json(runtime.pin_image(owner, digest).await),
         Request::DescribeImage(digest) => json(runtime.describe_image(digest).await),
         Request::PackImage(digest) => json(runtime.pack_image(digest, archive()?).await),
         Request::UnpackImage(image) => json(runtime.unpack_image(image, archive()?).await),
-        Request::PackDisk(id) => json(runtime.pack_disk(id, archive()?).await),
+        Request::PackDisk(id, at) => json(runtime.pack_disk(id, at, archive()?).await),
         Request::UnpackDisk(id, spec) => json(runtime.unpack_disk(id, spec, archive()?).await),
     }
 }

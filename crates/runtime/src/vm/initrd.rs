@@ -25,9 +25,8 @@ const FOLDERS: [&str; 7] = [
 
 pub struct Initrd<'a> {
     pub guest_binary: &'a Path,
-    pub init: &'a [&'a str],
-    pub limits: &'a Limits,
-    pub volume_paths: &'a [String],
+    /// Text files, each with its path.
+    pub settings: Vec<(String, String)>,
 }
 
 impl Initrd<'_> {
@@ -43,26 +42,26 @@ impl Initrd<'_> {
             };
             FOLDERS.into_iter().try_for_each(|folder| add(folder, ModeFileType::Directory, 0o755, &[]))?;
             add("run/pols/bin/pols-guest", ModeFileType::Regular, 0o755, &fs::read(self.guest_binary)?)?;
-            for (path, text) in self.text_files() {
-                add(&path, ModeFileType::Regular, 0o644, text.as_bytes())?;
+            for (path, text) in &self.settings {
+                add(path, ModeFileType::Regular, 0o644, text.as_bytes())?;
             }
             anyhow::Ok(cpio::newc::trailer(archive)?)
         };
         write().context("cannot write the initrd")
     }
+}
 
-    fn text_files(&self) -> Vec<(String, String)> {
-        let settings = [
-            ("init", self.init.join("\n")),
-            ("network", network::sandbox_side()),
-            ("pids", self.limits.pids.to_string()),
-            ("volumes", self.volume_paths.join("\n")),
-        ];
-        let mut files: Vec<_> = settings.map(|(name, text)| (format!("settings/{name}"), text)).into();
-        if self.limits.no_root {
-            let empty = unit_masks().into_iter().chain(["settings/no-root".into()]);
-            files.extend(empty.map(|path| (path, String::new())));
-        }
-        files
+pub fn sandbox_settings(init: &[&str], limits: &Limits, volume_paths: &[String]) -> Vec<(String, String)> {
+    let settings = [
+        ("init", init.join("\n")),
+        ("network", network::sandbox_side()),
+        ("pids", limits.pids.to_string()),
+        ("volumes", volume_paths.join("\n")),
+    ];
+    let mut files: Vec<_> = settings.map(|(name, text)| (format!("settings/{name}"), text)).into();
+    if limits.no_root {
+        let empty = unit_masks().into_iter().chain(["settings/no-root".into()]);
+        files.extend(empty.map(|path| (path, String::new())));
     }
+    files
 }

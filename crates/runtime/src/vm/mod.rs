@@ -8,7 +8,12 @@ mod qemu;
 pub(crate) mod saved_memory;
 
 pub use self::hypervisor::{Accelerator, Hypervisor};
-pub(crate) use self::{initrd::Initrd, monitor::Monitor, ports::Ports, qemu::Qemu};
+pub(crate) use self::{
+    initrd::{Initrd, sandbox_settings},
+    monitor::Monitor,
+    ports::Ports,
+    qemu::Qemu,
+};
 
 const MAX_QUOTED_CHARS: usize = 300;
 

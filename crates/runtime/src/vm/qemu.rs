@@ -162,6 +162,12 @@ impl Qemu {
         self.add(["-device", &format!("virtserialport,chardev={name},name={name}")]);
     }
 
+    /// A port that has this one connection.
+    pub fn add_connected_port(&mut self, name: &str, connection: OwnedFd) {
+        let socket = format!("socket,id={name},fd={}", self.pass(connection));
+        self.add(["-chardev", &socket, "-device", &format!("virtserialport,chardev={name},name={name}")]);
+    }
+
     pub fn add_network(&mut self, tap: File) {
         let link = format!("tap,id=link,fd={}", self.pass(tap));
         self.add(["-netdev", &link, "-device", &format!("virtio-net-device,netdev=link,mac={SANDBOX_MAC}")]);

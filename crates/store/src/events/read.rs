@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use pols_api::{Event, EventKind, KeyId, OrgId, Page, Point, SandboxId, Selector, Timestamp, UserId};
+use pols_api::{
+    Event, EventKind, KeyId, OrgId, Page, Point, SandboxId, Selector, StepCheckpoint, Timestamp, UserId,
+};
 use sqlx::{FromRow, QueryBuilder};
 
 use super::{BRIEF_CHARS, search_index::SEARCHED_TEXT};
-use crate::{Db, Result, Store, events::Restricted, sandboxes::labels};
+use crate::{Db, Result, Store, checkpoints::IS_STEP, events::Restricted, sandboxes::labels};
 
 /// Commands are kept whole, so a page ends early once it holds this much of them.
 const PAGE_DETAIL_BYTES: usize = 2 << 20;
@@ -55,6 +57,8 @@ pub struct EventRow {
     redacted: bool,
     owner_id: Option<UserId>,
     sealed_text: Option<String>,
+    #[sqlx(json(nullable))]
+    checkpoint: Option<StepCheckpoint>,
 }
 
 impl EventRow {
@@ -82,6 +86,7 @@ impl EventRow {
             output: output.flatten().or(self.output),
             notices: self.notices.lines().map(String::from).collect(),
             point: self.x.zip(self.y).map(|(x, y)| Point { x, y }),
+            checkpoint: self.checkpoint,
         }
     }
 }
@@ -167,7 +172,12 @@ async fn add_rows(
         "SELECT e.id, e.at, e.kind, e.operation, e.sandbox_id, e.grant_id, e.actor, e.exit_code, e.output, e.x, e.y,
              e.stdin_bytes, {detail} AS detail, COALESCE(started.cwd, e.cwd) AS cwd,
              CASE WHEN started.id IS NULL THEN '' ELSE e.detail END AS notices,
-             COALESCE(started.redacted, e.redacted) AS redacted, s.name AS sandbox_name, s.owner_id, r.sealed_text
+             COALESCE(started.redacted, e.redacted) AS redacted, s.name AS sandbox_name, s.owner_id, r.sealed_text,
+             CASE WHEN {IS_STEP} THEN (
+                 SELECT json_object('id', c.id, 'steps', CASE WHEN e.id <= c.last_event THEN c.steps ELSE 0 END)
+                 FROM checkpoints c WHERE c.sandbox_id = e.sandbox_id AND c.unchanged_until >= e.id AND c.after_event < e.id
+                 ORDER BY c.unchanged_until LIMIT 1
+             ) END AS checkpoint
          FROM events e LEFT JOIN sandboxes s ON s.id = e.sandbox_id LEFT JOIN events started ON started.id = e.start_id
          LEFT JOIN restricted_texts r ON r.event_id = e.id WHERE "
     ));

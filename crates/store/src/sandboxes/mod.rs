@@ -16,7 +16,7 @@ pub use state::{Affected, State, raise_generations, request_state, set_state};
 
 use sqlx::types::Json;
 
-use crate::{Result, Transaction, masked_values, outbox::Notice, services, sql::signed};
+use crate::{Result, Transaction, checkpoints, masked_values, outbox::Notice, services, sql::signed};
 
 pub struct NewSandbox<'a> {
     pub id: &'a SandboxId,
@@ -36,6 +36,7 @@ pub struct NewSandbox<'a> {
     pub max_life_seconds: Option<u32>,
     pub ephemeral: bool,
     pub no_root: bool,
+    pub automatic_checkpoints: bool,
     /// For a sandbox that takes over a spare's disk: the digest of that disk's image.
     pub spare_digest: Option<&'a str>,
 }
@@ -45,9 +46,10 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
     tx.run(sql!(
         "INSERT INTO sandboxes (id, org_id, owner_id, name, cpus, runtime, sealed_env, image, egress, origin_kind,
              origin_id, origin_name, idle_stop_seconds, max_life_seconds, ephemeral, no_root, image_digest, disk_made,
-             status, desired_state, created_at, status_changed_at, screen, memory_bytes, disk_bytes, idle_pause_seconds)
+             status, desired_state, created_at, status_changed_at, screen, memory_bytes, disk_bytes, idle_pause_seconds,
+             automatic_checkpoints, origin_checkpoint)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $17 IS NOT NULL,
-             'creating', 'running', $18, $18, $19, $20, $21, $22)",
+             'creating', 'running', $18, $18, $19, $20, $21, $22, $23, $24)",
         sandbox.id,
         sandbox.org,
         sandbox.owner,
@@ -70,8 +72,13 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
         signed(sandbox.resources.memory_bytes),
         signed(sandbox.resources.disk_bytes),
         sandbox.idle_pause_seconds,
+        sandbox.automatic_checkpoints,
+        sandbox.origin.and_then(|origin| origin.checkpoint.as_ref()),
     ))
     .await?;
+    if sandbox.spare_digest.is_some() {
+        checkpoints::insert_first(tx, sandbox.id, sandbox.org).await?;
+    }
     if !sandbox.labels.is_empty() {
         set_labels(tx, sandbox.id, sandbox.labels).await?;
     }
@@ -83,12 +90,12 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
     Ok(())
 }
 
-/// Stores the row's name, resources, timers and screen.
+/// Stores the row's name, resources, timers, screen and whether it has automatic checkpoints.
 pub async fn set_settings(tx: &mut Transaction, row: &SandboxRow) -> Result<()> {
     tx.notify(Notice::Sandbox(row.id.clone()));
     tx.run(sql!(
         "UPDATE sandboxes SET name = $2, cpus = $3, memory_bytes = $4, disk_bytes = $5, idle_pause_seconds = $6,
-             idle_stop_seconds = $7, max_life_seconds = $8, screen = $9
+             idle_stop_seconds = $7, max_life_seconds = $8, screen = $9, automatic_checkpoints = $10
          WHERE id = $1",
         &row.id,
         &row.name,
@@ -99,6 +106,7 @@ pub async fn set_settings(tx: &mut Transaction, row: &SandboxRow) -> Result<()> 
         row.idle_stop_seconds,
         row.max_life_seconds,
         row.screen.to_string(),
+        row.automatic_checkpoints,
     ))
     .await
     .map(drop)
@@ -128,6 +136,7 @@ pub async fn set_image_digest(tx: &mut Transaction, id: &SandboxId, digest: &str
 
 pub async fn mark_disk_made(tx: &mut Transaction, row: &SandboxRow) -> Result<()> {
     tx.publish(&row.org_id, Change::Sandbox { id: row.id.clone() });
+    checkpoints::insert_first(tx, &row.id, &row.org_id).await?;
     tx.run(sql!("UPDATE sandboxes SET disk_made = TRUE WHERE id = $1", &row.id)).await.map(drop)
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use pols_api::{
-    BootSetting, DesiredState, EgressPolicy, Labels, OrgId, Origin, OriginKind, Person, Resources,
-    RuntimeKind, Sandbox, SandboxId, ScreenSize, Status, Timestamp, UserId, VolumeAttachment, VolumeId,
-    WakeBlock,
+    BootSetting, CheckpointId, DesiredState, EgressPolicy, Labels, OrgId, Origin, OriginKind, Person,
+    Resources, RuntimeKind, Sandbox, SandboxId, ScreenSize, Status, Timestamp, UserId, VolumeAttachment,
+    VolumeId, WakeBlock,
 };
 use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
@@ -67,6 +67,7 @@ pub struct SandboxRow {
     origin_kind: Option<OriginKind>,
     origin_id: Option<String>,
     origin_name: Option<String>,
+    origin_checkpoint: Option<CheckpointId>,
     #[sqlx(json)]
     pub mounts: Vec<Mount>,
     #[sqlx(try_from = "CommaList<String>")]
@@ -81,6 +82,10 @@ pub struct SandboxRow {
     pub life_started_at: Option<Timestamp>,
     pub ephemeral: bool,
     pub no_root: bool,
+    pub automatic_checkpoints: bool,
+    pub checkpoint_error: Option<String>,
+    restore_to: Option<CheckpointId>,
+    restore_undo: Option<CheckpointId>,
     pub image_digest: Option<String>,
     pub disk_made: bool,
     pub status: Status,
@@ -102,7 +107,17 @@ impl SandboxRow {
     }
 
     pub fn origin(&self) -> Option<Origin> {
-        Some(Origin { kind: self.origin_kind?, id: self.origin_id.clone()?, name: self.origin_name.clone()? })
+        Some(Origin {
+            kind: self.origin_kind?,
+            id: self.origin_id.clone()?,
+            name: self.origin_name.clone()?,
+            checkpoint: self.origin_checkpoint.clone(),
+        })
+    }
+
+    /// While a restore is under way: its checkpoint, and the id of the one that it takes first.
+    pub fn restore(&self) -> Option<(&CheckpointId, &CheckpointId)> {
+        self.restore_to.as_ref().zip(self.restore_undo.as_ref())
     }
 
     /// Whether it is a fork whose disk has not been copied.
@@ -182,6 +197,8 @@ impl From<SandboxRow> for Sandbox {
             stop_reason: row.stop_reason,
             ephemeral: row.ephemeral,
             no_root: row.no_root,
+            automatic_checkpoints: row.automatic_checkpoints,
+            checkpoint_error: row.checkpoint_error.filter(|_| row.automatic_checkpoints),
         }
     }
 }

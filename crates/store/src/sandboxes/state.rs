@@ -68,7 +68,7 @@ pub async fn set_state(tx: &mut Transaction, row: &mut SandboxRow, state: State)
             tx.publish(&row.org_id, Change::Inbox);
         }
         Status::Deleted => {
-            for table in ["attachments", "sandbox_secrets", "private_entries", "commands"] {
+            for table in ["attachments", "sandbox_secrets", "private_entries", "commands", "checkpoints"] {
                 tx.run(sql!(["DELETE FROM ", table, " WHERE sandbox_id = $1"], &row.id)).await?;
             }
             masked_values::erase(tx, row.id.as_str()).await?;

@@ -28,7 +28,7 @@ pub use text::command_line;
 use texts::Texts;
 use tokio::sync::Notify;
 
-use crate::Handle;
+use crate::{Handle, checkpoints::Step};
 
 const SHOWN_COMMANDS: usize = 8;
 const ANNOUNCE_PAUSE: Duration = Duration::from_millis(250);
@@ -55,6 +55,8 @@ struct Running {
     start_id: u64,
     texts: Mutex<Texts>,
     has_ended: AtomicBool,
+    /// Of a command in the foreground that this server has started.
+    step: Mutex<Option<Arc<Step>>>,
     /// A stream is waiting for its next output, so what it prints is seen at once.
     is_awaited: AtomicBool,
     /// How much of its output the client has confirmed.
@@ -113,10 +115,12 @@ impl CommandLog {
 
 impl Handle {
     /// For a command whose row and start, as `start_id`, have been stored.
-    pub fn follow_command(&self, log: CommandLog, start_id: u64) -> Follower {
+    pub fn follow_command(&self, log: CommandLog, start_id: u64, step: Option<Arc<Step>>) -> Follower {
+        let running = self.track(log.id, start_id, log.texts);
+        *running.step.lock() = step;
         Follower {
             handle: self.clone(),
-            running: self.track(log.id, start_id, log.texts),
+            running,
             offsets: [0; 2],
             needs_acknowledgements: log.is_resumable,
             is_behind: false,
@@ -189,6 +193,7 @@ impl Handle {
             start_id,
             texts: texts.into(),
             has_ended: false.into(),
+            step: Mutex::default(),
             is_awaited: false.into(),
             acknowledged_bytes: 0.into(),
             client_is_done: false.into(),
@@ -231,6 +236,9 @@ impl Handle {
                 tails: std::mem::take(&mut texts.tails),
             }
         };
+        // Before its client can begin the next. The end of any other command counts as a step by itself.
+        let step = running.step.lock().take();
+        drop(step.unwrap_or_else(|| self.checkpoints.begin_step_at_once(&self.id).into()));
         self.store.end_command(end).await;
         self.commands.all.lock().remove(&running.start_id);
     }

@@ -23,7 +23,8 @@ use pols_store::{Store, events::NewEvent, leases::StoredLease, sandboxes::Sandbo
 use tokio::sync::watch;
 
 use crate::{
-    Result,
+    Result, Supervisor,
+    checkpoints::Checkpoints,
     commands::{LimitCounts, RunningCommands},
     guest,
     lease::Lease,
@@ -50,6 +51,7 @@ pub struct State {
     pub(crate) resources: Mutex<Resources>,
     pub(crate) store: Store,
     pub(crate) gateway: Gateway,
+    pub(crate) checkpoints: Checkpoints,
     pub(crate) limit_counts: Mutex<LimitCounts>,
     /// Wakes the sandbox's task.
     pub(crate) wakeups: watch::Sender<()>,
@@ -111,13 +113,14 @@ impl Deref for Handle {
 }
 
 impl Handle {
-    pub(crate) fn new(store: Store, gateway: Gateway, row: &SandboxRow, lease: StoredLease) -> Self {
+    pub(crate) fn new(supervisor: &Supervisor, row: &SandboxRow, lease: StoredLease) -> Self {
         Self(Arc::new(State {
             id: row.id.clone(),
             org: row.org_id.clone(),
             resources: row.resources_in_force().into(),
-            store,
-            gateway,
+            store: supervisor.store.clone(),
+            gateway: supervisor.gateway.clone(),
+            checkpoints: supervisor.checkpoints.clone(),
             limit_counts: Default::default(),
             lease: watch::Sender::new(Lease::restored(lease, Instant::now())),
             wakeups: Default::default(),

@@ -1,4 +1,5 @@
-//! Makes and removes the disks of templates and volumes. Their rows are not ready meanwhile.
+//! Makes and removes the disks of templates and volumes, whose rows are not ready meanwhile, and removes those of
+//! checkpoints.
 
 use pols_api::{Change, RuntimeKind, SandboxId, TemplateId, Timestamp, VolumeId};
 use pols_store as store;
@@ -8,7 +9,7 @@ use pols_store::{
     jobs::{Job, JobRow},
 };
 
-use crate::{Error, Jobs, Result};
+use crate::{Error, Jobs, Result, Supervisor};
 
 const LONGEST_PAUSE_SECONDS: u64 = 300;
 
@@ -89,13 +90,28 @@ impl Jobs {
                 disk.delete_row(&mut tx).await?;
                 store::jobs::succeed(&mut tx, job.id).await?;
             }
-            Err(error) => {
-                let pause = 2_u64.saturating_pow(job.attempts).min(LONGEST_PAUSE_SECONDS);
-                store::jobs::fail(&mut tx, job.id, &error, Some(Timestamp::now().plus_seconds(pause)))
-                    .await?;
-            }
+            Err(error) => put_off(&mut tx, job, &error).await?,
         }
         tx.publish(&job.org_id, disk.change());
+        Ok(tx.commit().await?)
+    }
+
+    /// It is tried until it succeeds.
+    pub(super) async fn prune_checkpoints(
+        &self,
+        supervisor: &Supervisor,
+        job: &JobRow,
+        id: &SandboxId,
+    ) -> Result<()> {
+        supervisor.checkpoints.drop_idle_reader(id);
+        let locked = supervisor.checkpoints.lock(id).await;
+        let pruned = locked.prune().await.and(locked.measure().await);
+        let mut tx = self.store.begin().await?;
+        match pruned {
+            Ok(()) => store::jobs::succeed(&mut tx, job.id).await?,
+            Err(error) => put_off(&mut tx, job, &error).await?,
+        }
+        tx.publish(&job.org_id, Change::Work { id: id.clone() });
         Ok(tx.commit().await?)
     }
 
@@ -134,4 +150,9 @@ impl Jobs {
             Disk::Volume(id) => Ok(driver.delete_volume(id).await?),
         }
     }
+}
+
+async fn put_off(tx: &mut Transaction, job: &JobRow, error: &Error) -> pols_store::Result<()> {
+    let pause = 2_u64.saturating_pow(job.attempts).min(LONGEST_PAUSE_SECONDS);
+    store::jobs::fail(tx, job.id, error, Some(Timestamp::now().plus_seconds(pause))).await
 }

@@ -2,6 +2,7 @@
 //! a crash cuts off is run again.
 
 mod disks;
+mod rehearsal;
 mod webhooks;
 
 use std::{collections::HashMap, time::Duration};
@@ -17,7 +18,7 @@ use pols_store::{
 };
 use tokio::task::JoinSet;
 
-use crate::{Result, jobs::disks::Disk};
+use crate::{Result, Supervisor, jobs::disks::Disk};
 
 const MAX_RUNNING: usize = 64;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -35,10 +36,11 @@ impl Jobs {
         Self { store, drivers, gateway }
     }
 
-    /// Waits until a template or volume has no job left, or the job has failed at least once.
+    /// Waits until a template, a volume or a sandbox's checkpoints have no job left, or the job has failed at least once.
     pub async fn until_done(&self, org: &OrgId, subject: &str) -> Result<()> {
-        let is_about_disks =
-            |change: &Change| matches!(change, Change::Templates | Change::Volumes | Change::Everything);
+        let is_about_disks = |change: &Change| {
+            matches!(change, Change::Templates | Change::Volumes | Change::Work { .. } | Change::Everything)
+        };
         let mut changes =
             self.store.outbox().changes(org).filter(|change| std::future::ready(is_about_disks(change)));
         while let Some(job) = store::jobs::unfinished(&mut self.store.read(), subject).await? {
@@ -50,14 +52,14 @@ impl Jobs {
         Ok(())
     }
 
-    pub(crate) async fn run(self) {
+    pub(crate) async fn run(self, supervisor: Supervisor) {
         let (mut tasks, mut running) = (JoinSet::new(), HashMap::new());
         loop {
             let ids: Vec<i64> = running.values().copied().collect();
             let (due, pause) = self.read_due(&ids).await.unwrap_or((Vec::new(), RETRY_PAUSE));
             for job in due {
                 let id = job.id;
-                running.insert(tasks.spawn(self.clone().attempt(job)).id(), id);
+                running.insert(tasks.spawn(self.clone().attempt(supervisor.clone(), job)).id(), id);
             }
             tokio::select! {
                 Some(ended) = tasks.join_next_with_id() => {
@@ -80,7 +82,7 @@ impl Jobs {
         ))
     }
 
-    async fn attempt(self, row: JobRow) {
+    async fn attempt(self, supervisor: Supervisor, row: JobRow) {
         let stored = match &row.job {
             Job::SaveTemplate { id, source, event } => self.save_template(&row, id, source, event).await,
             Job::CreateVolume { id, size_bytes, event } => {
@@ -88,6 +90,10 @@ impl Jobs {
             }
             Job::DeleteTemplate { id } => self.remove(&row, Disk::Template(id)).await,
             Job::DeleteVolume { id } => self.remove(&row, Disk::Volume(id)).await,
+            Job::PruneCheckpoints { sandbox } => self.prune_checkpoints(&supervisor, &row, sandbox).await,
+            Job::Rehearse { approval, sandbox, machine } => {
+                supervisor.rehearse(&row, approval, sandbox, machine).await
+            }
             Job::DeliverWebhook { id, kind, body } => self.deliver(&row, id, kind, body).await,
         };
         if let Err(error) = stored {

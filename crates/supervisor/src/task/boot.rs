@@ -103,7 +103,10 @@ impl Task {
 
 fn source_of(origin: &Origin) -> Result<Source> {
     let source = match origin.kind {
-        OriginKind::Fork => origin.id.parse().map(Source::Sandbox),
+        OriginKind::Fork => origin.id.parse().map(|id| match origin.checkpoint.clone() {
+            Some(checkpoint) => Source::Checkpoint(id, checkpoint),
+            None => Source::Sandbox(id),
+        }),
         OriginKind::Template => origin.id.parse().map(Source::Template),
     };
     source.map_err(Error::internal)

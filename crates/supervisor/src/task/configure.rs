@@ -45,6 +45,25 @@ pub(crate) fn common_configuration(gateway: &Gateway, id: &SandboxId) -> proto::
     }
 }
 
+/// The result ends if the sandbox loses its gateway while it runs.
+pub(crate) async fn attach_to_gateway(
+    gateway: &Gateway,
+    id: &SandboxId,
+    network: Network,
+    rules: Rules,
+) -> Result<BoxFuture<'static, ()>> {
+    match network {
+        Network::Here(link) => {
+            gateway.attach(id, link.packets, link.listener, rules).map_err(Error::internal)?;
+            Ok(Box::pin(std::future::pending()))
+        }
+        Network::Elsewhere(stream) => match gateway.attach_elsewhere(id, stream, rules).await {
+            Ok(ended) => Ok(Box::pin(ended.cancelled_owned())),
+            Err(error) => Err(Error::new(ErrorCode::Unavailable, format!("Its network is down: {error:#}."))),
+        },
+    }
+}
+
 impl<'a> Configurator<'a> {
     pub fn new(supervisor: &'a Supervisor, handle: &'a Handle, driver: &'a dyn Runtime) -> Self {
         Self { supervisor, handle, driver, guest: Mutex::default(), gateway: Mutex::default() }
@@ -70,23 +89,10 @@ impl<'a> Configurator<'a> {
         (*generations.gateway.borrow()).min(*generations.guest.borrow())
     }
 
-    /// The result ends if the sandbox loses its gateway while it runs.
     pub async fn attach_network(&self, network: Network) -> Result<BoxFuture<'static, ()>> {
         let _in_order = self.gateway.lock().await;
-        let (gateway, id) = (&self.supervisor.gateway, &self.handle.id);
         let (_, rules) = self.read_rules().await?;
-        match network {
-            Network::Here(link) => {
-                gateway.attach(id, link.packets, link.listener, rules).map_err(Error::internal)?;
-                Ok(Box::pin(std::future::pending()))
-            }
-            Network::Elsewhere(stream) => match gateway.attach_elsewhere(id, stream, rules).await {
-                Ok(ended) => Ok(Box::pin(ended.cancelled_owned())),
-                Err(error) => {
-                    Err(Error::new(ErrorCode::Unavailable, format!("Its network is down: {error:#}.")))
-                }
-            },
-        }
+        attach_to_gateway(&self.supervisor.gateway, &self.handle.id, network, rules).await
     }
 
     /// Hold the result until the connection is in the handle, or it could miss a change.
@@ -190,6 +196,17 @@ impl<'a> Configurator<'a> {
         self.handle.hold_privacy(&sandbox);
         let secrets = store::vault::held_by(db, &sandbox.id).await?;
         self.supervisor.load_masks(&sandbox, &secrets, Vec::new()).await?;
+        let configuration = self.supervisor.configuration_of(&sandbox, secrets).await?;
+        Ok((sandbox, configuration))
+    }
+}
+
+impl Supervisor {
+    pub(crate) async fn configuration_of(
+        &self,
+        sandbox: &SandboxRow,
+        secrets: Vec<Secret>,
+    ) -> Result<proto::Configuration> {
         let service = |ServiceRow { name, program, revision }| proto::Service {
             name,
             command: program.command,
@@ -197,13 +214,17 @@ impl<'a> Configurator<'a> {
             revision,
         };
         let mut configuration = proto::Configuration {
-            services: store::services::list(db, &sandbox.id).await?.into_iter().map(service).collect(),
-            env: sandbox.variables(&self.supervisor.store)?.into_iter().collect(),
+            services: store::services::list(&mut self.store.read(), &sandbox.id)
+                .await?
+                .into_iter()
+                .map(service)
+                .collect(),
+            env: sandbox.variables(&self.store)?.into_iter().collect(),
             hostname: sandbox.name.clone(),
             screen: Some(proto::PictureSize { width: sandbox.screen.width, height: sandbox.screen.height }),
             no_root: sandbox.no_root,
             private_entry: sandbox.private_entry.is_some(),
-            ..common_configuration(&self.supervisor.gateway, &self.handle.id)
+            ..common_configuration(&self.gateway, &sandbox.id)
         };
         for Secret { name, kind, path, placeholder, value, .. } in secrets {
             match kind {
@@ -218,7 +239,7 @@ impl<'a> Configurator<'a> {
                 }),
             }
         }
-        Ok((sandbox, configuration))
+        Ok(configuration)
     }
 }
 

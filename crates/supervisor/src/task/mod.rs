@@ -6,6 +6,7 @@ mod boot;
 mod configure;
 mod monitor;
 mod pause;
+mod restore;
 mod step;
 mod time_limits;
 
@@ -15,7 +16,7 @@ use std::{
 };
 
 pub(crate) use boot::limits_of;
-pub(crate) use configure::common_configuration;
+pub(crate) use configure::{attach_to_gateway, common_configuration};
 use monitor::Links;
 use parking_lot::Mutex;
 use pols_api::{DesiredState, Status, Timestamp};
@@ -99,6 +100,7 @@ impl Task {
             status: row.status,
             disk_made: row.disk_made,
             is_uncopied_fork: row.is_uncopied_fork(),
+            has_restore: row.restore().is_some(),
         };
         let action = step::next(desired, &observed);
         if !action.keeps_processes() {
@@ -130,9 +132,11 @@ impl Task {
                 tokio::time::sleep(if is_eviction { EVICTION_PAUSE } else { RESTART_PAUSE }).await;
             }
             Action::Stop { then } => self.finish(row, driver.stop(&self.handle.id).await, then).await?,
+            Action::Restore => self.restore(driver, row).await?,
             Action::WaitForCopy => tokio::time::sleep(COPY_POLL).await,
             Action::Delete => {
                 self.supervisor.gateway.remove_sandbox(&row.id);
+                self.supervisor.checkpoints.drop_idle_reader(&row.id);
                 self.finish(row, driver.delete(&self.handle.id).await, Status::Deleted).await?;
             }
         }

@@ -7,6 +7,7 @@
 //! ```
 //!
 //! A request stores `pausing`, `resuming`, `stopping`, `deleting`, or `starting` after a stop. The task stores every other status.
+//! A restore is a `stopping` whose row names a checkpoint.
 
 use pols_api::{DesiredState, Status};
 use pols_driver::{Exit, MachineState};
@@ -18,6 +19,7 @@ pub(super) struct Desired {
     pub status: Status,
     pub disk_made: bool,
     pub is_uncopied_fork: bool,
+    pub has_restore: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -52,6 +54,8 @@ pub(super) enum Action {
     Stop {
         then: Status,
     },
+    /// End its processes, and put its disk back to a checkpoint.
+    Restore,
     WaitForCopy,
     Delete,
 }
@@ -73,6 +77,7 @@ pub(super) fn next(desired: Desired, observed: &Observed) -> Action {
         Status::Deleting => Action::Delete,
         // A later copy would hold what its source wrote after the fork.
         Status::Stopping if desired.is_uncopied_fork => Action::MakeDisk,
+        Status::Stopping if desired.has_restore => Action::Restore,
         Status::Stopping if desired.state == DesiredState::Running => Action::Stop { then: Status::Starting },
         Status::Stopping => Action::Stop { then: Status::Stopped },
         Status::Pausing | Status::Paused | Status::Resuming => match (&observed.machine, desired.status) {
@@ -163,8 +168,13 @@ mod tests {
     const STOPPED: MachineState = MachineState::Stopped(Exit::Halted);
 
     fn action(status: Status, machine: MachineState, was_up: bool) -> Action {
-        let desired =
-            Desired { state: DesiredState::Running, status, disk_made: true, is_uncopied_fork: false };
+        let desired = Desired {
+            state: DesiredState::Running,
+            status,
+            disk_made: true,
+            is_uncopied_fork: false,
+            has_restore: false,
+        };
         next(
             desired,
             &Observed { machine: Some(machine), was_up, run_is_open: false, is_being_copied: false },

@@ -6,16 +6,12 @@
 
 mod plan;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use futures::TryFutureExt;
 pub use plan::WarmPoolPlan;
 use pols_api::{ImageStatus, SandboxId, Size};
 use pols_channel::proto;
-use pols_driver::{DiskSpec, Drivers, ErrorKind};
+use pols_driver::{DiskSpec, Drivers};
 use pols_gateway::Gateway;
 use pols_store as store;
 use pols_store::{Store, Topic, spares::Spare, tokens};
@@ -29,8 +25,6 @@ use crate::{
 /// For what no request announces: the host's memory, and images that `pols-server image` changes.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(60);
-/// Long enough to copy an image to a node.
-const WAITING_TIMEOUT: Duration = Duration::from_secs(600);
 /// Lets a claimed sandbox's first commands run before the next boot competes with them.
 const REFILL_DELAY: Duration = Duration::from_millis(300);
 /// Spares are booted while the host has this much memory and disk to spare, and given up at half of it.
@@ -134,18 +128,7 @@ impl WarmPool {
             .await?;
         driver.start(&id, &limits_of(size.resources(), false), &[]).await?;
         // The runtime keeps the network open. No gateway serves it before the claim, so a spare reaches nothing.
-        let reach = || driver.network(&id).and_then(|_| driver.connect(&id));
-        let began = Instant::now();
-        let stream = loop {
-            match reach().await {
-                Err(error)
-                    if error.kind == ErrorKind::TimedOut
-                        && began.elapsed() < driver.capabilities(runtime).boot_timeout => {}
-                Err(error) if error.kind == ErrorKind::Waiting && began.elapsed() < WAITING_TIMEOUT => {}
-                connected => break connected?,
-            }
-            tokio::time::sleep(REFILL_DELAY).await;
-        };
+        let (_, stream) = guest::await_boot(driver, &id, runtime).await?;
         let connection = guest::connect(stream).await?;
         // What is the same for every sandbox is done now. The guest then dials again, and waits.
         let common =

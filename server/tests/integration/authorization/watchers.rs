@@ -208,6 +208,7 @@ fn arguments(schema: &Value, path: &str) -> Value {
         ("sandbox" | "name", _) => Some(json!(SECRET_NAME)),
         ("path" | "subdir", _) => Some(json!(path)),
         ("wait_seconds", _) => Some(json!(0)),
+        ("lines" | "all", Some("boolean")) => Some(json!(true)),
         _ if !is_required(name) => None,
         (_, Some("array")) => Some(json!(["env"])),
         (_, Some("integer" | "number")) => Some(json!(1)),

@@ -247,6 +247,7 @@ impl World {
             ("key", "key-zzzzzzzzzzzz"),
             ("invitation", "inv-zzzzzzzzzzzz"),
             ("service", "none"),
+            ("checkpoint", "none"),
             ("recording", "none"),
             ("image", "no-such-image"),
             ("ticket", "none"),

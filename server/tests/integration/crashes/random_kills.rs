@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf, time::Duration};
 use fastrand::Rng;
 use futures::future::join_all;
 use http::Method;
-use pols_api::{DesiredState, Page, Status, Template};
+use pols_api::{Checkpoint, CheckpointKind, DesiredState, Page, Status, Template};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -49,6 +49,14 @@ enum Work {
         name: String,
         round: usize,
     },
+    Checkpoint {
+        name: String,
+        checkpoint: String,
+    },
+    /// To its creation.
+    Restore {
+        name: String,
+    },
     SaveTemplate {
         name: String,
         source: String,
@@ -65,6 +73,10 @@ struct Model {
     /// What a file in memory holds, in each sandbox whose boot must have lasted.
     boots: BTreeMap<String, String>,
     templates: BTreeMap<String, String>,
+    /// The note that each sandbox began with, by id.
+    first_notes: BTreeMap<String, String>,
+    /// How many restores each has had, by id.
+    restores: BTreeMap<String, usize>,
     every_id: Vec<String>,
 }
 
@@ -161,6 +173,12 @@ impl Work {
             Self::Want { name, state: DesiredState::Deleted } => {
                 server.api(Method::DELETE, &format!("/sandboxes/{name}"))
             }
+            Self::Checkpoint { name, checkpoint } => {
+                post(&format!("/sandboxes/{name}/checkpoints")).json(json!({"name": checkpoint}))
+            }
+            Self::Restore { name } => {
+                post(&format!("/sandboxes/{name}/restore")).json(json!({"checkpoint": "creation"}))
+            }
             Self::SaveTemplate { name, source } => {
                 post("/templates").json(json!({"name": name, "sandbox": source}))
             }
@@ -187,7 +205,9 @@ impl Model {
         random.shuffle(&mut sandboxes);
         for (turn, (subject, (state, _))) in sandboxes.into_iter().take(2).enumerate() {
             let (name, subject) = (format!("copy-{round}-{turn}"), subject.clone());
-            work.push(match (random.u8(0..9), state) {
+            work.push(match (random.u8(0..13), state) {
+                (9 | 10, _) => Work::Checkpoint { name: subject, checkpoint: name },
+                (11 | 12, _) => Work::Restore { name: subject },
                 (0 | 1, _) if !has_room => Work::Want { name: subject, state: DesiredState::Deleted },
                 (0, _) => Work::Fork { name, source: subject },
                 (1, _) => Work::Want { name: subject, state: DesiredState::Deleted },
@@ -239,6 +259,39 @@ impl Model {
                     self.boots.extend(boot.map(|boot| (new_name.clone(), boot)));
                     self.sandboxes.insert(new_name, known);
                 }
+                Work::Checkpoint { name, checkpoint } => {
+                    let listed: Vec<Checkpoint> = server.pols(&["checkpoint", "ls", &name]).json().await;
+                    match listed.iter().any(|one| one.name.as_ref() == Some(&checkpoint)) {
+                        true => {
+                            let notes =
+                                [&self.first_notes[found[&name].id.as_str()], &self.sandboxes[&name].1];
+                            assert!(has_note_at(server, &name, &checkpoint, notes).await);
+                        }
+                        false => assert!(!acknowledged, "{checkpoint} is lost"),
+                    }
+                }
+                Work::Restore { name } => {
+                    let id = found[&name].id.to_string();
+                    let mut undos: Vec<Checkpoint> = server.pols(&["checkpoint", "ls", &name]).json().await;
+                    undos.retain(|one| one.kind == CheckpointKind::BeforeRestore);
+                    if self.restores.insert(id.clone(), undos.len()).unwrap_or(0) == undos.len() {
+                        assert!(!acknowledged, "the restore of {name} is lost");
+                        continue;
+                    }
+                    let (state, note) = self.sandboxes.get_mut(&name).unwrap();
+                    assert!(
+                        has_note_at(
+                            server,
+                            &name,
+                            undos.last().unwrap().id.as_str(),
+                            [&self.first_notes[&id], note]
+                        )
+                        .await
+                    );
+                    note.clone_from(&self.first_notes[&id]);
+                    *state = if *state == DesiredState::Paused { DesiredState::Running } else { *state };
+                    self.boots.remove(&name);
+                }
                 Work::SaveTemplate { name, source } if acknowledged || templates.contains(&name) => {
                     self.templates.insert(name, self.sandboxes[&source].1.clone());
                 }
@@ -256,6 +309,7 @@ impl Model {
             assert_eq!((found.desired_state, found.status.as_str()), (*state, state.as_str()), "{found:?}");
             let memory_bytes = found.memory_bytes;
             let sandbox = Sandbox::new(server, found);
+            self.first_notes.entry(sandbox.id.clone()).or_insert(note.clone());
             if *state == DesiredState::Stopped {
                 self.boots.remove(name);
             }
@@ -284,6 +338,13 @@ impl Model {
             }
         }
     }
+}
+
+/// Read from the checkpoint's disk, as what differs from the sandbox's creation.
+async fn has_note_at(server: &Server, name: &str, checkpoint: &str, [first, note]: [&String; 2]) -> bool {
+    let patch = server.pols(&["diff", name, "--to", checkpoint, "--patch"]).ok().await;
+    patch.lines().any(|line| line.strip_prefix('+') == Some(note))
+        || (first == note && !patch.contains("\n+"))
 }
 
 async fn settled_sandboxes(server: &Server) -> BTreeMap<String, pols_api::Sandbox> {

@@ -27,7 +27,16 @@ impl Sandbox {
 
     /// `pols SUBCOMMAND ID`.
     pub fn pols(&self, subcommand: &str) -> Program {
-        let program = Program::new(&self.pols).args(&[subcommand, &self.id]);
+        self.cli().args(&[subcommand, &self.id])
+    }
+
+    /// `pols GROUP SUBCOMMAND ID`.
+    pub fn pols_in(&self, group: &str, subcommand: &str) -> Program {
+        self.cli().args(&[group, subcommand, &self.id])
+    }
+
+    fn cli(&self) -> Program {
+        let program = Program::new(&self.pols);
         self.env.iter().fold(program, |program, (name, value)| program.env(name, value))
     }
 

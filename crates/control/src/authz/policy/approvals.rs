@@ -109,6 +109,7 @@ impl Authz {
             event_detail: &event_detail,
             needs_sandbox: on.sandbox.is_some_and(|sandbox| sandbox.desired_state != DesiredState::Deleted),
             author: actor.into(),
+            command: matches!(operation, Operation::Exec | Operation::StartCommand).then_some(body),
         };
         store::approvals::insert(&mut tx, new).await?;
         let announced = Approval { arguments: String::new(), ..approval };
@@ -170,7 +171,7 @@ fn is_for(row: &ApprovalRow, actor: &Actor) -> bool {
     }
 }
 
-async fn find(db: &mut Db, actor: &Actor, id: &ApprovalId) -> Result<ApprovalRow> {
+pub(super) async fn find(db: &mut Db, actor: &Actor, id: &ApprovalId) -> Result<ApprovalRow> {
     let row = store::approvals::find(db, &actor.org, id).await?.filter(|row| is_for(row, actor));
     row.ok_or_else(|| {
         Error::not_found(format!("There is no approval {id}. Send the call again to ask anew."))

@@ -2,6 +2,7 @@
 
 mod approvals;
 pub(crate) mod call;
+mod rehearsals;
 mod rule_index;
 mod rules;
 pub(crate) mod settings;

@@ -37,6 +37,12 @@ pub(super) fn for_approval(actor: &Actor, operation: Operation, on: &Target) -> 
         PauseSandbox => format!("Pause the sandbox {sandbox}"),
         StopSandbox => format!("Stop the sandbox {sandbox}"),
         DeleteSandbox => format!("Delete the sandbox {sandbox}"),
+        CreateCheckpoint => format!("Take a checkpoint of {sandbox}"),
+        DeleteCheckpoint => format!("Delete the checkpoint {object} of {sandbox}"),
+        RestoreSandbox => {
+            format!("Restore the whole disk of {sandbox} to {object}, which ends its processes")
+        }
+        RestorePaths => format!("Restore {object} in {sandbox}"),
         SetEgress => format!("Change the network policy of {sandbox}"),
         SaveTemplate => format!("Save {sandbox} as a template"),
         ShareTemplate => format!("Share the template {object} with the org"),

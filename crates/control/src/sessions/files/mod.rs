@@ -2,7 +2,7 @@
 
 mod search;
 mod transfer;
-mod withheld;
+pub(super) mod withheld;
 
 use std::time::Duration;
 
@@ -183,12 +183,7 @@ fn check_path(field: &str, path: &str) -> Result<()> {
 }
 
 fn info(reported: proto::FileInfo) -> FileInfo {
-    let kind = match reported.kind() {
-        proto::FileKind::File => FileKind::File,
-        proto::FileKind::Directory => FileKind::Directory,
-        proto::FileKind::Symlink => FileKind::Symlink,
-        proto::FileKind::Other => FileKind::Other,
-    };
+    let kind = guest::file_kind(reported.kind());
     FileInfo {
         path: reported.path,
         name: reported.name,

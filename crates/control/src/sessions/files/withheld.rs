@@ -2,11 +2,11 @@
 //! applies them to every step of a path, and also withholds what a mode closes to others.
 
 /// The home's own entries, where programs keep their logins.
-pub(super) const IN_HOME: &[&str] = &[".*"];
+pub(crate) const IN_HOME: &[&str] = &[".*"];
 
 /// `*` stands for any text, and case is ignored.
 #[rustfmt::skip]
-pub(super) const AT_ANY_DEPTH: &[&str] = &[
+pub(crate) const AT_ANY_DEPTH: &[&str] = &[
     // A remote's URL can hold a token, and the history whatever was once committed.
     "*.git", ".git-credentials", ".gitconfig", ".hg", ".jj", ".svn",
     ".env*", "*.env", ".dev.vars*", ".secrets*", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",

@@ -7,6 +7,7 @@
 mod container;
 mod ids;
 mod oci;
+mod reader;
 mod stage;
 mod vm;
 
@@ -39,6 +40,7 @@ use self::ids::IdRange;
 pub use self::{
     container::ContainerPlan,
     ids::{IDS_PER_SANDBOX, free_range_count},
+    reader::{ReaderPlan, VmReaderPlan},
     vm::VmPlan,
 };
 use super::{cgroup::Cgroup, home::EXIT_RECORD, process::ProcessId};
@@ -75,11 +77,14 @@ pub struct Plan {
 pub enum Kind {
     Container(ContainerPlan),
     Vm(VmPlan),
+    Reader(ReaderPlan),
+    VmReader(VmReaderPlan),
 }
 
 enum Running {
     Container { init: Pid },
     Vm(vm::Running),
+    Reader(reader::Running),
 }
 
 /// Warnings, or why the boot failed.
@@ -103,6 +108,7 @@ impl Launch {
     }
 
     /// Returns once init or QEMU runs. A virtual machine gets `disks`: its own, and then its volumes.
+    /// A reader gets its channel first.
     pub fn boot(mut self, plan: &Plan, disks: &[BorrowedFd<'_>]) -> Result<()> {
         self.0.set_read_timeout(Some(BOOT_LIMIT))?;
         let mut space = [MaybeUninit::uninit(); DISKS_MESSAGE_BYTES];
@@ -153,6 +159,7 @@ fn reap() -> Result<()> {
         Running::Container { init } => supervise(init, &signals, || sys::request_poweroff(init))?
             .map_or(Exit::Halted, container::exit_of),
         Running::Vm(machine) => machine.supervise(&signals)?,
+        Running::Reader(reader) => return reader.supervise().and_then(|()| plan.cgroup.remove()),
     };
     let recorded = write_json(&Path::new(&plan.folder).join(EXIT_RECORD), &exit, Durability::ThisBoot);
     plan.cgroup.remove().and(recorded)
@@ -176,6 +183,12 @@ fn boot(plan: &Plan, disks: Vec<OwnedFd>, warnings: &mut Vec<String>) -> Result<
             container::boot(plan, own, warnings).map(|(init, ids)| (Running::Container { init }, ids))
         }
         Kind::Vm(own) => vm::boot(plan, own, disks).map(|(machine, ids)| (Running::Vm(machine), ids)),
+        Kind::Reader(own) => {
+            reader::boot(plan, own, disks).map(|(reader, ids)| (Running::Reader(reader), ids))
+        }
+        Kind::VmReader(own) => {
+            reader::boot_vm(plan, own, disks).map(|(reader, ids)| (Running::Reader(reader), ids))
+        }
     }
 }
 

@@ -170,8 +170,8 @@ pub fn run(
     let (log, pid_file) = (staged("runc.log"), staged("init.pid"));
     let mut runc = match plan.kind {
         Kind::Container(_) => apparmor::command(&plan.runc)?,
-        // QEMU makes no user namespace, so it keeps the host's restriction.
-        Kind::Vm(_) => Command::new(&plan.runc),
+        // These make no user namespace, so they keep the host's restriction.
+        Kind::Vm(_) | Kind::Reader(_) | Kind::VmReader(_) => Command::new(&plan.runc),
     };
     runc.arg("--root").arg(staged("runc")).args(["--log-format", "json", "--log"]).arg(&log);
     runc.args(["run", "--detach", "--bundle", STAGE, "--pid-file"]).arg(&pid_file);

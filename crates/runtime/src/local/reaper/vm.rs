@@ -27,7 +27,7 @@ use crate::{
     network,
     support::MIB,
     sys,
-    vm::{Accelerator, Initrd, Monitor, Ports, Qemu},
+    vm::{Accelerator, Initrd, Monitor, Ports, Qemu, sandbox_settings},
 };
 
 /// QEMU's own memory, most of which only emulation needs.
@@ -56,9 +56,7 @@ pub fn boot(plan: &Plan, own: &VmPlan, disks: Vec<OwnedFd>) -> Result<(Running, 
     let kit = stage::bind(Path::new(&own.kit), "rootfs", READ_ONLY, None)?;
     let initrd = Initrd {
         guest_binary: &Path::new(&plan.bin).join(GUEST_BINARY),
-        init: init_command(Path::new(&plan.image))?,
-        limits: &plan.limits,
-        volume_paths: &plan.volume_paths,
+        settings: sandbox_settings(init_command(Path::new(&plan.image))?, &plan.limits, &plan.volume_paths),
     };
     let ports = Ports::in_folder(Path::new(&plan.folder).join(CHANNEL_FOLDER));
     let (monitor, qemus_end) = UnixStream::pair()?;
@@ -74,7 +72,18 @@ pub fn boot(plan: &Plan, own: &VmPlan, disks: Vec<OwnedFd>) -> Result<(Running, 
     qemu.add_base_disks(File::open(&own.base_disk).context("cannot open the image's disk")?);
     let serials = ["disk".to_owned()].into_iter().chain((0..).map(|index| format!("volume{index}")));
     disks.into_iter().zip(serials).for_each(|(disk, serial)| qemu.add_disk(&serial, disk));
+    let (pid, monitor) = run_qemu(plan, &ids, qemu, monitor, own.loads_memory)?;
+    Ok((Running { qemu: pid, monitor, ports }, ids))
+}
 
+/// `monitor` is the other end of one that `qemu` has.
+pub fn run_qemu(
+    plan: &Plan,
+    ids: &IdRange,
+    qemu: Qemu,
+    monitor: UnixStream,
+    loads_memory: bool,
+) -> Result<(Pid, Monitor)> {
     let limits = Limits {
         memory_bytes: plan.limits.memory_bytes + OVERHEAD_BYTES,
         pids: plan.limits.cpus + THREADS,
@@ -93,11 +102,11 @@ pub fn boot(plan: &Plan, own: &VmPlan, disks: Vec<OwnedFd>) -> Result<(Running, 
         limits,
         cpuset: None,
     };
-    let pid = oci::run(plan, &ids, config, &qemu.descriptors, File::create(staged(ERRORS))?.into())?;
+    let pid = oci::run(plan, ids, config, &qemu.descriptors, File::create(staged(ERRORS))?.into())?;
     drop(qemu);
-    let monitor = Monitor::start_machine(monitor, own.loads_memory)
+    let monitor = Monitor::start_machine(monitor, loads_memory)
         .map_err(|error| last_words().map_or(error, |said| anyhow!(said)))?;
-    Ok((Running { qemu: pid, monitor, ports }, ids))
+    Ok((pid, monitor))
 }
 
 impl Running {

@@ -11,8 +11,12 @@ use anyhow::Result;
 use rustix::process::{Pid, Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-pub use self::devices::abort_fuse_mounts;
 use self::lxcfs::Lxcfs;
+pub use self::{
+    devices::abort_fuse_mounts,
+    mounts::{attach_own_disk, mount_overlay},
+    spec::seccomp,
+};
 use super::{Plan, ids::IdRange, oci};
 use crate::{Exit, disk::LoopAddress, network::Wiring};
 

@@ -37,12 +37,11 @@ const BESIDE_OVERLAY: [(&str, &str); 2] =
 pub fn assemble(plan: &Plan, own: &ContainerPlan, ids: &IdRange) -> Result<Vec<Mount>> {
     let mut mounts = Vec::new();
 
-    let folders = [("upper", 0o755), ("work", 0o700), ("docker", 0o710), ("containerd", 0o711)];
-    attach_disk(&own.disk, "disk", &folders, 0, ids)?;
+    attach_own_disk(&own.disk, "disk", ids)?;
     bind(Path::new(&plan.image), "image", READ_ONLY, Some(ids)).context(
         "the image store must be on a filesystem with idmapped mounts, such as ext4, XFS or btrfs",
     )?;
-    mount_overlay(ids)?;
+    mount_overlay("disk", "rootfs", MountFlags::empty(), ids)?;
     mounts.extend(
         BESIDE_OVERLAY.map(|(folder, guest_path)| bind_mount(staged("disk").join(folder), guest_path)),
     );
@@ -81,6 +80,12 @@ fn mount_read_only(source: PathBuf, destination: &str) -> Mount {
     mount
 }
 
+/// Mounts a sandbox's own disk at `name` on the stage.
+pub fn attach_own_disk(address: &LoopAddress, name: &str, ids: &IdRange) -> Result<PathBuf> {
+    let folders = [("upper", 0o755), ("work", 0o700), ("docker", 0o710), ("containerd", 0o711)];
+    attach_disk(address, name, &folders, 0, ids)
+}
+
 /// Mounts a disk and gives it the `folders` that it lacks. A guest sees only what is inside those
 /// folders, so it cannot have tampered with the disk's top level.
 fn attach_disk(
@@ -103,16 +108,19 @@ fn attach_disk(
     attach(&disk.mount, name, MountAttrFlags::empty(), Some(ids))
 }
 
-fn mount_overlay(ids: &IdRange) -> Result<()> {
-    let target = staged("rootfs");
+/// Lays the disk at `disk` over the image. Both are on the stage, as is `target`.
+pub fn mount_overlay(disk: &str, target: &str, flags: MountFlags, ids: &IdRange) -> Result<()> {
+    let target = staged(target);
     make_dir(&target, 0o755)?;
     // The index and metacopy would tie a disk to this host's copy of the image.
     let options = format!(
-        "lowerdir={STAGE}/image,upperdir={STAGE}/disk/upper,workdir={STAGE}/disk/work,\
+        "lowerdir={STAGE}/image,upperdir={STAGE}/{disk}/upper,workdir={STAGE}/{disk}/work,\
          index=off,metacopy=off,redirect_dir=on"
     );
     let options = std::ffi::CString::new(options)?;
+    // With access times, a step that only reads would write.
+    let flags = flags | MountFlags::NODEV | MountFlags::NOATIME;
     // The overlay writes to its upper layer as whoever mounted it, and host root has no id there.
-    let mount = || Ok(mount::mount("overlay", &target, "overlay", MountFlags::NODEV, options.as_c_str())?);
+    let mount = || Ok(mount::mount("overlay", &target, "overlay", flags, options.as_c_str())?);
     ids::acting_as(ids.first, mount).context("cannot mount the overlay (see dmesg)")
 }

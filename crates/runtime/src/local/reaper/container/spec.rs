@@ -73,7 +73,7 @@ fn system_mounts(memory_bytes: u64) -> Vec<Mount> {
 }
 
 /// The rules hold for 64-bit and 32-bit programs. One with any other kind of system call, such as x32, is killed.
-fn seccomp() -> Result<LinuxSeccomp> {
+pub fn seccomp() -> Result<LinuxSeccomp> {
     let refuse = |names: &str, errno: i32| {
         LinuxSyscallBuilder::default()
             .names(Vec::from_iter(names.split_whitespace().map(String::from)))
