@@ -3,6 +3,7 @@
 import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { capacity } from "./groups/capacity.ts";
+import { changes, checkpoint, steps } from "./groups/checkpoints.ts";
 import { commands } from "./groups/commands.ts";
 import { crowd } from "./groups/crowd.ts";
 import { copy, create, exec, fork } from "./groups/docker.ts";
@@ -28,6 +29,9 @@ const USUAL = {
   exec,
   masking,
   fork,
+  checkpoint,
+  steps,
+  changes,
   link,
   ports,
   wake,

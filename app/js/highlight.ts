@@ -12,7 +12,8 @@ type Tree = ReturnType<typeof lowlight.highlight>["children"];
 function* pieces(nodes: Tree, token = ""): Generator<[string, string]> {
   for (const node of nodes) {
     if (node.type === "text") yield [node.value, token];
-    if (node.type === "element") yield* pieces(node.children, String(node.properties.className).split(",")[0]);
+    if (node.type === "element")
+      yield* pieces(node.children, String(node.properties.className).split(",")[0]);
   }
 }
 
@@ -26,7 +27,9 @@ function colour(language: string, lines: Element[]): void {
       if (index > 0) coloured.push([]);
       coloured
         .at(-1)
-        ?.push(className ? Object.assign(document.createElement("span"), { className, textContent }) : textContent);
+        ?.push(
+          className ? Object.assign(document.createElement("span"), { className, textContent }) : textContent,
+        );
     });
   }
   lines.forEach((line, index) => line.replaceChildren(...(coloured[index] ?? [])));

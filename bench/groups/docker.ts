@@ -1,50 +1,12 @@
 // Creating, running, forking and copying, against Docker.
 
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startDocker } from "../support/docker.ts";
 import { cliOf, type Lab, NO_POOL } from "../support/lab.ts";
+import { longestPauseDuring, pair, SETTLE_MILLIS, settled, WRITE_FILES } from "../support/pair.ts";
 import type { Result } from "../support/report.ts";
-import { bash, millisToExit, millisToHello, type Variables } from "../support/shell.ts";
+import { bash, millisToExit, millisToHello } from "../support/shell.ts";
 import { byTurns } from "../support/turns.ts";
-
-/** Long enough for the last round's clean-up to end, and for the pool to refill. */
-const SETTLE_MILLIS = 1200;
-
-const WRITE_FILES = `
-import os
-for folder in range(100):
-    os.makedirs(f"/home/user/files/{folder}", exist_ok=True)
-    for file in range(200):
-        with open(f"/home/user/files/{folder}/{file}", "wb") as out:
-            out.write(os.urandom(2**30 // 20000))`;
-
-/** Writes until its input ends, and prints the longest that a write took. */
-const PROBE_PAUSE = `
-import os, select, sys, time
-file, longest = os.open("probe", os.O_WRONLY | os.O_CREAT), 0
-print("ready", file=sys.stderr, flush=True)
-while not select.select([sys.stdin], [], [], 0.002)[0]:
-    began = time.perf_counter()
-    os.pwrite(file, b"x", 0)
-    longest = max(longest, time.perf_counter() - began)
-print(longest * 1000)`;
-
-async function settled(command: string, variables: Variables): Promise<number> {
-  await sleep(SETTLE_MILLIS);
-  return millisToHello(command, variables);
-}
-
-/** A sandbox and a container, both named `bench`. */
-async function pair(lab: Lab): Promise<Variables> {
-  const server = await lab.server(...NO_POOL);
-  const variables = { ...cliOf(server), ...(await startDocker(lab, server)) };
-  await bash("pols new bench; docker run --detach --name bench $IMAGE sleep infinity", variables);
-  await sleep(SETTLE_MILLIS);
-  return variables;
-}
 
 export async function create(lab: Lab): Promise<Result[]> {
   const [withoutPool, withPool] = [await lab.server(...NO_POOL), await lab.server()];
@@ -75,15 +37,11 @@ export async function fork(lab: Lab): Promise<Result[]> {
   const variables = { ...(await pair(lab)), WRITE_FILES };
   const pauses: number[] = [];
   const forkOnce = async () => {
-    const command = ["exec", "bench", "--", "python3", "-c", PROBE_PAUSE];
-    const probe = spawn("pols", command, { env: { ...process.env, ...variables } });
-    await once(probe.stderr, "data");
-    const took = await millisToHello(
-      "pols fork bench copy &>/dev/null && pols exec copy -- echo hello",
-      variables,
+    const command = "pols fork bench copy &>/dev/null && pols exec copy -- echo hello";
+    const { result: took, pause } = await longestPauseDuring(variables, () =>
+      millisToHello(command, variables),
     );
-    probe.stdin.end();
-    pauses.push(parseFloat(await text(probe.stdout)));
+    pauses.push(pause);
     await bash("pols rm copy --yes", variables);
     return took;
   };

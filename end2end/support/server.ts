@@ -24,7 +24,8 @@ export class Server {
   /** For one that is started with HTTPS: its `--domain`, and the file of the CA that the CLI is to trust. */
   https: { domain: string; ca: string } | undefined;
   readonly #folder = mkdtempSync(join(tmpdir(), "pols-e2e-"));
-  readonly #dataDir = ["--data-dir", join(this.#folder, "data")];
+  readonly dataDir = join(this.#folder, "data");
+  readonly #dataDir = ["--data-dir", this.dataDir];
   #process: ChildProcess | undefined;
   #hasCrashed = false;
 

@@ -60,7 +60,11 @@ test("every name, title, file name and command stays text, and the layout stays 
     "secret's path": [
       "vault",
       (name) =>
-        api(`secrets/FILE_${++files}`, { kind: "file", path: `/home/user/.s/${name}`, value: "a value" }, "PUT"),
+        api(
+          `secrets/FILE_${++files}`,
+          { kind: "file", path: `/home/user/.s/${name}`, value: "a value" },
+          "PUT",
+        ),
     ],
     client: [
       "connections",
@@ -78,11 +82,23 @@ test("every name, title, file name and command stays text, and the layout stays 
     ],
     terminal: [`${own}/workbench`, (name) => api(`${own}/terminals`, { name })],
     file: [`${own}/workbench`, (name) => api(`${own}/files/directories`, { path: name })],
+    change: [
+      `${own}/changes`,
+      (name) => api(`${own}/files/symlinks`, { path: `link ${name}`, target: name }),
+    ],
     command: [`${own}/timeline`, (text) => api(`${own}/exec`, { command: ["echo", text] })],
     "parked command": ["inbox", (text) => api(`${own}/exec`, { command: ["parked", text] })],
     "request for help": ["inbox", (reason) => api(`${own}/help-requests`, { reason })],
   };
-  const everywhere = ["activity", "usage", "sandboxes?view=wall", own, `${own}/desktop`, `${own}/replay`];
+  const everywhere = [
+    "activity",
+    "usage",
+    "sandboxes?view=wall",
+    own,
+    `${own}/desktop`,
+    `${own}/replay`,
+    `${own}/changes?view=checkpoints`,
+  ];
 
   const inspect = async (path: string, kinds: Kind[]) => {
     await visit(page, `${server.url}/${path}`);

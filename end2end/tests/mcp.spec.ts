@@ -88,12 +88,14 @@ test("each tool tells the client what it may do", async ({ agent, server }) => {
     ...input,
   ]);
   expect(hinted("destructiveHint")).toEqual([
-    ...["sandbox_stop", "sandbox_delete", "sandbox_update", "sandbox_exec", "command_start", "command_kill"],
+    ...["sandbox_stop", "sandbox_delete", "sandbox_update", "sandbox_restore"],
+    ...["sandbox_exec", "command_start", "command_kill"],
     ...["service_add", "service_restart", "service_remove", "port_publish", "file_write"],
     ...input,
   ]);
   expect(hinted("readOnlyHint")).toEqual([
     ...["sandbox_list", "sandbox_get", "sandbox_stats", "org_stats", "vault_list"],
+    ...["checkpoint_list", "sandbox_diff"],
     ...["command_poll", "service_list", "service_logs", "port_list"],
     ...["file_read", "computer_screenshot", "help_wait", "control_wait"],
   ]);

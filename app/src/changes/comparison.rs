@@ -43,22 +43,19 @@ pub(super) fn pickers(shown: Shown) -> AnyView {
     let picker = move |label, name, fixed: &[(&str, &str)], value: String| {
         let (options, chosen) = (options(fixed), value.clone());
         let option = move |checkpoint: &Checkpoint| {
-            let text = format!(
-                "{} UTC · {}",
-                &format::exact(checkpoint.created_at)[5..19],
-                checkpoints::title(checkpoint)
-            );
+            let (title, time) = (checkpoints::title(checkpoint), format::exact(checkpoint.created_at));
+            let text = format!("{}: {title} · {}", format::capitalized(name), &time[5..]);
             let is_chosen = checkpoint.id.as_str() == chosen || checkpoint.name_or_id() == chosen;
             view! { <option value=checkpoint.id.to_string() selected=is_chosen>{text}</option> }.into_any()
         };
         let taken =
             each(shown.data, |data| &data.checkpoints, |checkpoint| checkpoint.id.to_string(), option);
-        view! { <div class="min-w-0 flex-1 basis-36 sm:max-w-64"><Select label name options value hide_label=true>{taken}</Select></div> }
+        view! { <div class="min-w-0 flex-1 basis-36 sm:max-w-72"><Select label name options value hide_label=true>{taken}</Select></div> }
     };
     view! {
         <FilterForm path=shown.path() names=&RANGE>
-            {picker("Compare from", "from", &[("", "From creation"), (PREVIOUS, "From the checkpoint before")], from)}
-            {picker("Compare to", "to", &[("", "To now")], to)}
+            {picker("Compare from", "from", &[("", "From: creation"), (PREVIOUS, "From: the checkpoint before")], from)}
+            {picker("Compare to", "to", &[("", "To: now")], to)}
             <div class="mr-auto min-w-0 sm:w-56"><Field label="Only in this folder" name="path" value=path placeholder="Only in this folder" hide_label=true mono=true /></div>
             {hidden("fold", fold)}
             {patch_menu(shown)}
@@ -146,14 +143,14 @@ fn summary(shown: Shown) -> Option<AnyView> {
         view! { {only} <a class="link" href=narrowed(shown, shown.path(), String::new(), "")>"Show all changes"</a> }
     });
     let hidden = (data.withheld_items > 0)
-        .then(|| format!("{} more are hidden from those who only watch.", data.withheld_items));
+        .then(|| format!("Hidden from those who only watch: {}", data.withheld_items));
     let incomplete = data.is_incomplete.then(|| {
         view! { <Notice tone=Tone::Warn>"The comparison did not cover everything. Give a folder to compare a smaller part."</Notice> }
     });
     let files = format::count(data.files.len(), "changed file", "changed files");
     (shown.is_loaded.get() && data.problem.is_none()).then(|| {
         view! {
-            <p class="-my-2 flex min-h-6 flex-wrap items-center gap-x-3 text-muted"><span class="font-medium text-ink">{files}</span> {counts} {hidden} {widen}</p>
+            <p class="flex min-h-6 flex-wrap items-center gap-x-3 text-muted"><span class="font-medium text-ink">{files}</span> {counts} {hidden} {widen}</p>
             {incomplete}
         }
         .into_any()

@@ -89,9 +89,11 @@ pub fn file(change: &FileChange, anchor: Option<String>, action: AnyView, more: 
         <article class="changed-file" id=anchor aria-label=path.clone()>
             <header>
                 {kind_mark(change.change)}
-                <h3 class="min-w-0 font-mono text-xs wrap-anywhere"><span class="text-muted">{from}</span> {path.clone()}</h3>
-                {counts.map(|(added, removed)| line_counts(added.into(), removed.into()))}
-                <span class="mr-auto text-xs text-muted">{remarks}</span>
+                <div class="flex min-w-0 flex-1 flex-wrap items-center gap-x-2.5">
+                    <h3 class="min-w-0 font-mono text-xs wrap-anywhere"><span class="text-muted">{from}</span> {path.clone()}</h3>
+                    {counts.map(|(added, removed)| line_counts(added.into(), removed.into()))}
+                    <span class="text-xs text-muted">{remarks}</span>
+                </div>
                 {action}
             </header>
             {lines}

@@ -82,17 +82,19 @@ pub fn changes(
     };
     let count = move || shown.is_loaded.get().then(|| data.read().checkpoints.len().to_string());
     view! {
-        <div class="flex flex-wrap items-center justify-between gap-2">
-            <nav class="segments" aria-label="Changes">
-                <a href=shown.path() aria-current=move || (!is_list()).then_some("true") data-noscroll>"Files"</a>
-                <a href=paths::with_query(&shown.path(), &[(VIEW, "checkpoints")]) aria-current=move || is_list().then_some("true") data-noscroll>
-                    "Checkpoints " <span class="text-xs text-muted tabular-nums">{count}</span>
-                </a>
-            </nav>
-            {is_member.then(|| checkpoints::take_button(shown))}
+        <div class="grid shrink-0 grid-cols-1 gap-3">
+            <div class="flex flex-wrap items-center justify-between gap-2">
+                <nav class="segments" aria-label="Changes">
+                    <a href=shown.path() aria-current=move || (!is_list()).then_some("true") data-noscroll>"Files"</a>
+                    <a href=paths::with_query(&shown.path(), &[(VIEW, "checkpoints")]) aria-current=move || is_list().then_some("true") data-noscroll>
+                        "Checkpoints " <span class="text-xs text-muted tabular-nums">{count}</span>
+                    </a>
+                </nav>
+                {is_member.then(|| checkpoints::take_button(shown))}
+            </div>
+            {when(move || !is_list(), move || (comparison::pickers(shown), comparison::comparison(shown)).into_any())}
+            {when(is_list, move || checkpoints::list(shown))}
         </div>
-        {when(move || !is_list(), move || (comparison::pickers(shown), comparison::comparison(shown)).into_any())}
-        {when(is_list, move || checkpoints::list(shown))}
     }
     .into_any()
 }

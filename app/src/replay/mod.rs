@@ -183,7 +183,8 @@ fn recorded_screens(sandbox: &SandboxId, clock: Clock) -> AnyView {
 /// The latest step at the moment that is shown, whose checkpoint holds the disk as it was then.
 fn last_step(clock: Clock, offered: StepActions) -> AnyView {
     let step = Memo::new(move |_| {
-        let is_done = |event: &&Event| event.checkpoint.is_some() && event.at.millis() <= clock.now.get();
+        let current = clock.current.read().as_ref()?.id;
+        let is_done = |event: &&Event| event.checkpoint.is_some() && event.id <= current;
         clock.replay_data.read().events.iter().rfind(is_done).cloned()
     });
     let words = move || {

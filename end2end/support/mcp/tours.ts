@@ -47,6 +47,7 @@ export async function pols(agent: Agent, name: string, desktop: Sandbox): Promis
     size_bytes: 3,
     mode: "0600",
   });
+  await undoing(agent, sandbox);
   await serving(agent, sandbox);
   expect(await agent.call("sandbox_stop", { sandbox })).toMatchObject({ status: "stopped" });
   expect(await agent.call("sandbox_fork", { sandbox, name: copy })).toMatchObject({ status: "running" });
@@ -63,7 +64,23 @@ export async function pols(agent: Agent, name: string, desktop: Sandbox): Promis
 
   await computer(agent, desktop);
   await people(agent, desktop);
-  agent.expectAllUsed(37);
+  agent.expectAllUsed(41);
+}
+
+async function undoing(agent: Agent, sandbox: string): Promise<void> {
+  const saved = await agent.call("checkpoint_create", { sandbox, name: "saved" });
+  expect((await agent.call("checkpoint_list", { sandbox })).checkpoints).toContainEqual(
+    containing({ id: saved.id }),
+  );
+  await agent.call("file_write", { sandbox, path: "mistake", content: "oops\n" });
+  const diff = async () =>
+    textOf(await agent.result("sandbox_diff", { sandbox, from: "saved", path: "~", lines: true }));
+  expect(await diff()).toContain('added "/home/user/mistake" +1 -0\n@@ -1 +1 @@\n+oops\n');
+  expect(await agent.call("sandbox_restore", { sandbox, checkpoint: "saved" })).toMatchObject({
+    sandbox: { status: "running" },
+    undo: { kind: "before_restore" },
+  });
+  expect(await diff()).not.toContain("mistake");
 }
 
 async function serving(agent: Agent, sandbox: string): Promise<void> {

@@ -54,7 +54,7 @@ impl Diff {
         let diff = client.get_diff(&sandbox, &query).await?;
         out.list(&diff.items, "Nothing has changed.", ["CHANGE", "PATH", "LINES", "NOTE"], row)?;
         if diff.withheld_items > 0 {
-            warn(&format!("{} more changes are hidden from those who only watch.", diff.withheld_items));
+            warn(&format!("Changes that are hidden from those who only watch: {}.", diff.withheld_items));
         }
         if !diff.complete {
             bail!("The comparison did not cover everything. Give --path to compare a smaller part.");

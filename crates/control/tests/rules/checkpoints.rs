@@ -31,7 +31,8 @@ async fn kinds(server: &Server) -> Vec<CheckpointKind> {
 }
 
 async fn last_steps_checkpoint(server: &Server) -> StepCheckpoint {
-    let of_last = async || server.events("command.exit").await.pop()?.checkpoint;
+    let steps = server.events("command.run").await.len();
+    let of_last = async || server.events("command.exit").await.get(steps - 1)?.checkpoint.clone();
     until(async || of_last().await.is_some()).await;
     of_last().await.unwrap()
 }

@@ -30,6 +30,7 @@ const PLACES: &[(FoldKind, &[&str])] = &[
     (System, &[
         "/var/lib/pols", "/var/lib/systemd", "/var/lib/private", "/var/lib/dbus", "/var/lib/sudo", "/var/lib/xkb",
         "/etc/hostname", "/etc/machine-id", "/etc/.updated", "/var/.updated", "/etc/.pwd.lock", "/etc/mtab",
+        "/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_ed25519_key.pub",
         "/etc/credstore", "/etc/credstore.encrypted", "/etc/profile.d/00-pols-path.sh",
         "/etc/ssl/certs/ca-certificates.crt", "/usr/local/share/ca-certificates/pols.crt",
         "/usr/local/bin/pols-browser", "/usr/local/bin/pols-computer", "/etc/chromium/policies/managed/pols-ca.json",

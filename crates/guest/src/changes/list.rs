@@ -145,7 +145,8 @@ impl Comparison {
         let is_home = wanted[0].starts_with("/home");
         let mut folds = Folds::new(
             trees,
-            base,
+            // The fold that is asked for may be `base` itself.
+            base.parent().filter(|_| query.only_fold.is_some()).unwrap_or(base),
             if is_home { SystemPackages::default() } else { SystemPackages::between(trees) },
         );
         let (mut items, mut groups, mut shown_folds) = (Vec::new(), Groups::default(), HashMap::new());

@@ -127,7 +127,7 @@ fn in_text(diff: &Diff) -> String {
         }
     }
     if diff.withheld_items > 0 {
-        _ = writeln!(text, "[{} more changes are hidden from those who only watch.]", diff.withheld_items);
+        _ = writeln!(text, "[Changes that are hidden from those who only watch: {}.]", diff.withheld_items);
     }
     if !diff.complete {
         text += "[The comparison did not cover everything. Give a path to compare a smaller part.]\n";

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use pols_api::{
-    ApprovalId, ApprovalStatus, Change, CheckpointId, EgressPolicy, ExecRequest, FileChange, Rehearsal,
-    Rehearsed, SandboxId, SecretKind, Timestamp, limits,
+    ApprovalId, ApprovalStatus, Change, CheckpointId, EgressPolicy, ExecRequest, FileChange, NoLines,
+    Rehearsal, Rehearsed, SandboxId, SecretKind, Timestamp, limits,
     text::{CappedOutput, shortened, spelled_out},
 };
 use pols_channel::{Connection, proto, proto::exec_input::Input, proto::exec_output::Output};
@@ -26,6 +26,8 @@ use crate::{
 
 const OUTPUT_BYTES: usize = 32 << 10;
 const SHOWN_CHANGES: usize = 200;
+/// Of all the changed lines.
+const LINES_BYTES: usize = 64 << 10;
 const NAMED_HOSTS: usize = 10;
 const HOST_CHARS: usize = 100;
 
@@ -126,7 +128,7 @@ impl Run<'_> {
             path: "/".into(),
             all: false,
             only_fold: None,
-            hunks: false,
+            hunks: true,
             withheld: None,
         };
         let diff = supervisor.checkpoints.diff(&self.fork, &comparison).await?;
@@ -144,6 +146,15 @@ impl Run<'_> {
         );
         changes.extend(folded);
         let mask = |text: &str| masks.iter().fold(text.to_owned(), |text, masks| masks.apply(&text));
+        let mut room_bytes = LINES_BYTES;
+        for change in changes.iter_mut().filter(|change| !change.hunks.is_empty()) {
+            let bytes: usize =
+                change.hunks.iter().flat_map(|hunk| &hunk.lines).map(|line| line.len() + 1).sum();
+            match room_bytes.checked_sub(bytes) {
+                Some(left) => room_bytes = left,
+                None => (change.hunks, change.no_lines) = (Vec::new(), Some(NoLines::TooLarge)),
+            }
+        }
         let rehearsed = Rehearsed {
             exit_code: exit.code,
             timed_out: exit.timed_out,

@@ -43,7 +43,7 @@ async fn it_shows_the_work_and_folds_the_rest_in_every_state_and_wakes_nothing()
         "added app/huge too large to show",
         "added app/link +1 -0 link",
         "added app/pipe special file",
-        "modified app/run mode 644 → 755",
+        "modified app/run mode 0644 → 0755",
         "modified app/src/disguised +1 -1",
         "deleted app/src/gone +0 -1",
         "renamed app/src/here from /home/user/app/src/moved",

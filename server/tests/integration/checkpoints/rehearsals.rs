@@ -29,8 +29,8 @@ async fn a_rehearsal_shows_what_a_command_would_do_and_none_of_it_happens() {
             .await
             .expect(200)
     };
-    set_rules("ask command *precious*rehearsed*").await;
-    let mut waiting = sandbox.bash(&format!("{SCRIPT} # rehearsed")).env("POLS_API_KEY", &key).spawn();
+    set_rules("ask command rm -r *").await;
+    let mut waiting = sandbox.bash(SCRIPT).env("POLS_API_KEY", &key).spawn();
     waiting.stdin = None;
 
     let read = async || {

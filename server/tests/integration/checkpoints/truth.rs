@@ -63,9 +63,7 @@ fn reported(changes: &[FileChange]) -> [BTreeMap<String, Told>; 2] {
     let key = |path: &String, exact: &Option<String>| {
         exact.clone().unwrap_or_else(|| hex::encode(path))[2 * FOLDER.len()..].to_owned()
     };
-    let told = |it: &FileState| {
-        (it.kind.to_string(), format!("{:0>4}", it.mode.to_string()), it.uid, it.gid, it.size_bytes)
-    };
+    let told = |it: &FileState| (it.kind.to_string(), it.mode.to_string(), it.uid, it.gid, it.size_bytes);
     for change in changes {
         let path = key(&change.path, &change.path_hex);
         let old = change.old_path.as_ref().map_or(path.clone(), |old| key(old, &change.old_path_hex));

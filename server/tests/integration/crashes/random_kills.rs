@@ -206,8 +206,8 @@ impl Model {
         for (turn, (subject, (state, _))) in sandboxes.into_iter().take(2).enumerate() {
             let (name, subject) = (format!("copy-{round}-{turn}"), subject.clone());
             work.push(match (random.u8(0..13), state) {
-                (9 | 10, _) => Work::Checkpoint { name: subject, checkpoint: name },
-                (11 | 12, _) => Work::Restore { name: subject },
+                (9..=10, _) => Work::Checkpoint { name: subject, checkpoint: name },
+                (11..=12, _) => Work::Restore { name: subject },
                 (0 | 1, _) if !has_room => Work::Want { name: subject, state: DesiredState::Deleted },
                 (0, _) => Work::Fork { name, source: subject },
                 (1, _) => Work::Want { name: subject, state: DesiredState::Deleted },
@@ -217,7 +217,7 @@ impl Model {
                     Work::Want { name: subject, state: DesiredState::Stopped }
                 }
                 (_, DesiredState::Running) => Work::Want { name: subject, state: DesiredState::Paused },
-                (5..8, DesiredState::Paused) => Work::Wake { name: subject },
+                (5..=7, DesiredState::Paused) => Work::Wake { name: subject },
                 _ => Work::Want { name: subject, state: DesiredState::Running },
             });
         }
