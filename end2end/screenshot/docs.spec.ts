@@ -48,3 +48,33 @@ test("the workbench, a request for help and the replay", async ({ newBrowser, lo
     .click();
   await save("replay");
 });
+
+const CART = `"""Prices of a shopping cart, in cents."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Item:
+    name: str
+    price: int
+
+
+def total(items: list[Item]) -> int:
+    return sum(item.price for item in items)
+`;
+const WORK = String.raw`cd shop; mkdir tests; mv NOTES README.md; python3 -m venv --without-pip .venv
+sed -i 's/^    price: int$/&\n    quantity: int = 1/; s/item.price for/item.price * item.quantity for/' cart.py
+printf 'from cart import Item, total\n\nassert total([Item("tea", 250, quantity=2)]) == 500\n' >tests/test_cart.py
+PYTHONPATH=. python3 tests/test_cart.py`;
+
+test("changes", async ({ newBrowser, login, server }) => {
+  const page = await newBrowser({ storageState: login, colorScheme: "dark" });
+  const sandbox = await Sandbox.create(server, "shop-agent");
+  await sandbox.sh("mkdir shop; echo 'A small shop.' >shop/NOTES; cat >shop/cart.py", CART);
+  await server.pols(["checkpoint", "new", sandbox.name, "before-quantities"]);
+  await sandbox.sh(WORK);
+  await visit(page, sandbox.page("changes?from=before-quantities"));
+  await expect(page.locator(".hljs-keyword").first()).toBeVisible();
+  await page.screenshot({ path: resolve(import.meta.dirname, "../../docs/changes.png") });
+});
