@@ -102,10 +102,9 @@ fn row(shown: Shown, first: &Checkpoint) -> AnyView {
     };
     let compare = |query: &[(&str, &str)]| paths::with_query(&shown.path(), query);
     let (its_own, since) = (compare(&[("from", PREVIOUS), ("to", &id)]), compare(&[("from", &id)]));
-    let may_act = shown.unavailable.get_untracked().is_none();
     let action = |dialog, kind: Kind, text: &'static str| {
         let href = asked::opening(dialog, id.clone());
-        may_act.then(|| view! { <LinkButton href kind attr:data-noscroll="">{text}</LinkButton> })
+        shown.may_act().then(|| view! { <LinkButton href kind attr:data-noscroll="">{text}</LinkButton> })
     };
     let (restore, fork) =
         (action(asked::RESTORE, Kind::Plain, "Restore"), action(asked::FORK, Kind::MenuItem, "Fork"));

@@ -15,7 +15,7 @@ const PATCH_FOLDERS: usize = 8;
 
 #[server(prefix = "/fn", endpoint = "revert_file")]
 async fn revert_file(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
-    crate::server::submit_by(fields, |control, actor, fields| async move {
+    crate::server::submit(fields, |control, actor, fields| async move {
         let request = pols_api::RestoreSandbox {
             checkpoint: fields.text("checkpoint").to_owned(),
             paths_hex: fields.text("paths").split(' ').map(str::to_owned).collect(),
@@ -160,7 +160,7 @@ fn summary(shown: Shown) -> Option<AnyView> {
 fn changed_file(shown: Shown, Entry { anchor, change, .. }: &Entry) -> AnyView {
     let (label, href) =
         (format!("Revert {}", visible(&short(&change.path))), asked::opening(asked::REVERT, anchor.clone()));
-    let revert = shown.may_revert.then(|| {
+    let revert = shown.may_act().then(|| {
         view! { <a class="btn btn-quiet -mr-2" href=href aria-label=label data-noscroll hidden=move || shown.data.read().from.is_none()>{icon("icon-[undo-2]")} "Revert"</a> }
     });
     let more = (change.no_lines == Some(NoLines::NoRoom)).then(|| {

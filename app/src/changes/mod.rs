@@ -38,22 +38,20 @@ struct Shown {
     range: Memo<[String; 4]>,
     /// Why checkpoints cannot be taken, restored or forked.
     unavailable: Signal<Option<&'static str>>,
-    may_revert: bool,
 }
 
 impl Shown {
+    fn may_act(self) -> bool {
+        self.unavailable.get_untracked().is_none()
+    }
+
     fn path(self) -> String {
         self.target.read_value().tab("changes")
     }
 }
 
 /// `target` names the sandbox by its id. `first` is what the server has read, if it rendered this page.
-pub fn changes(
-    target: Target,
-    first: Option<Changes>,
-    unavailable: Signal<Option<&'static str>>,
-    may_revert: bool,
-) -> AnyView {
+pub fn changes(target: Target, first: Option<Changes>, unavailable: Signal<Option<&'static str>>) -> AnyView {
     let (range, view) = (RANGE.map(use_query_value), use_query_value(VIEW));
     let range = Memo::new(move |_| range.map(|value| value.get()));
     let wanted = Memo::new(move |_| {
@@ -78,7 +76,6 @@ pub fn changes(
         is_behind: Memo::new(move |_| answered.read().as_ref() != Some(&wanted.read())),
         range,
         unavailable,
-        may_revert,
     };
     let count = move || shown.is_loaded.get().then(|| data.read().checkpoints.len().to_string());
     view! {

@@ -48,8 +48,7 @@ pub(super) fn content(tab: LinkScope, link: ReadSignal<Link>, view: &SharedView,
         }
         LinkScope::Changes => {
             let first = link.read_untracked().opened().and_then(|opened| opened.changes.clone());
-            let may_revert = view.control && view.scopes.contains(&LinkScope::Files);
-            changes(target, first, Signal::stored(Some("A link cannot.")), may_revert)
+            changes(target, first, Signal::stored(Some("A link cannot.")))
         }
     }
 }

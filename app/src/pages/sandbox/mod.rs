@@ -156,7 +156,7 @@ fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView
     let changes = move || {
         let (first, unavailable) =
             (shown.detail.read().changes.clone(), lifecycle::why_not_change(shown.summary));
-        changes(Target::of_member(shown.id()), first, unavailable, shown.summary.read().can_control)
+        changes(Target::of_member(shown.id()), first, unavailable)
     };
     let player =
         move || replay(shown.id(), Memo::new(move |_| shown.detail.read().replay_data.clone()), steps());

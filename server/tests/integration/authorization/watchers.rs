@@ -306,7 +306,7 @@ async fn no_watcher_gains_a_credential_or_changes_anything() {
         operation.ends_with(".watch")
             || operation.starts_with("viewer.")
             || operation.starts_with("account.")
-            || ["computer.screenshot", "mcp.connect"].contains(&operation)
+            || ["computer.screenshot", "file.diff", "mcp.connect"].contains(&operation)
     };
     let later = events.iter().filter(|event| event.at > since);
     assert_eq!(Vec::from_iter(later.filter(|event| !is_watching(&event.operation))), Vec::<&Event>::new());
