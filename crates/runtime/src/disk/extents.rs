@@ -9,8 +9,6 @@ const LAST: u32 = 0x1;
 const UNWRITTEN: u32 = 0x800;
 /// With any other flag, as for compressed data, a place says nothing of the content.
 const PLAIN: u32 = LAST | 0x1000 | 0x2000;
-/// Looking up this many takes a few milliseconds, which is worth a thread.
-const EXTENTS_PER_THREAD: usize = 2000;
 
 /// In order, and without holes.
 #[derive(Default)]
@@ -19,28 +17,11 @@ pub struct Extents(Vec<Extent>);
 impl Extents {
     /// `None` on a file system that does not tell.
     pub fn of(file: &File) -> io::Result<Option<Self>> {
-        Self::of_parts(file, &[0..file.metadata()?.len()])
+        Self::within(file, 0..file.metadata()?.len())
     }
 
-    /// The same, on as many cores as it takes for a file that is about as fragmented as `similar`.
-    pub fn like(file: &File, similar: &Self) -> io::Result<Option<Self>> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let per_part = similar.0.len().div_ceil(cores).max(EXTENTS_PER_THREAD);
-        Self::of_parts(file, &similar.parts(per_part, file.metadata()?.len()))
-    }
-
-    fn of_parts(file: &File, parts: &[Range<u64>]) -> io::Result<Option<Self>> {
-        let Some((first, others)) = parts.split_first() else { return Ok(Some(Self::default())) };
-        let read = std::thread::scope(|scope| {
-            let threads: Vec<_> =
-                others.iter().map(|part| scope.spawn(|| read(file, part.clone()))).collect();
-            let mut all = read(file, first.clone())?;
-            for thread in threads {
-                all.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-            }
-            io::Result::Ok(all)
-        });
-        match read {
+    pub fn within(file: &File, range: Range<u64>) -> io::Result<Option<Self>> {
+        match read(file, range) {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(None),
             read => read.map(|all| Some(Self(all))),
         }
@@ -51,6 +32,14 @@ impl Extents {
         let cuts = self.0.iter().step_by(extents_each).skip(1).map(|extent| extent.logical);
         let cuts: Vec<u64> = [0].into_iter().chain(cuts).chain([length]).collect();
         cuts.windows(2).map(|pair| pair[0]..pair[1]).collect()
+    }
+
+    /// What lies between them, in the range that they were read from.
+    pub fn holes(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let starts =
+            [range.start].into_iter().chain(self.0.iter().map(|extent| extent.logical + extent.length));
+        let ends = self.0.iter().map(|extent| extent.logical).chain([range.end]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|hole| !hole.is_empty())
     }
 
     /// The ranges that the two files do not share, in order.
@@ -150,6 +139,7 @@ mod tests {
     fn parts_cover_the_whole_file() {
         let file = extents(&[(3, 0, 1, 0), (5, 0, 1, 0), (7, 0, 1, 0), (9, 0, 1, 0), (11, 0, 1, 0)]);
         assert_eq!(file.parts(2, 50), [0..7, 7..11, 11..50]);
+        assert_eq!(Vec::from_iter(file.holes(3..50)), [4..5, 6..7, 8..9, 10..11, 12..50]);
         assert_eq!(Extents::default().parts(2, 50).len(), 1);
     }
 }

@@ -40,7 +40,7 @@ impl Driver {
         let Some(mounted) = machine.disk.mounted() else {
             // Only the guest could undo a freeze of its file system. The copy's journal is replayed instead.
             let live = LiveCopy::begin(&source, copy)?;
-            if !live.is_atomic {
+            if !live.is_atomic() {
                 live.finish(|catch_up| while_suspended(&machine, catch_up))?;
             }
             return Ok(version);
@@ -51,6 +51,8 @@ impl Driver {
         // Between an agent's steps, as a rule, nothing is written and so nothing need wait.
         mounted.flush()?;
         if version_of(&source, Some(&machine))? != version {
+            // This shows which parts a freeze will write to.
+            mounted.empty_journal();
             live.finish(|catch_up| mounted.while_frozen(catch_up))?;
         }
         Ok(version)
@@ -72,7 +74,7 @@ fn version_of(file: &File, machine: Option<&Machine>) -> Result<DiskVersion> {
 }
 
 /// If the server dies meanwhile, the next one takes this for a freeze of the disk reserve's, and lifts it.
-fn while_suspended(machine: &Machine, work: &dyn Fn() -> Result<()>) -> Result<()> {
+fn while_suspended(machine: &Machine, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
     let (cgroup, _unseen_by_samples) = (&machine.cgroup, lock(&machine.is_paused));
     if cgroup.is_frozen() {
         return work();

@@ -85,3 +85,26 @@ async fn postgresql_is_whole_after_a_restore() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_fragmented_disk_that_is_being_written_is_copied_at_one_instant() {
+    let server = Server::start().await;
+    let sandbox = server.sandbox_with(&["scattered", "--size", "small", "--no-auto-checkpoints"]).await;
+    sandbox.write("scatter.py", include_str!("../fixtures/scatter.py")).await;
+    sandbox.sh("python3 scatter.py make").await;
+    take(&sandbox).await;
+    sandbox.sh("python3 scatter.py fragment").await;
+    sandbox.launch("python3 scatter.py write").await;
+    let mut taken = Vec::new();
+    for round in 1..=4 {
+        sandbox.until(&format!("test $(cat count) -gt {}", 20 * round)).await;
+        taken.push(take(&sandbox).await);
+    }
+    let mut earlier = 0;
+    for checkpoint in taken {
+        restore(&sandbox, &[&checkpoint]).await;
+        let writes: u32 = sandbox.sh("python3 scatter.py check").await.parse().unwrap();
+        assert!(writes > earlier.max(20));
+        earlier = writes;
+    }
+}
