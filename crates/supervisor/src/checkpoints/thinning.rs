@@ -45,7 +45,7 @@ pub(super) fn outdated(all: &[Candidate], now: Timestamp) -> Vec<usize> {
         let at = all[**place].created_at.millis();
         match now.millis() - at {
             ..HOUR_MILLIS => true,
-            ..DAY_MILLIS => periods.insert((HOUR_MILLIS, at / HOUR_MILLIS)),
+            HOUR_MILLIS..DAY_MILLIS => periods.insert((HOUR_MILLIS, at / HOUR_MILLIS)),
             age => age < KEPT_DAYS * DAY_MILLIS && periods.insert((DAY_MILLIS, at / DAY_MILLIS)),
         }
     };
