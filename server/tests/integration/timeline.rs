@@ -57,7 +57,8 @@ async fn commands_are_kept_with_their_ends_after_the_sandbox_is_gone() {
 #[tokio::test]
 async fn the_timeline_is_filtered_searched_followed_and_exported_whole() {
     let server = Server::start().await;
-    let sandbox = server.sandbox("box").await;
+    // So that an event is the same whenever it is read.
+    let sandbox = server.sandbox_with(&["box", "--size", "small", "--no-auto-checkpoints"]).await;
     let mut following = sandbox.pols("events").args(&["--follow", "--kind", "file", "--json"]).spawn();
     sandbox.sh("echo '=1+1 100%_Done'").await;
     let ended = sandbox.event("command.exit", "echo").await;

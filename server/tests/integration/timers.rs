@@ -64,12 +64,13 @@ async fn a_maximum_life_stops_a_busy_sandbox_and_only_its_running_time_is_metere
     let stopped = sandbox.reaches(Status::Stopped).await;
     assert_contains(stopped.stop_reason.unwrap(), "maximum life");
 
-    let usage: Usage = server.pols(&["usage"]).json().await;
+    let mut usage: Usage = server.pols(&["usage"]).json().await;
     let lifetime = stopped.status_changed_at.since(stopped.created_at).as_secs() + 1;
     assert!((4..=lifetime).contains(&usage.running_seconds), "{usage:?}");
     assert!(usage.cost_micros.abs_diff(usage.running_seconds * 20_000 / 3600) <= 6, "{usage:?}");
     tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     sandbox.pols("rm").ok().await;
+    usage.sandboxes[0].checkpoint_bytes = 0;
     assert_eq!(server.pols(&["usage"]).json::<Usage>().await, usage);
     assert_contains(server.pols(&["usage"]).ok().await, "EUR");
     assert_contains(server.pols(&["usage", "--csv"]).ok().await, &sandbox.id);
