@@ -89,7 +89,9 @@ async fn run(seeds: std::ops::Range<u64>) {
             assert_eq!(reported(&diff(&sandbox, &range).await), expected(before, &now), "round {round}");
 
             let patch = sandbox.pols("diff").args(&range).args(&["--patch"]).run().await.stdout;
-            sandbox.bash("cd copy && sudo git apply --whitespace=nowarn").stdin(patch).ok().await;
+            // A clone has no empty folders.
+            let apply = "cd copy && sudo find . -mindepth 1 -type d -empty -delete && sudo git apply --whitespace=nowarn";
+            sandbox.bash(apply).stdin(patch).ok().await;
             assert_eq!(as_git_sees(&describe(&sandbox, "copy").await), as_git_sees(&now), "round {round}");
             states.push((take(&sandbox).await, now));
         }
