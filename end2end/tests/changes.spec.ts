@@ -177,3 +177,18 @@ test("a command that waits for approval is rehearsed, and the card says when tha
   await button(page, "Approve once").click();
   expect(await waiting).toContain("removed 'shop/src/later'");
 });
+
+test("many changed files come a page at a time, and all are counted", async ({ member, server }) => {
+  const sandbox = await Sandbox.create(server, "crowded");
+  await sandbox.sh("mkdir many; for number in {101..305}; do echo line >many/$number; done");
+  await visit(member, sandbox.page("changes"));
+  await expect(member.getByRole("main")).toContainText("205 changed files");
+  await expect(member.locator("article")).toHaveCount(200);
+  await link(member, "Next page").click();
+  await expect(member.locator("article h3")).toHaveText(
+    [301, 302, 303, 304, 305].map((name) => `~/many/${name}`),
+  );
+  await expect(link(member, "Next page")).toHaveCount(0);
+  await check(member);
+  await server.pols(["rm", sandbox.name]);
+});

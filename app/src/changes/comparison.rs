@@ -4,7 +4,7 @@ use leptos::{prelude::*, server_fn::ServerFn};
 use pols_api::{Checkpoint, FileChange, FoldKind, NoLines, PREVIOUS};
 
 use super::{
-    RANGE, Shown, asked, checkpoints,
+    PAGE, RANGE, Shown, asked, checkpoints,
     data::Entry,
     file::{self, HOME, short, visible},
     tree,
@@ -110,6 +110,15 @@ pub(super) fn comparison(shown: Shown) -> AnyView {
         };
         Some(view! { <div class="card"><EmptyState icon=symbol title text /></div> })
     };
+    let page = use_query_value(PAGE);
+    let pages = move || {
+        let pairs = RANGE.into_iter().zip(shown.range.get());
+        let first =
+            pairs.fold(shown.path(), |address, (name, value)| paths::with_query(&address, &[(name, &value)]));
+        let next =
+            data.read().next_page.map(|number| paths::with_query(&first, &[(PAGE, &number.to_string())]));
+        pager((!page.read().is_empty()).then_some(first), next)
+    };
     let has_files = move || !data.read().files.is_empty();
     view! {
         {move || summary(shown)}
@@ -121,6 +130,7 @@ pub(super) fn comparison(shown: Shown) -> AnyView {
             <div class="grid min-w-0 flex-1 grid-cols-1 gap-3">
                 <h2 class="sr-only">"Changes"</h2>
                 {each(data, |data| &data.files, version, move |entry| changed_file(shown, entry))}
+                {pages}
                 <ul class="card" aria-label="Folded changes" hidden=move || data.read().folded.is_empty()>
                     {each(data, |data| &data.folded, version, move |entry| folded(shown, &entry.change))}
                 </ul>
@@ -133,10 +143,7 @@ pub(super) fn comparison(shown: Shown) -> AnyView {
 
 fn summary(shown: Shown) -> Option<AnyView> {
     let data = shown.data.read();
-    let sum = |lines: fn(&FileChange) -> Option<u32>| {
-        data.files.iter().filter_map(|entry| lines(&entry.change)).map(u64::from).sum()
-    };
-    let counts = file::line_counts(sum(|change| change.added_lines), sum(|change| change.removed_lines));
+    let counts = file::line_counts(data.added_lines, data.removed_lines);
     let [_, _, path, fold] = shown.range.get();
     let widen = (!path.is_empty() || !fold.is_empty()).then(|| {
         let only = fold.parse::<FoldKind>().ok().map(|kind| format!("Only: {}", kind.title()));
@@ -147,7 +154,7 @@ fn summary(shown: Shown) -> Option<AnyView> {
     let incomplete = data.is_incomplete.then(|| {
         view! { <Notice tone=Tone::Warn>"The comparison did not cover everything. Give a folder to compare a smaller part."</Notice> }
     });
-    let files = format::count(data.files.len(), "changed file", "changed files");
+    let files = format::count(data.file_count, "changed file", "changed files");
     (shown.is_loaded.get() && data.problem.is_none()).then(|| {
         view! {
             <p class="flex min-h-6 flex-wrap items-center gap-x-3 text-muted"><span class="font-medium text-ink">{files}</span> {counts} {hidden} {widen}</p>

@@ -14,7 +14,13 @@ pub struct Changes {
     /// Why there is no comparison.
     pub problem: Option<Problem>,
     pub from: Option<Checkpoint>,
+    /// One page of them.
     pub files: Vec<Entry>,
+    pub next_page: Option<usize>,
+    /// Of all the pages, like the lines.
+    pub file_count: usize,
+    pub added_lines: u64,
+    pub removed_lines: u64,
     pub tree: Vec<TreeRow>,
     pub folded: Vec<Entry>,
     pub withheld_items: u64,
@@ -28,6 +34,24 @@ pub struct Entry {
     /// It differs whenever anything of the change does.
     pub version: String,
     pub change: FileChange,
+}
+
+#[cfg(feature = "ssr")]
+impl Changes {
+    /// Thousands of files at once would block the browser for seconds. A page past the end stands for the last.
+    fn keep_page(&mut self, number: usize) {
+        const PAGE_FILES: usize = 200;
+        let sum = |lines: fn(&FileChange) -> Option<u32>| {
+            self.files.iter().filter_map(|entry| lines(&entry.change)).map(u64::from).sum()
+        };
+        (self.added_lines, self.removed_lines) =
+            (sum(|change| change.added_lines), sum(|change| change.removed_lines));
+        self.file_count = self.files.len();
+        let last = self.file_count.div_ceil(PAGE_FILES).max(1);
+        let number = number.clamp(1, last);
+        self.files = self.files.drain(..).skip((number - 1) * PAGE_FILES).take(PAGE_FILES).collect();
+        self.next_page = (number < last).then_some(number + 1);
+    }
 }
 
 #[cfg(feature = "ssr")]
@@ -83,6 +107,7 @@ async fn read(
             Ok(diff) => {
                 (changes.folded, changes.files) =
                     diff.items.into_iter().map(Entry::new).partition(|entry| entry.change.folded.is_some());
+                changes.keep_page(value(super::PAGE).and_then(|page| page.parse().ok()).unwrap_or(1));
                 changes.tree = super::tree::rows(&changes.files);
                 (changes.from, changes.withheld_items) = (diff.from, diff.withheld_items);
                 changes.is_incomplete = !diff.complete;

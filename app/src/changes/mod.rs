@@ -22,6 +22,7 @@ use crate::{
 
 /// The names in the query that say what is compared.
 const RANGE: [&str; 4] = ["from", "to", "path", "fold"];
+const PAGE: &str = "page";
 /// With any value, the list of checkpoints is shown.
 const VIEW: &str = "view";
 /// Between two reads, so that an open page never keeps a busy sandbox's disk under comparison.
@@ -53,9 +54,10 @@ impl Shown {
 /// `target` names the sandbox by its id. `first` is what the server has read, if it rendered this page.
 pub fn changes(target: Target, first: Option<Changes>, unavailable: Signal<Option<&'static str>>) -> AnyView {
     let (range, view) = (RANGE.map(use_query_value), use_query_value(VIEW));
+    let page = use_query_value(PAGE);
     let range = Memo::new(move |_| range.map(|value| value.get()));
     let wanted = Memo::new(move |_| {
-        let pairs = RANGE.into_iter().zip(range.get()).chain([(VIEW, view.get())]);
+        let pairs = RANGE.into_iter().zip(range.get()).chain([(PAGE, page.get()), (VIEW, view.get())]);
         pairs.map(|(name, value)| format!("{name}={}", paths::escape(&value))).collect::<Vec<_>>().join("&")
     });
     let answered = RwSignal::new(first.is_some().then(|| wanted.get_untracked()));

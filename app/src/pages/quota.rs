@@ -40,13 +40,14 @@ pub(super) fn meters(status: &QuotaStatus, all: bool) -> AnyView {
         part("Running", *running_sandboxes, quota.running_sandboxes, &|count| count.to_string()),
         part("Memory", *memory_bytes, quota.memory_bytes, &bytes),
         part("Disk", *disk_bytes, quota.disk_bytes, &bytes),
-        part("Checkpoints, as part of the disk", *checkpoint_bytes, None, &bytes)
-            .filter(|_| *checkpoint_bytes > 0),
         part("This month", *spent_micros, quota.monthly_budget_micros, &|micros| {
             format::money(micros, currency, 2)
         }),
     ];
-    view! { <dl class="grid grid-cols-[repeat(auto-fit,minmax(8rem,1fr))] gap-x-6 gap-y-3">{parts}</dl> }
+    let checkpoints = (all && *checkpoint_bytes > 0).then(|| {
+        view! { <p class="mt-1 text-xs text-muted">{format!("The disk includes {} for checkpoints.", bytes(*checkpoint_bytes))}</p> }
+    });
+    view! { <dl class="grid grid-cols-[repeat(auto-fit,minmax(8rem,1fr))] gap-x-6 gap-y-3">{parts}</dl> {checkpoints} }
         .into_any()
 }
 
