@@ -5,6 +5,7 @@ use std::fmt::Write;
 pub const SANDBOXES: &str = "/sandboxes";
 /// The list, with the form for a new sandbox open.
 pub const NEW_SANDBOX: &str = "/sandboxes?new";
+pub const AGENTS: &str = "/agents";
 pub const TEMPLATES: &str = "/templates";
 pub const VOLUMES: &str = "/volumes";
 pub const VAULT: &str = "/vault";
@@ -31,6 +32,15 @@ pub fn sandbox(id_or_name: &str) -> String {
 
 pub fn sandbox_tab(id_or_name: &str, tab: &str) -> String {
     if tab.is_empty() { sandbox(id_or_name) } else { format!("{}/{tab}", sandbox(id_or_name)) }
+}
+
+pub fn agent(sandbox: &str) -> String {
+    format!("{AGENTS}/{}", escape(sandbox))
+}
+
+/// For the value of the label that several tries share.
+pub fn tries(value: &str) -> String {
+    format!("{AGENTS}/tries/{}", escape(value))
 }
 
 /// The replay, at the moment of an event.

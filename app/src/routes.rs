@@ -46,6 +46,9 @@ pub fn App() -> impl IntoView {
                 <ParentRoute path=path!("") view=Frame ssr=SsrMode::Async>
                     <Route path=path!("/sandboxes") view=pages::SandboxesPage />
                     <Route path=path!("/sandboxes/:sandbox/:tab?") view=in_part!(workbench, SandboxPage) />
+                    <Route path=path!("/agents") view=in_part!(rest, AgentsPage) />
+                    <Route path=path!("/agents/tries/:tries") view=in_part!(rest, TriesPage) />
+                    <Route path=path!("/agents/:sandbox") view=in_part!(workbench, AgentPage) />
                     <Route path=path!("/templates") view=in_part!(rest, TemplatesPage) />
                     <Route path=path!("/volumes") view=in_part!(rest, VolumesPage) />
                     <Route path=path!("/vault") view=in_part!(rest, VaultPage) />

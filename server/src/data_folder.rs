@@ -5,7 +5,7 @@ use std::{fs, io, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 
 /// Rises with every change that an older pols could not read, a new migration included.
-pub const FORMAT: u32 = 8;
+pub const FORMAT: u32 = 9;
 const FIRST_RELEASED: u32 = 2;
 const FILE: &str = "format";
 const PREFIX: &str = "pols data ";

@@ -54,7 +54,7 @@ pub(super) fn pickers(shown: Shown) -> AnyView {
     };
     view! {
         <FilterForm path=shown.path() names=&RANGE>
-            {picker("Compare from", "from", &[("", "From: creation"), (PREVIOUS, "From: the checkpoint before")], from)}
+            {picker("Compare from", "from", &[("", "From: the start"), (PREVIOUS, "From: the checkpoint before")], from)}
             {picker("Compare to", "to", &[("", "To: now")], to)}
             <div class="mr-auto min-w-0 sm:w-56"><Field label="Only in this folder" name="path" value=path placeholder="Only in this folder" hide_label=true mono=true /></div>
             {hidden("fold", fold)}

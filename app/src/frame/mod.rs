@@ -26,6 +26,7 @@ const SYSTEM: Section =
     [paths::SYSTEM, "icon-[server]", "System", "images accounts organizations quotas sso"];
 const PAGES: &[Section] = &[
     [paths::SANDBOXES, "icon-[box]", "Sandboxes", "list wall"],
+    [paths::AGENTS, "icon-[bot]", "Agents", "claude codex start prompt tries"],
     [paths::INBOX, "icon-[inbox]", "Inbox", "approvals help webhook"],
     [paths::CONNECTIONS, "icon-[plug]", "Connections", "agents mcp clients rules policy"],
     [paths::TEMPLATES, "icon-[layers]", "Templates", "snapshots"],

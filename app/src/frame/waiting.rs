@@ -50,7 +50,14 @@ pub async fn read(
         text: format!("{} left without ending it, and the agent waits.", entry.holder),
         href: crate::paths::INBOX.to_owned(),
     });
-    Ok(help.chain(approvals).chain(abandoned).collect())
+    let agents = control.agents.list_agents(actor, Default::default()).await?.into_iter();
+    let questions = agents.filter(pols_api::Agent::is_in_inbox).map(|agent| Waiting {
+        id: format!("{} {}", agent.sandbox_id, agent.state_changed_at),
+        title: format!("{} needs you in {}", agent.kind.facts().title, agent.sandbox),
+        text: pols_api::text::shortened(&agent.detail, 200),
+        href: crate::paths::agent(agent.sandbox_id.as_str()),
+    });
+    Ok(questions.chain(help).chain(approvals).chain(abandoned).collect())
 }
 
 /// How many are waiting. Each that comes while the page is open also gets a notification.

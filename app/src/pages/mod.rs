@@ -2,6 +2,7 @@
 
 mod account;
 mod activity;
+mod agents;
 mod connections;
 mod create;
 mod entry;
@@ -26,6 +27,7 @@ mod volumes;
 
 pub use account::AccountPage;
 pub use activity::ActivityPage;
+pub use agents::{AgentPage, AgentsPage, TriesPage};
 pub use connections::ConnectionsPage;
 pub use entry::{CodePage, DeviceLoginPage, Home, InvitePage, LoginPage, ResetPage, SetupPage};
 pub use inbox::{AnswerHelp, InboxPage};

@@ -8,7 +8,7 @@ mod socket;
 mod tabs;
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{SandboxId, Terminal};
+use pols_api::{SandboxId, Terminal, TerminalId};
 
 use self::{
     functions::{CloseTerminal, RenameTerminal},
@@ -65,6 +65,12 @@ pub fn terminals(target: Target, sandbox: SandboxId, can_control: bool) -> AnyVi
         </section>
     }
     .into_any()
+}
+
+/// One terminal without the tabs of the others.
+pub fn single(target: &Target, terminal: &TerminalId, can_control: bool) -> AnyView {
+    let session = session::session(target, terminal, can_control, Search::default());
+    view! { <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Terminal">{session}</section> }.into_any()
 }
 
 fn tab(tabs: Tabs, first: &Terminal) -> AnyView {

@@ -115,6 +115,7 @@ pub fn exit_badge(event: &Event) -> Option<AnyView> {
     let (tone, text) = match event.exit_code {
         Some(0) => (Tone::Good, "Exit 0".to_owned()),
         Some(code) => (Tone::Bad, format!("Exit {code}")),
+        None if event.reported => (Tone::Neutral, "No exit code".to_owned()),
         None => (Tone::Warn, "Cut off".to_owned()),
     };
     (event.operation == "command.exit").then(|| view! { <Badge tone>{text}</Badge> }.into_any())
@@ -153,7 +154,11 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, steps
                     {step_actions(event, steps)}
                 </div>
                 {name_sandbox.then(|| view! { <p class="truncate empty:hidden @4xl:w-48 @4xl:empty:block">{sandbox}</p> })}
-                <p class="text-muted @max-4xl:text-xs @4xl:w-60">{event.by_agent.then(|| view! { <span class="text-ink">"Agent"</span> " of " })} {actor}</p>
+                <p class="text-muted @max-4xl:text-xs @4xl:w-60">
+                    {(event.by_agent && !event.reported).then(|| view! { <span class="text-ink">"Agent"</span> " of " })}
+                    {event.reported.then(|| view! { <span class="text-ink" title="The sandbox said this of itself.">"Reported"</span> " by " })}
+                    {actor}
+                </p>
             </div>
             <span class="shrink-0 pt-0.5 text-right text-xs text-muted @4xl:w-24">{time}</span>
             {may_redact.then(|| redact::button(event))}
@@ -165,7 +170,9 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, steps
 /// An event in a narrow column. `time` stands at its right.
 pub fn brief(event: &Event, time: AnyView) -> AnyView {
     let (symbol, what) = describe(&event.operation);
-    let who = if event.by_agent {
+    let who = if event.reported {
+        "Reported".to_owned()
+    } else if event.by_agent {
         "Agent".to_owned()
     } else {
         event.actor.split(" (").next().unwrap_or_default().to_owned()

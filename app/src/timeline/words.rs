@@ -3,6 +3,16 @@
 /// Its icon, and what happened. An operation that this page does not know goes by its own name.
 pub fn describe(operation: &str) -> (&'static str, String) {
     let (symbol, words) = match operation {
+        "agent.start" => ("icon-[bot]", "Agent started"),
+        "agent.prompt" => ("icon-[message-square] text-accent", "Prompt"),
+        "agent.message" => ("icon-[message-square-text]", "Said"),
+        "agent.tool" => ("icon-[wrench]", "Tool used"),
+        "agent.ask" => ("icon-[message-circle-question-mark] text-warn", "Needs you"),
+        "agent.answer" => ("icon-[message-square] text-accent", "Answered"),
+        "agent.done" => ("icon-[circle-check] text-good", "Done"),
+        "agent.failed" => ("icon-[triangle-alert] text-bad", "Agent failed"),
+        "agent.open" => ("icon-[square-terminal]", "Agent opened"),
+        "agent.stop" => ("icon-[circle-stop]", "Agent stopped"),
         "account.create" => ("icon-[user-plus]", "First account created"),
         "account.log_out" => ("icon-[log-out]", "Logged out"),
         "account.update" => ("icon-[user-pen]", "Profile changed"),

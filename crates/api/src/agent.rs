@@ -14,7 +14,7 @@ wire_enum! {
         Denied,
         /// Nobody answered in time, which denies it.
         Expired,
-        /// Its key has ended, or its sandbox was deleted.
+        /// Its key has ended, its sandbox was deleted, or the agent inside no longer waits.
         Withdrawn,
     }
 }

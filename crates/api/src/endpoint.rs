@@ -55,6 +55,7 @@ macro_rules! endpoints {
         $crate::account_endpoints!($declare);
         $crate::agent_endpoints!($declare);
         $crate::checkpoint_endpoints!($declare);
+        $crate::coding_agent_endpoints!($declare);
         $crate::computer_endpoints!($declare);
         $crate::diff_endpoints!($declare);
         $crate::egress_endpoints!($declare);

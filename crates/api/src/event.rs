@@ -3,6 +3,8 @@ use crate::{SandboxId, Selector, StepCheckpoint, Timestamp};
 wire_enum! {
     pub enum EventKind {
         Lifecycle,
+        /// What a coding agent inside was told, and what it said.
+        Agent,
         /// Commands, terminals and SSH.
         Command,
         File,
@@ -46,8 +48,11 @@ wire! {
         pub sandbox_name: Option<String>,
         /// Who did it and by which grant, in words. `pols` for what nobody asked for.
         pub actor: String,
-        /// Whether the actor was an API key.
+        /// Whether the actor was an API key, or a program inside the sandbox.
         pub by_agent: bool,
+        /// The sandbox said this of itself, and pols has not seen it happen.
+        #[serde(default)]
+        pub reported: bool,
         /// Exact, with credentials masked. A command is whole, quoted as bash would take it.
         pub detail: String,
         /// Of a command: the folder that it ran in.
@@ -89,7 +94,7 @@ wire! {
         pub label: Option<Selector>,
         #[cfg_attr(feature = "openapi", param(inline))]
         pub kind: Option<EventKind>,
-        /// True for only what API keys did, false for all else.
+        /// True for only what API keys and programs inside did, false for all else.
         pub by_agent: Option<bool>,
         /// Text in the operation, the actor, the detail or the output, in either case.
         pub search: Option<String>,

@@ -77,6 +77,15 @@ pub const APPROVALS_PER_KEY: usize = 10;
 /// For a request for help, and a note to the agent.
 pub const NOTE_CHARS: usize = 1000;
 pub const HELP_REQUESTS_PER_HOUR: u32 = 30;
+pub const PROMPT_BYTES: usize = 32 << 10;
+/// That an agent has yet to take up.
+pub const WAITING_PROMPTS: usize = 20;
+pub const TRIES_PER_PROMPT: u32 = 20;
+/// The start of an agent's message or question that the timeline keeps.
+pub const AGENT_MESSAGE_BYTES: usize = 8 << 10;
+/// Calls and reported events from inside one sandbox. More are slowed down.
+pub const INSIDE_CALLS_PER_SECOND: u32 = 5;
+pub const INSIDE_CALLS_AT_ONCE: u32 = 1000;
 pub const RECORDING_MAX_DAYS: u32 = 3650;
 pub const RECORDING_MIN_BYTES: u64 = 1 << 20;
 pub const SECRET_BYTES: usize = 64 << 10;

@@ -93,7 +93,10 @@ wire_enum! {
         ListVolumes,
         PublishPort,
         ResumeSandbox,
+        SetSecret,
+        StartAgent,
         StartDeviceLogin,
+        StopAgent,
         /// What a client reads for one that is newer than it is.
         #[serde(other)]
         Other,
@@ -107,6 +110,15 @@ wire! {
         /// The name to call it with.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub sandbox: Option<String>,
+        /// For `set_secret`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub secret: Option<NeededSecret>,
+    }
+
+    /// A vault entry that must be bound to a host.
+    pub struct NeededSecret {
+        pub name: String,
+        pub host: String,
     }
 
     /// An RFC 9457 problem document.

@@ -19,7 +19,7 @@ pub mod proto {
 }
 
 /// Rises when pols-guest starts to enforce a field that an older one would silently ignore.
-pub const GUEST_REVISION: u32 = 5;
+pub const GUEST_REVISION: u32 = 6;
 
 /// Chrome's DevTools in the guest, which is as good as a shell. VNC and the channel have no TCP port.
 pub const DEVTOOLS_PORT: u16 = 9222;

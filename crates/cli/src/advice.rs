@@ -21,6 +21,13 @@ pub fn command_for(step: &NextStep) -> Option<String> {
         NextOperation::ListVolumes => "volume ls".to_owned(),
         NextOperation::PublishPort => format!("host {sandbox} 3000"),
         NextOperation::ResumeSandbox => format!("resume {sandbox}"),
+        NextOperation::SetSecret => {
+            let (name, host) =
+                step.secret.as_ref().map_or(("NAME", "example.com"), |secret| (&secret.name, &secret.host));
+            format!("vault set {name} --kind bound --host {host}")
+        }
+        NextOperation::StartAgent => format!("agent start claude --sandbox {sandbox} PROMPT"),
+        NextOperation::StopAgent => format!("agent stop {sandbox}"),
         NextOperation::StartDeviceLogin => "login".to_owned(),
         NextOperation::Other => return None,
     };
@@ -36,7 +43,8 @@ mod tests {
     #[test]
     fn every_suggested_command_is_valid() {
         for &operation in NextOperation::ALL.iter().filter(|operation| **operation != NextOperation::Other) {
-            let command = command_for(&NextStep { operation, sandbox: Some("demo".into()) }).unwrap();
+            let command =
+                command_for(&NextStep { operation, sandbox: Some("demo".into()), secret: None }).unwrap();
             assert!(crate::Cli::try_parse_from(command.split(' ')).is_ok(), "{command}");
         }
     }

@@ -1,12 +1,14 @@
 //! The pols command line.
 
 mod advice;
+mod attach;
 mod browser;
 mod commands;
 mod copy;
 mod credentials;
 mod environment;
 mod format;
+mod git;
 mod labels;
 mod output;
 mod parse;
@@ -22,10 +24,16 @@ use crate::{commands::Cli, output::ClosedPipe};
 
 fn main() {
     // Commands whose exit code is another program's, or a person's answer, fail with one that stands apart.
-    let subcommand = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let mut words = std::env::args_os().skip(1).filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let subcommand = words.next();
     let own_failure = match subcommand.as_ref().and_then(|word| word.to_str()) {
         Some("exec" | "run" | "shell" | "ask") => Some(125),
         Some("command") if std::env::args_os().any(|word| word == "--follow" || word == "-f") => Some(125),
+        Some("agent")
+            if words.next().is_some_and(|word| word == "start" || word == "wait" || word == "attach") =>
+        {
+            Some(125)
+        }
         Some("ssh") => Some(255),
         _ => None,
     };

@@ -23,6 +23,8 @@ mod sandboxes;
 
 mod sessions;
 
+mod agents;
+
 mod audit;
 
 // What any area may use.
@@ -40,6 +42,7 @@ mod spreadsheet;
 mod validate;
 mod wait_time;
 
+pub use agents::McpRelay;
 pub use authz::{
     actor::Actor,
     authenticate::Credential,

@@ -10,6 +10,7 @@ use pols_supervisor::Supervisor;
 
 use crate::{
     Result, Site,
+    agents::Agents,
     audit::{
         changes::Changes, mcp_clients::McpClients, recordings::Recordings, timeline::Timeline,
         webhooks::Webhooks,
@@ -63,6 +64,7 @@ pub struct Services {
     pub desktops: Desktops,
     pub tunnels: Tunnels,
     pub takeover: Takeover,
+    pub agents: Agents,
     pub timeline: Timeline,
     pub recordings: Recordings,
     pub webhooks: Webhooks,
@@ -114,8 +116,34 @@ impl Control {
             viewers: viewers.clone(),
             egress: egress.clone(),
         };
+        let policies = Policies { authz: authz.clone(), store: store.clone() };
+        let checkpoints = Checkpoints {
+            authz: authz.clone(),
+            store: store.clone(),
+            supervisor: supervisor.clone(),
+            sandboxes: sandboxes.clone(),
+        };
+        let takeover = Takeover {
+            authz: authz.clone(),
+            store: store.clone(),
+            supervisor: supervisor.clone(),
+            site: site.clone(),
+        };
+        let agents = Agents {
+            authz: authz.clone(),
+            store: store.clone(),
+            supervisor: supervisor.clone(),
+            site: site.clone(),
+            sandboxes: sandboxes.clone(),
+            policies: policies.clone(),
+            checkpoints: checkpoints.clone(),
+            takeover: takeover.clone(),
+            inside: Arc::default(),
+        };
+        tokio::spawn(agents.clone().answer_guests());
         let services = Services {
-            policies: Policies { authz: authz.clone(), store: store.clone() },
+            agents,
+            policies,
             accounts: Accounts { authz: authz.clone(), store: store.clone(), site: site.clone() },
             keys: Keys {
                 authz: authz.clone(),
@@ -147,12 +175,7 @@ impl Control {
                 supervisor: supervisor.clone(),
             },
             files: Files { authz: authz.clone(), supervisor: supervisor.clone() },
-            checkpoints: Checkpoints {
-                authz: authz.clone(),
-                store: store.clone(),
-                supervisor: supervisor.clone(),
-                sandboxes: sandboxes.clone(),
-            },
+            checkpoints,
             terminals: Terminals {
                 authz: authz.clone(),
                 store: store.clone(),
@@ -167,12 +190,7 @@ impl Control {
                 viewers: viewers.clone(),
             },
             tunnels: Tunnels { authz: authz.clone(), supervisor: supervisor.clone() },
-            takeover: Takeover {
-                authz: authz.clone(),
-                store: store.clone(),
-                supervisor: supervisor.clone(),
-                site: site.clone(),
-            },
+            takeover,
             timeline: Timeline { authz: authz.clone(), store: store.clone(), supervisor: supervisor.clone() },
             recordings: Recordings {
                 authz: authz.clone(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use http::{HeaderMap, Request, StatusCode, header};
+use http::{HeaderMap, Method, Request, StatusCode, header};
 use http_body_util::Full;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -18,11 +18,32 @@ const REPLY_WAIT: Duration = Duration::from_secs(15);
 impl Gateway {
     /// Follows no redirect, and reads nothing of the reply but its status.
     pub async fn post(&self, url: &Url, headers: HeaderMap, body: Bytes) -> Result<StatusCode> {
-        let posted = tokio::time::timeout(REPLY_WAIT, self.dial_and_post(url, headers, body)).await;
-        posted.context("it did not answer in time")?
+        self.request(Method::POST, url, headers, body).await
     }
 
-    async fn dial_and_post(&self, url: &Url, headers: HeaderMap, body: Bytes) -> Result<StatusCode> {
+    /// The same holds for it.
+    pub async fn get(&self, url: &Url) -> Result<StatusCode> {
+        self.request(Method::GET, url, HeaderMap::new(), Bytes::new()).await
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<StatusCode> {
+        let sent = tokio::time::timeout(REPLY_WAIT, self.dial_and_send(method, url, headers, body)).await;
+        sent.context("it did not answer in time")?
+    }
+
+    async fn dial_and_send(
+        &self,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<StatusCode> {
         let (name, found) = match url.host().context("its address has no host")? {
             Host::Domain(name) => {
                 (name.to_owned(), Resolver::new(self.shared.lookups.clone()).addresses(name).await)
@@ -37,7 +58,8 @@ impl Gateway {
 
         let start =
             if upstream.expects_proxy_requests { Position::BeforeScheme } else { Position::BeforePath };
-        let mut request = Request::post(&url[start..Position::AfterQuery]).body(Full::new(body))?;
+        let mut request =
+            Request::builder().method(method).uri(&url[start..Position::AfterQuery]).body(Full::new(body))?;
         *request.headers_mut() = headers;
         request.headers_mut().insert(header::HOST, url[Position::BeforeHost..Position::AfterPort].parse()?);
         let login = self.shared.dialer.proxy.as_ref().and_then(|proxy| proxy.authorization.as_ref());

@@ -14,9 +14,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Streaming};
 
+use crate::agents::CodingAgent;
 use crate::commands::{Commands, Services};
 use crate::computer::{self, Computer};
 use crate::error::{Result, log_failure};
+use crate::inside::{self, Host};
 use crate::machine::Machine;
 use crate::process::Cgroups;
 use crate::ssh::Ssh;
@@ -35,6 +37,9 @@ pub struct Agent {
     ssh: Ssh,
     computer: Computer,
     user_services: Once,
+    host: Arc<Host>,
+    coding_agent: Arc<CodingAgent>,
+    local_socket: Once,
 }
 
 impl Agent {
@@ -50,7 +55,11 @@ impl Agent {
     fn new(machine: Machine) -> Self {
         let machine = Arc::new(machine);
         let terminals = Arc::new(Terminals::new(machine.clone()));
+        let host = Arc::new(Host::default());
         Self {
+            coding_agent: Arc::new(CodingAgent::new(machine.clone(), terminals.clone(), host.clone())),
+            host,
+            local_socket: Once::new(),
             computer: Computer::new(machine.clone()),
             machine,
             terminals,
@@ -76,11 +85,15 @@ impl Guest for Agent {
         let mut configuration = request.into_inner();
         let Configuration { private_entry, screen, unix_millis, .. } = configuration;
         let services = std::mem::take(&mut configuration.services);
+        let coding_agent = configuration.agent.take();
         log_failure(clock::catch_up(unix_millis));
         log_failure(changes::finish_restore(&self.machine.path("/")));
         identity::configure(&self.machine, configuration)?;
         log_failure(computer::link_commands(&self.machine));
         self.user_services.call_once(|| _ = log_failure(user_services::offer(&self.machine)));
+        self.local_socket.call_once(|| {
+            log_failure(inside::listen(&self.machine, self.host.clone(), self.coding_agent.clone()));
+        });
         if let Some(size) = screen {
             // An X server that hangs must not hold up the rest.
             let resized =
@@ -89,7 +102,12 @@ impl Guest for Agent {
         }
         privacy::set(&self.machine, private_entry).await?;
         self.services.set(&self.machine, services);
+        self.coding_agent.configure(coding_agent);
         Ok(done(()))
+    }
+
+    async fn answer_calls(&self, request: Request<Streaming<HostReply>>) -> Reply<BoxStream<GuestCall>> {
+        Ok(Response::new(Box::pin(self.host.connect(request.into_inner()).map(Ok))))
     }
 
     async fn watch(&self, _: Request<Empty>) -> Reply<BoxStream<GuestState>> {

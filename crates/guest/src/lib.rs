@@ -6,6 +6,7 @@
 
 mod account;
 mod agent;
+mod agents;
 mod changes;
 mod clock;
 mod commands;
@@ -17,6 +18,7 @@ mod error;
 mod files;
 mod identity;
 mod init;
+mod inside;
 mod limits;
 mod listeners;
 mod machine;
@@ -38,12 +40,15 @@ pub use agent::Agent;
 pub use changes::{Reader, read};
 pub use computer::{browser_command, computer_command};
 pub use init::init;
+pub use inside::{hook_command, pols_command};
 use pols_channel::PICTURE_CHUNK_BYTES;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 pub use vm::boot;
 
+/// This binary, as the runtime mounts it.
+const PROGRAM: &str = "/run/pols/bin/pols-guest";
 const HOST_SOCKET: &str = "/run/pols/channel/host.sock";
 const FIRST_REDIAL: Duration = Duration::from_millis(10);
 const SLOWEST_REDIAL: Duration = Duration::from_millis(250);

@@ -8,9 +8,9 @@ mod coerce;
 mod compat;
 mod content;
 
+mod inside;
 #[cfg(feature = "local")]
 pub mod local;
-
 mod page_text;
 mod pols;
 mod presence;

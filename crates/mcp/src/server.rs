@@ -7,16 +7,17 @@ use std::{
     time::Duration,
 };
 
-use pols_api::McpTransport;
+use pols_api::{McpTransport, SandboxId};
 use pols_client::Client;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-        ProgressNotificationParam, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, ClientJsonRpcMessage, Implementation, ListToolsResult,
+        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+        ServerJsonRpcMessage,
     },
     service::{NotificationContext, RequestContext, ServerInitializeError},
-    transport::IntoTransport,
+    transport::{IntoTransport, OneshotTransport},
 };
 use tokio::{sync::watch, time::Instant};
 
@@ -25,7 +26,7 @@ use crate::{
     call::{Call, Failure},
     coding,
     compat::{embedenv, microsandbox},
-    pols,
+    inside, pols,
     presence::Presence,
     tool::Tool,
 };
@@ -69,6 +70,8 @@ pub struct Server {
     instructions: Arc<str>,
     connect: Arc<Connect>,
     presence: Arc<Presence>,
+    /// For a client inside a sandbox.
+    sandbox: Option<SandboxId>,
 }
 
 impl Server {
@@ -93,14 +96,58 @@ impl Server {
         };
         let connect: Arc<Connect> = Arc::new(connect);
         let presence = Presence::new(name, transport, connect.clone()).into();
-        Self { tools: Arc::clone(tools), instructions: instructions.into(), connect, presence }
+        Self { tools: Arc::clone(tools), instructions: instructions.into(), connect, presence, sandbox: None }
     }
 
     #[cfg(feature = "local")]
     pub fn local(machine: crate::local::Machine) -> Self {
         let connect: Arc<Connect> = Arc::new(|| Err("The local toolset uses no server.".into()));
         let presence = Presence::new("local", McpTransport::Stdio, connect.clone()).into();
-        Self { instructions: machine.warning().into(), tools: machine.tools().into(), connect, presence }
+        Self {
+            instructions: machine.warning().into(),
+            tools: machine.tools().into(),
+            connect,
+            presence,
+            sandbox: None,
+        }
+    }
+
+    /// For a client inside this sandbox. `api` must be confined to it.
+    pub fn inside(
+        sandbox: SandboxId,
+        api: impl Fn() -> Result<Client, String> + Send + Sync + 'static,
+    ) -> Self {
+        static TOOLS: LazyLock<Arc<[Tool]>> = LazyLock::new(|| inside::tools().into());
+        // It has no key, and so is not among the connections.
+        let presence = Presence::new("inside", McpTransport::Stdio, Arc::new(|| Err(String::new()))).into();
+        Self {
+            tools: TOOLS.clone(),
+            instructions: inside::INSTRUCTIONS.into(),
+            connect: Arc::new(api),
+            presence,
+            sandbox: Some(sandbox),
+        }
+    }
+
+    /// The response to one request that belongs to no session. Dropping this cancels the call.
+    pub async fn answer(self, request: &[u8]) -> Vec<u8> {
+        let refusal = |error: ErrorData| {
+            let id = serde_json::from_slice::<serde_json::Value>(request)
+                .ok()
+                .and_then(|mut request| request.get_mut("id").map(|id| id.take()));
+            serde_json::json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string().into_bytes()
+        };
+        let Ok(request @ ClientJsonRpcMessage::Request(_)) = serde_json::from_slice(request) else {
+            return refusal(ErrorData::invalid_request("This is not a request of MCP.", None));
+        };
+        let (transport, mut messages) = OneshotTransport::<RoleServer>::new(request);
+        let _service = rmcp::service::serve_directly(self, transport, None);
+        while let Some(message) = messages.recv().await {
+            if let ServerJsonRpcMessage::Response(_) | ServerJsonRpcMessage::Error(_) = message {
+                return serde_json::json!(message).to_string().into_bytes();
+            }
+        }
+        refusal(ErrorData::internal_error("The call ended without a result.", None))
     }
 
     /// Until the client closes standard input.
@@ -161,9 +208,11 @@ impl ServerHandler for Server {
         self.presence.heard(context.client_info(), Some(&request.name));
         let (status, latest) = watch::channel("Working".to_owned());
         let call = Call::new((self.connect)().map_err(Failure::new), status);
+        let mut arguments = request.arguments.unwrap_or_default();
+        self.sandbox.iter().for_each(|sandbox| tool.fill_in_sandbox(&mut arguments, sandbox.as_str()));
         // Dropping the tool hangs up on the API, which then kills any command that it was running.
         tokio::select! {
-            result = tool.run(call, request.arguments.unwrap_or_default(), &self.tools) => Ok(result.into()),
+            result = tool.run(call, arguments, &self.tools) => Ok(result.into()),
             never = report_progress(&context, latest) => match never {},
             () = context.ct.cancelled() => Err(ErrorData::internal_error("The call was cancelled.", None)),
         }

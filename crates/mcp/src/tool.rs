@@ -15,6 +15,8 @@ use crate::{
     schema,
 };
 
+const SANDBOX: &str = "sandbox";
+
 /// Gives each struct what a tool's arguments need. A misspelt name is refused rather than ignored.
 macro_rules! arguments {
     ($($item:item)*) => {$(
@@ -95,6 +97,22 @@ impl Tool {
     pub fn with_items<T: ToSchema>(mut self, argument: &str) -> Self {
         Arc::make_mut(&mut self.types)["properties"][argument]["items"] = schema::of::<T>().into();
         self
+    }
+
+    /// For a server that fills that argument in.
+    pub fn without_sandbox(mut self) -> Self {
+        let schema = Arc::make_mut(&mut self.definition.input_schema);
+        schema.get_mut("properties").and_then(Value::as_object_mut).map(|all| all.remove(SANDBOX));
+        if let Some(required) = schema.get_mut("required").and_then(Value::as_array_mut) {
+            required.retain(|name| name != SANDBOX);
+        }
+        self
+    }
+
+    pub fn fill_in_sandbox(&self, arguments: &mut JsonObject, sandbox: &str) {
+        if self.types["properties"].get(SANDBOX).is_some() {
+            arguments.insert(SANDBOX.into(), sandbox.into());
+        }
     }
 
     /// The same tool under a second name as well.

@@ -18,14 +18,14 @@ use crate::{
 const ANSWER_SECONDS: u64 = 600;
 
 const SELECT: &str = "
-    SELECT a.*, k.user_id AS maker_id, s.name AS sandbox_name
-    FROM approvals a JOIN api_keys k ON k.id = a.key_id LEFT JOIN sandboxes s ON s.id = a.sandbox_id";
+    SELECT a.*, s.name AS sandbox_name
+    FROM approvals a LEFT JOIN api_keys k ON k.id = a.key_id LEFT JOIN sandboxes s ON s.id = a.sandbox_id";
 
 #[derive(FromRow)]
 pub struct ApprovalRow {
     pub id: ApprovalId,
     pub org_id: OrgId,
-    pub key_id: KeyId,
+    pub grant_id: String,
     pub maker_id: UserId,
     pub status: ApprovalStatus,
     pub answered_by: Option<String>,
@@ -47,7 +47,8 @@ pub struct ApprovalRow {
 pub struct NewApproval<'a> {
     pub approval: &'a Approval,
     pub org: &'a OrgId,
-    pub key: &'a KeyId,
+    /// Its end withdraws the call.
+    pub key: Option<&'a KeyId>,
     pub fingerprint: &'a str,
     /// The call as the timeline names it.
     pub event_detail: &'a str,
@@ -114,8 +115,8 @@ pub async fn list_waiting(db: &mut Db, org: &OrgId) -> Result<Vec<ApprovalRow>> 
     db.all(sql!([SELECT, " WHERE a.org_id = $1 AND a.status = 'waiting' ORDER BY a.created_at"], org)).await
 }
 
-pub async fn count_waiting(db: &mut Db, key: &KeyId) -> Result<u32> {
-    db.value(sql!("SELECT COUNT(*) FROM approvals WHERE status = 'waiting' AND key_id = $1", key)).await
+pub async fn count_waiting(db: &mut Db, grant: &str) -> Result<u32> {
+    db.value(sql!("SELECT COUNT(*) FROM approvals WHERE status = 'waiting' AND grant_id = $1", grant)).await
 }
 
 /// Also adds its event.
@@ -125,8 +126,8 @@ pub async fn insert(tx: &mut Transaction, new: NewApproval<'_>) -> Result<()> {
     let command = new.command.map(|json| tx.store.keyring().seal(approval.id.as_str(), json)).transpose()?;
     tx.run(sql!(
         "INSERT INTO approvals (id, org_id, key_id, sandbox_id, needs_sandbox, fingerprint, status, operation, summary,
-             event_detail, asked_by, rule, request, sealed_arguments, created_at, expires_at, sealed_command)
-         VALUES ($1, $2, $3, $4, $5, $6, 'waiting', $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+             event_detail, asked_by, rule, request, sealed_arguments, created_at, expires_at, sealed_command, grant_id, maker_id)
+         VALUES ($1, $2, $3, $4, $5, $6, 'waiting', $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
         &approval.id,
         new.org,
         new.key,
@@ -143,6 +144,8 @@ pub async fn insert(tx: &mut Transaction, new: NewApproval<'_>) -> Result<()> {
         approval.created_at,
         approval.expires_at,
         command,
+        &new.author.grant,
+        &new.author.user,
     ))
     .await?;
     let row = tx.one(sql!([SELECT, " WHERE a.id = $1"], &approval.id)).await?;
@@ -163,6 +166,18 @@ pub async fn answer(
     };
     settle(tx, &row.id, status, Some(name)).await?;
     record(tx, row, event, Some(author)).await
+}
+
+/// The waiting calls from inside this sandbox, or only one of them.
+pub async fn withdraw(tx: &mut Transaction, sandbox: &SandboxId, only: Option<&ApprovalId>) -> Result<()> {
+    let condition = " WHERE a.status = 'waiting' AND a.grant_id = $1 AND COALESCE(a.id = $2, TRUE)";
+    for row in tx.all::<ApprovalRow>(sql!([SELECT, condition], sandbox, only)).await? {
+        settle(tx, &row.id, ApprovalStatus::Withdrawn, None).await?;
+        // Nobody waits for the answer, and the same call may ask anew.
+        mark_delivered(tx, &row.id).await?;
+        record(tx, &row, EventType::ApprovalWithdrawn, None).await?;
+    }
+    Ok(())
 }
 
 /// Does nothing once the call is answered.

@@ -9,6 +9,7 @@
 #[macro_use]
 mod sql;
 
+pub mod agents;
 pub mod api_keys;
 pub mod approvals;
 pub mod checkpoints;

@@ -1,6 +1,6 @@
 //! Who is in which org, and in what role.
 
-use pols_api::{Change, Membership, Org, OrgId, Role, Timestamp, UserId};
+use pols_api::{AgentKind, Change, KeyId, Membership, Org, OrgId, Role, SandboxId, Timestamp, UserId};
 use sqlx::FromRow;
 
 use crate::{Db, Result, Transaction, api_keys, outbox::Notice, tokens, users::UserRow};
@@ -19,6 +19,17 @@ pub(crate) const MAKER_COLUMNS: &str = "m.org_id, m.user_id, u.name AS user_name
 /// For a table of grants, as `g`. A grant whose maker has left the org joins with nothing, and so ends.
 pub(crate) const JOIN_MAKER: &str =
     " JOIN members m ON m.org_id = g.org_id AND m.user_id = g.user_id JOIN users u ON u.id = g.user_id";
+
+/// Whom calls from inside a sandbox act for.
+#[derive(FromRow)]
+pub struct InsideGrant {
+    #[sqlx(flatten)]
+    pub maker: Maker,
+    pub key_id: Option<KeyId>,
+    pub agent_kind: Option<AgentKind>,
+    pub org_rules: String,
+    pub approval_seconds: u32,
+}
 
 /// How a login or key is looked up.
 #[derive(Clone, Copy)]
@@ -50,6 +61,17 @@ pub async fn list(db: &mut Db, org: &OrgId) -> Result<Vec<MemberRow>> {
     let select = "SELECT u.*, m.role, m.joined_at FROM members m JOIN users u ON u.id = m.user_id
                   WHERE m.org_id = $1 ORDER BY lower(u.name)";
     db.all(sql!(select, org)).await
+}
+
+/// `None` once they have left the org.
+pub async fn inside_of(db: &mut Db, sandbox: &SandboxId) -> Result<Option<InsideGrant>> {
+    let select =
+        "SELECT g.key_id, a.spec ->> 'kind' AS agent_kind, o.tool_rules AS org_rules, o.approval_seconds, ";
+    let from =
+        " FROM (SELECT id, org_id, COALESCE(inside_user_id, owner_id) AS user_id, inside_key_id AS key_id
+                       FROM sandboxes WHERE id = $1) g
+                 JOIN orgs o ON o.id = g.org_id LEFT JOIN agents a ON a.sandbox_id = g.id";
+    db.optional(sql!([select, MAKER_COLUMNS, from, JOIN_MAKER], sandbox)).await
 }
 
 pub async fn role_of(db: &mut Db, org: &OrgId, user: &UserId) -> Result<Option<Role>> {

@@ -18,7 +18,8 @@ struct Sealed {
 }
 
 #[rustfmt::skip]
-const SEALED: [Sealed; 14] = [
+const SEALED: [Sealed; 15] = [
+    Sealed { table: "agent_inputs", context: "kind", column: "sealed_text", filter: "TRUE", may_be_lost: true },
     Sealed { table: "commands", context: "id", column: "sealed_command", filter: "TRUE", may_be_lost: true },
     Sealed { table: "commands", context: "id", column: "sealed_stdout", filter: "TRUE", may_be_lost: true },
     Sealed { table: "commands", context: "id", column: "sealed_stderr", filter: "TRUE", may_be_lost: true },

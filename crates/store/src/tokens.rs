@@ -40,6 +40,7 @@ pub enum Purpose {
     MaskedValue,
     Approval,
     SavedMemory,
+    Inside,
 }
 
 pub struct Signer(Hmac<Sha256>);
@@ -87,6 +88,7 @@ impl Signer {
         let label = match purpose {
             Purpose::SetUp => "set-up",
             Purpose::SavedMemory => "saved-memory",
+            Purpose::Inside => "inside",
             Purpose::Link => "link",
             Purpose::PortCookie => "port-cookie",
             Purpose::DevTools => "devtools",

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-use pols_api::{ErrorCode, NextOperation, NextStep, Problem};
+use pols_api::{ErrorCode, NeededSecret, NextOperation, NextStep, Problem};
 
 type Source = Box<dyn std::error::Error + Send + Sync>;
 
@@ -48,12 +48,20 @@ impl Error {
 
     /// Names the operation that helps, so that the text need not name a command or a tool.
     pub fn next(mut self, operation: NextOperation) -> Self {
-        self.problem.next = Some(Box::new(NextStep { operation, sandbox: None }));
+        self.problem.next = Some(Box::new(NextStep { operation, sandbox: None, secret: None }));
         self
     }
 
     pub fn next_on(mut self, operation: NextOperation, sandbox: &str) -> Self {
-        self.problem.next = Some(Box::new(NextStep { operation, sandbox: Some(sandbox.to_owned()) }));
+        self.problem.next =
+            Some(Box::new(NextStep { operation, sandbox: Some(sandbox.to_owned()), secret: None }));
+        self
+    }
+
+    pub fn needs_secret(mut self, name: &str, host: &str) -> Self {
+        let secret = Some(NeededSecret { name: name.into(), host: host.into() });
+        self.problem.next =
+            Some(Box::new(NextStep { operation: NextOperation::SetSecret, sandbox: None, secret }));
         self
     }
 

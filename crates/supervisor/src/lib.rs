@@ -37,6 +37,7 @@ use pols_gateway::Gateway;
 use pols_store::{self as store, Store, leases::StoredLease, sandboxes::SandboxRow};
 pub use prices::Prices;
 use recording::Recordings;
+use tokio::sync::mpsc;
 pub use warm_pool::{WarmPool, WarmPoolPlan};
 
 /// A guest that stalls is disconnected sooner than this, which counts as applied.
@@ -68,6 +69,9 @@ pub struct Shared {
     gateway: Gateway,
     /// A task removes its own handle, under this lock, when it comes to rest.
     handles: Mutex<HashMap<SandboxId, Handle>>,
+    /// Each new channel to a guest, until the control plane takes it up.
+    connected: mpsc::UnboundedSender<(Handle, Connection)>,
+    newly_connected: tokio::sync::Mutex<mpsc::UnboundedReceiver<(Handle, Connection)>>,
 }
 
 impl Deref for Supervisor {
@@ -89,6 +93,7 @@ impl Supervisor {
     ) -> Result<Self> {
         let timeline_days = settings.timeline_days;
         let images = Images::new(store.clone(), drivers.clone(), settings.registries);
+        let (connected, newly_connected) = mpsc::unbounded_channel();
         let supervisor = Self(Arc::new(Shared {
             checkpoints: Checkpoints::new(store.clone(), drivers.clone()),
             jobs: Jobs::new(store.clone(), drivers.clone(), gateway.clone()),
@@ -107,6 +112,8 @@ impl Supervisor {
             store,
             gateway,
             handles: Mutex::default(),
+            connected,
+            newly_connected: newly_connected.into(),
         }));
         supervisor.images.prepare_default().await?;
         // Before any request is served, so that none passes a person who has control.
@@ -136,6 +143,11 @@ impl Supervisor {
     /// `None` for a sandbox at rest.
     pub fn handle(&self, id: &SandboxId) -> Option<Handle> {
         self.handles.lock().get(id).cloned()
+    }
+
+    /// The next guest that has connected, whose own calls are to be answered. For one caller only.
+    pub async fn connected_guest(&self) -> Option<(Handle, Connection)> {
+        self.newly_connected.lock().await.recv().await
     }
 
     /// Fails unless the sandbox is running.
@@ -185,6 +197,11 @@ impl Supervisor {
             let detail = "The change is stored, but a sandbox does not have it yet. pols keeps trying.";
             Error::new(ErrorCode::Unavailable, detail)
         })
+    }
+
+    /// The status of the answer to a GET, under the guard that sandboxes have. `None` if there is no answer.
+    pub async fn status_of(&self, url: &str) -> Option<u16> {
+        Some(self.gateway.get(&url.parse().ok()?).await.ok()?.as_u16())
     }
 
     /// For a server that is about to exit: returns once the events that it has queued are written.

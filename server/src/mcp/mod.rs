@@ -49,8 +49,12 @@ impl Choice {
     }
 }
 
-/// For the server that listens at `address`.
+/// For the server that listens at `address`. It also answers MCP from inside its sandboxes.
 pub fn router(control: Control, address: SocketAddr, allow_sse: bool) -> Router {
+    control.agents.relay_mcp_to(Box::new(move |sandbox, ticket, request| {
+        let api = move || Client::on_this_host(address, &ticket).map_err(|error| error.to_string());
+        Box::pin(async move { Server::inside(sandbox, api).answer(&request).await })
+    }));
     let mcp = Mcp { control, address, endpoints: Mutex::default(), sse: allow_sse.then(Default::default) };
     Router::new()
         .route(PATH, post(serve).get(serve).delete(serve))

@@ -1,4 +1,4 @@
-//! What agents are waiting for: help at the desktop, approval of a call, and the end of a private entry.
+//! What agents are waiting for: an answer, help at the desktop, approval of a call, and the end of a private entry.
 
 mod rehearsal;
 mod webhook;
@@ -7,13 +7,16 @@ use leptos::{
     prelude::*,
     server_fn::{ServerFn, codec::Json},
 };
-use pols_api::{Approval, ApprovalId, Change, HelpRequest, PrivateEntry, Rehearsal};
+use pols_api::{Agent, Approval, ApprovalId, Change, HelpRequest, PrivateEntry, Rehearsal};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Error, frame::notifications_button, load::load, paths, timeline::describe, ui::*};
+use crate::{
+    error::Error, frame::notifications_button, load::load, pages::agents, paths, timeline::describe, ui::*,
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Inbox {
+    agents: Vec<Agent>,
     help: Vec<HelpRequest>,
     approvals: Vec<Approval>,
     /// For those that the visitor can rehearse.
@@ -33,7 +36,11 @@ async fn inbox_page() -> Result<Inbox, Error> {
             let rehearsal = control.policies.rehearsal(&actor, id).await.ok().flatten();
             rehearsals.extend(rehearsal.map(|rehearsal| (id.clone(), rehearsal)));
         }
+        let mut agents = control.agents.list_agents(&actor, Default::default()).await?;
+        agents.retain(Agent::is_in_inbox);
+        agents.sort_by_key(|agent| agent.state_changed_at);
         Ok(Inbox {
+            agents,
             help: control.takeover.list_help(&actor).await?,
             approvals,
             rehearsals,
@@ -85,7 +92,13 @@ impl Inbox {
     /// Of the cards, in the order in which they stand.
     fn keys(&self) -> Vec<String> {
         let approvals = self.approvals.iter().map(|approval| approval.id.to_string());
-        self.help.iter().map(help_key).chain(approvals).chain(self.private.iter().map(private_key)).collect()
+        self.agents
+            .iter()
+            .map(agents::key)
+            .chain(self.help.iter().map(help_key))
+            .chain(approvals)
+            .chain(self.private.iter().map(private_key))
+            .collect()
     }
 }
 
@@ -116,7 +129,7 @@ pub fn InboxPage() -> impl IntoView {
 
 fn page(inbox: ReadSignal<Inbox>) -> AnyView {
     let none = || {
-        let text = "When an agent asks for help, or a rule has a call wait for approval, it appears here.";
+        let text = "When an agent has a question or asks for help, or a rule has a call wait for approval, it appears here.";
         view! {
             <div class="card">
                 <EmptyState icon="icon-[inbox]" title="Nothing is waiting" text>
@@ -136,6 +149,7 @@ fn page(inbox: ReadSignal<Inbox>) -> AnyView {
         <div class="page *:max-w-4xl">
             <PageHeader title="Inbox" about="What agents are waiting for.">{notifications_button()}</PageHeader>
             <div class="click-pause grid grid-cols-1 gap-[inherit]" data-again=move || moves.read().1 hidden=move || moves.read().0.is_empty()>
+                {each(inbox, |inbox| &inbox.agents, agents::key, question)}
                 {each(inbox, |inbox| &inbox.help, help_key, move |first| help(inbox, first))}
                 {each(inbox, |inbox| &inbox.approvals, |approval| approval.id.to_string(), move |first| approval(inbox, first))}
                 {each(inbox, |inbox| &inbox.private, private_key, private_entry)}
@@ -156,6 +170,24 @@ fn heading(symbol: &'static str, title: String, detail: AnyView) -> AnyView {
                 <p class="text-xs text-muted">{detail}</p>
             </div>
         </header>
+    }
+    .into_any()
+}
+
+fn question(agent: &Agent) -> AnyView {
+    let title = format!("{} needs you in {}", agent.kind.facts().title, agent.sandbox);
+    let page = paths::agent(agent.sandbox_id.as_str());
+    let detail = view! { <a class="link line-clamp-1" href=page.clone()>{agent.task.clone()}</a> {relative_time(agent.state_changed_at)} };
+    let action = match agent.question {
+        Some(_) => agents::answer_form(agent),
+        None => view! { <div class="row justify-end rounded-b-lg bg-subtle"><LinkButton kind=Kind::Primary href=page>"Open the agent"</LinkButton></div> }.into_any(),
+    };
+    view! {
+        <section class="card" aria-label=title.clone()>
+            {heading("icon-[message-circle-question-mark]", title.clone(), detail.into_any())}
+            <p class="px-4 py-3 whitespace-pre-line wrap-anywhere">{agent.detail.clone()}</p>
+            {action}
+        </section>
     }
     .into_any()
 }

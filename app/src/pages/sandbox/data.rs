@@ -80,6 +80,7 @@ pub struct Detail {
     pub links: Vec<Link>,
     /// Those that are not published yet.
     pub listeners: Vec<Listener>,
+    pub agent: Option<pols_api::Agent>,
     pub services: Vec<Service>,
     /// Of the service that the address names.
     pub service_logs: Option<String>,
@@ -120,6 +121,7 @@ pub async fn sandbox_page(
             viewers: control.viewers.list_viewers(&actor, &id).await?,
             links: Vec::new(),
             listeners: Vec::new(),
+            agent: None,
             services: Vec::new(),
             service_logs: None,
             variables: Vec::new(),
@@ -153,6 +155,7 @@ pub async fn sandbox_page(
                 detail.first_run = first_run::read(&control, &actor, Some(&detail.summary)).await?;
                 detail.history =
                     History::new(&control.stats.sandbox_stats(&actor, &id).await?.samples, Timestamp::now());
+                detail.agent = control.agents.get_agent(&actor, &id, pols_control::WaitTime::NONE).await.ok();
                 detail.links = control.links.list_links(&actor, &id).await?;
                 // A sandbox that is stopped, or will not answer, has none; the rest of the page still holds.
                 detail.listeners =

@@ -2,7 +2,7 @@ use leptos::prelude::*;
 use pols_api::Sandbox;
 
 use super::{Shown, links, ports, services};
-use crate::{format, ui::*};
+use crate::{format, pages::agents, ui::*};
 
 pub(super) fn overview(shown: Shown) -> AnyView {
     let history = Signal::derive(move || shown.detail.read().history.clone());
@@ -18,6 +18,7 @@ pub(super) fn overview(shown: Shown) -> AnyView {
     };
     view! {
         <div class="grid grid-cols-1 gap-4 @3xl:grid-cols-3">
+            {move || shown.detail.read().agent.as_ref().map(|agent| view! { <ul class="card col-span-full *:border-t-0" aria-label="Agent">{agents::row(agent)}</ul> })}
             {keyed(move || shown.summary.read().sandbox.resources().to_string(), charts)}
             <div class="col-span-full grid grid-cols-1 content-start gap-4 @5xl:col-span-2">
                 {links::card(shown)}

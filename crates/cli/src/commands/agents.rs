@@ -1,4 +1,5 @@
 use anyhow::Result;
+use pols_api::{Agent, AgentQuery, ErrorCode, text::shortened};
 use pols_client::Client;
 use serde_json::json;
 
@@ -12,7 +13,13 @@ pub async fn inbox(client: &Client, out: Output) -> Result<()> {
     let (help, approvals) = (client.list_help().await?, client.list_approvals().await?);
     let mut abandoned = client.list_private_entries().await?;
     abandoned.retain(|entry| entry.abandoned);
-    if help.is_empty() && approvals.is_empty() && abandoned.is_empty() && !out.json {
+    let mut agents = match client.list_agents(&AgentQuery::default()).await {
+        // The rest needs another scope.
+        Err(error) if error.code() == Some(ErrorCode::Forbidden) => Vec::new(),
+        listed => listed?,
+    };
+    agents.retain(Agent::is_in_inbox);
+    if agents.is_empty() && help.is_empty() && approvals.is_empty() && abandoned.is_empty() && !out.json {
         out.note("Nothing is waiting for a person.");
         return Ok(());
     }
@@ -47,9 +54,19 @@ pub async fn inbox(client: &Client, out: Output) -> Result<()> {
             )),
         ]
     });
-    let rows = asked.chain(parked).chain(private);
+    let questions = agents.iter().map(|agent| {
+        let detail = shortened(&agent.detail, 200);
+        [
+            cell("-"),
+            cell(&agent.sandbox),
+            cell(agent.state),
+            cell(format::ago(agent.state_changed_at)),
+            cell(detail),
+        ]
+    });
+    let rows = questions.chain(asked).chain(parked).chain(private);
     let table = || Table::new(["ID", "SANDBOX", "STATUS", "ASKED", "FOR"], rows).to_string();
-    out.show(&json!({ "help_requests": help, "approvals": approvals, "private_entries": abandoned }), table)
+    out.show(&json!({ "agents": agents, "help_requests": help, "approvals": approvals, "private_entries": abandoned }), table)
 }
 
 pub async fn connections(client: &Client, out: Output) -> Result<()> {

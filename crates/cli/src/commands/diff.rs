@@ -27,7 +27,7 @@ pub struct Diff {
     /// The sandbox's name or id
     #[arg(value_name = "SB")]
     sandbox: String,
-    /// The earlier state, or `previous` for the checkpoint before --to [default: creation]
+    /// The earlier state, or `previous` for the checkpoint before --to [default: creation, or an agent's start]
     #[arg(long, value_name = "CP")]
     from: Option<String>,
     /// The later state [default: now]
@@ -75,7 +75,7 @@ fn row(change: &FileChange) -> [Cell; 4] {
     [kind, cell(&change.path), cell(change.line_counts().unwrap_or_default()), cell(change.note()).dim()]
 }
 
-async fn print_patch(client: &Client, sandbox: &str, query: &DiffQuery) -> Result<()> {
+pub async fn print_patch(client: &Client, sandbox: &str, query: &DiffQuery) -> Result<()> {
     let mut patch = client.get_patch(sandbox, query).await?;
     if stdout().is_terminal() {
         return String::from_utf8_lossy(&patch.whole().await?)

@@ -176,7 +176,7 @@ fn row(event: &Event) -> [Cell; 6] {
         cell(format::moment(event.at)).dim(),
         cell(event.sandbox_name.as_deref().unwrap_or("-")),
         cell(&event.operation),
-        cell(&event.actor),
+        cell(if event.reported { format!("reported by {}", event.actor) } else { event.actor.clone() }),
         cell([&exit, &folder, detail, &input, &notices, &checkpoint].concat()),
     ]
 }

@@ -23,6 +23,13 @@ pub struct Blueprint {
     /// Lowercase letters, digits and dashes [default: a made-up name]
     name: Option<String>,
     #[command(flatten)]
+    settings: Settings,
+}
+
+/// All of that but its name.
+#[derive(Args)]
+pub struct Settings {
+    #[command(flatten)]
     labels: SetLabels,
     #[command(flatten)]
     sizing: Sizing,
@@ -91,8 +98,14 @@ pub struct Timers {
 impl Blueprint {
     /// Returns as soon as the server has taken the request.
     pub async fn create(self, client: &Client) -> Result<Sandbox> {
-        let request = CreateSandbox {
-            name: self.name,
+        Ok(client.create_sandbox(&self.settings.request(self.name)?, None, 0).await?)
+    }
+}
+
+impl Settings {
+    pub fn request(self, name: Option<String>) -> Result<CreateSandbox> {
+        Ok(CreateSandbox {
+            name,
             labels: self.labels.read()?,
             size: self.sizing.size,
             cpus: self.sizing.cpus,
@@ -111,8 +124,7 @@ impl Blueprint {
             ephemeral: self.ephemeral,
             no_root: self.no_root,
             automatic_checkpoints: self.no_auto_checkpoints.then_some(false),
-        };
-        Ok(client.create_sandbox(&request, None, 0).await?)
+        })
     }
 }
 

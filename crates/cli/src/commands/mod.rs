@@ -1,6 +1,7 @@
 //! The commands. Each module holds the flags of its commands and what they do.
 
 mod account;
+mod agent;
 mod agents;
 mod background;
 mod browser;
@@ -47,6 +48,7 @@ use crate::{credentials::client, output::Output, stdio::Stream};
     after_help = "\
 Examples:
   pols login --url https://pols.example.com
+  pols agent start claude --dir . \"Fix the failing test\"
   pols new web
   pols exec web -- python3 --version
   pols desktop web
@@ -70,6 +72,8 @@ enum Command {
     /// Show the server and the account in use
     Whoami,
     Use(account::Use),
+    #[command(subcommand)]
+    Agent(agent::Agents),
     New(lifecycle::New),
     #[command(alias = "list")]
     Ls(inspect::Ls),
@@ -112,7 +116,7 @@ enum Command {
     Browser(browser::Browser),
     Ask(takeover::Ask),
     Control(takeover::Control),
-    /// List what waits for a person: requests for help, this key's calls, and abandoned private entries
+    /// List what waits for a person: agents' questions, requests for help, this key's calls, and abandoned private entries
     Inbox,
     Mcp(mcp::Mcp),
     /// List the connected MCP clients
@@ -180,6 +184,7 @@ impl Cli {
     pub async fn run(self) -> Result<i32> {
         let out = Output { json: self.json };
         match self.command {
+            Command::Agent(command) => return command.run(&client()?, out).await,
             Command::Exec(command) => return command.run(&client()?, out).await,
             Command::Run(command) => return command.run(&client()?, out).await,
             Command::Shell(command) => return command.run(&client()?, out).await,

@@ -14,7 +14,7 @@ use futures::{StreamExt, stream};
 use pols_api::{ErrorCode, FileInfo, StatFile};
 use pols_client::Client;
 use serde::Serialize;
-pub use upload::upload;
+pub use upload::{upload, upload_chosen};
 
 use crate::progress::Progress;
 

@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeSet,
     fs::{self, Metadata},
     path::{Path, PathBuf},
 };
@@ -31,11 +32,37 @@ pub async fn upload(source: &str, destination: &Remote<'_>, recursive: bool) -> 
         Some(name) => join(destination.path, name),
         None => destination.path.to_owned(),
     };
-    let (entries, mut summary) = list(entry(source.into(), target, &metadata)?)?;
-    if metadata.is_dir() && archive::upload(&entries, destination, &mut summary).await? {
+    let (entries, summary) = list(entry(source.into(), target, &metadata)?)?;
+    send(&entries, destination, summary).await
+}
+
+/// Copies only these files and links of the folder `top`, given by their paths from there, with the folders on the way.
+pub async fn upload_chosen(top: &Path, paths: &[PathBuf], destination: &Remote<'_>) -> Result<Summary> {
+    let with_folders: BTreeSet<&Path> =
+        paths.iter().flat_map(|path| path.ancestors()).chain([Path::new("")]).collect();
+    let (mut entries, mut summary, progress) =
+        (Vec::new(), Summary::default(), Progress::spinner("Listing files"));
+    for path in with_folders {
+        let (local, names) = (top.join(path), path.iter().map(|name| text(Path::new(name))));
+        let found = names.collect::<Result<Vec<_>>>().and_then(|names| {
+            let remote = names.iter().fold(destination.path.to_owned(), |folder, name| join(&folder, name));
+            let metadata =
+                fs::symlink_metadata(&local).with_context(|| format!("Cannot read {}", local.display()))?;
+            entry(local, remote, &metadata)
+        });
+        entries.extend(summary.tolerate(found, &progress)?);
+    }
+    drop(progress);
+    send(&entries, destination, summary).await
+}
+
+/// The first entry is the top.
+async fn send(entries: &[Entry], destination: &Remote<'_>, mut summary: Summary) -> Result<Summary> {
+    let is_tree = entries.first().is_some_and(|top| matches!(top.kind, Kind::Folder));
+    if is_tree && archive::upload(entries, destination, &mut summary).await? {
         return Ok(summary);
     }
-    make_all(&entries, summary, async |entry, progress| make(entry, destination, progress).await).await
+    make_all(entries, summary, async |entry, progress| make(entry, destination, progress).await).await
 }
 
 fn list(top: Entry) -> Result<(Vec<Entry>, Summary)> {

@@ -6,7 +6,7 @@ use pols_api::{Event, EventQuery, ExportFormat, Timestamp, limits};
 
 use crate::{Actor, Error, Result, audit::timeline::Timeline, spreadsheet};
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 16] = [
     "id",
     "at",
     "kind",
@@ -22,6 +22,7 @@ const COLUMNS: [&str; 15] = [
     "stdin",
     "redacted",
     "notices",
+    "reported",
 ];
 
 impl Timeline {
@@ -76,7 +77,7 @@ fn encode(events: &[Event], format: ExportFormat, is_start: bool) -> Result<Byte
     Ok(bytes.into())
 }
 
-fn cells(event: &Event) -> [String; 15] {
+fn cells(event: &Event) -> [String; 16] {
     let text = |text: &Option<String>| spreadsheet::text_cell(text.as_deref().unwrap_or_default());
     [
         event.id.to_string(),
@@ -94,5 +95,6 @@ fn cells(event: &Event) -> [String; 15] {
         text(&event.stdin),
         event.redacted.to_string(),
         spreadsheet::text_cell(&event.notices.join("\n")),
+        event.reported.to_string(),
     ]
 }

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use pols_api::{
-    KeyId, KeyScope, LinkId, LinkScope, LoginId, OrgId, Person, Role, SandboxId, Timestamp, UserId, ViewerId,
+    AgentKind, KeyId, KeyScope, LinkId, LinkScope, LoginId, OrgId, Person, Role, SandboxId, Timestamp,
+    UserId, ViewerId,
 };
 use pols_store::{events::Author, members::Maker};
 use pols_supervisor::lease::Party;
@@ -37,6 +38,20 @@ pub(crate) enum Grant {
         policy: Option<Arc<Policy>>,
     },
     Link(LinkHolder),
+    Inside(Inside),
+}
+
+/// A program inside a sandbox. It acts for whoever started the agent there, or else made the sandbox, and is bound
+/// as their key is.
+#[derive(Debug, Clone)]
+pub(crate) struct Inside {
+    pub sandbox: SandboxId,
+    pub agent: Option<AgentKind>,
+    pub key: Option<KeyId>,
+    pub scopes: Option<Vec<KeyScope>>,
+    pub policy: Option<Arc<Policy>>,
+    /// False only while pols makes the forks that an agent was started with.
+    pub is_confined: bool,
 }
 
 /// One browser's use of a link.
@@ -53,12 +68,20 @@ pub(crate) struct LinkHolder {
     pub control: bool,
 }
 
+impl Inside {
+    pub fn author(sandbox: &SandboxId, agent: Option<AgentKind>, user: UserId, user_name: &str) -> Author {
+        let program = agent.map_or("A program", |kind| kind.facts().title);
+        Author { user, grant: sandbox.to_string(), label: format!("{program} (inside, for {user_name})") }
+    }
+}
+
 impl Grant {
     pub fn id(&self) -> &str {
         match self {
             Self::Login(id) => id.as_str(),
             Self::Key { id, .. } => id.as_str(),
             Self::Link(holder) => holder.link.as_str(),
+            Self::Inside(inside) => inside.sandbox.as_str(),
         }
     }
 
@@ -100,6 +123,27 @@ impl Actor {
         }
     }
 
+    /// Whether it is a program and not a person.
+    pub(crate) fn is_agent(&self) -> bool {
+        matches!(self.grant, Grant::Key { .. } | Grant::Inside(_))
+    }
+
+    /// The key whose rules bind it.
+    pub(crate) fn binding_key(&self) -> Option<&KeyId> {
+        match &self.grant {
+            Grant::Inside(inside) => inside.key.as_ref(),
+            _ => self.key_id(),
+        }
+    }
+
+    /// The one sandbox that exists for it.
+    pub(crate) fn only_sandbox(&self) -> Option<&SandboxId> {
+        match &self.grant {
+            Grant::Inside(inside) => inside.is_confined.then_some(&inside.sandbox),
+            _ => self.linked_sandbox(),
+        }
+    }
+
     pub(crate) fn holder(&self) -> Option<&LinkHolder> {
         match &self.grant {
             Grant::Link(holder) => Some(holder),
@@ -113,6 +157,7 @@ impl Actor {
             Grant::Login(_) => self.user.id.as_str(),
             Grant::Key { id, .. } => id.as_str(),
             Grant::Link(holder) => holder.viewer.as_str(),
+            Grant::Inside(inside) => inside.sandbox.as_str(),
         }
     }
 
@@ -143,6 +188,9 @@ impl Actor {
             Grant::Login(_) => self.name(),
             Grant::Key { name, .. } => format!("{} (key: {name})", self.user.name),
             Grant::Link(holder) => format!("{} (link of {}: {})", self.name(), self.user.name, holder.link),
+            Grant::Inside(Inside { sandbox, agent, .. }) => {
+                Inside::author(sandbox, *agent, self.user.id.clone(), &self.user.name).label
+            }
         }
     }
 }

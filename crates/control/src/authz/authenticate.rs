@@ -6,7 +6,7 @@ use pols_store::{api_keys::KeyGrant, members::Lookup};
 
 use crate::{
     Actor, BrowserTokens, Error, Result,
-    authz::{Authz, actor::Grant},
+    authz::{Authz, actor::Grant, inside},
 };
 
 /// A grant's last use is stored at most this often, which keeps a write off most requests.
@@ -23,6 +23,9 @@ impl Authz {
     pub async fn authenticate(&self, credential: Credential<'_>) -> Result<Actor> {
         let actor = match credential {
             Credential::Login(secret) => self.login_actor(Lookup::Secret(secret)).await?,
+            Credential::Key(secret) if secret.starts_with(inside::TICKET_PREFIX) => {
+                self.holder_of_ticket(secret).await?
+            }
             Credential::Key(secret) => self.key_actor(Lookup::Secret(secret)).await?,
             Credential::Link(token) => self.holder_of_token(token).await?,
         };
@@ -44,6 +47,8 @@ impl Authz {
             self.holder(&link, viewer, member, true).await
         } else if handle.parse::<KeyId>().is_ok() {
             self.key_actor(Lookup::Id(handle)).await
+        } else if let Ok(sandbox) = handle.parse() {
+            self.inside_actor(&sandbox).await
         } else {
             self.login_actor(Lookup::Id(handle)).await
         }
@@ -58,7 +63,7 @@ impl Authz {
         Ok(actor)
     }
 
-    async fn key_actor(&self, lookup: Lookup<'_>) -> Result<Actor> {
+    pub(super) async fn key_actor(&self, lookup: Lookup<'_>) -> Result<Actor> {
         let found = store::api_keys::find(&mut self.store.read(), lookup).await?;
         let refuse = |fault| {
             Error::new(
@@ -93,7 +98,7 @@ impl Authz {
             match &actor.grant {
                 Grant::Login(id) => store::logins::mark_used(&mut tx, id).await?,
                 Grant::Key { id, .. } => store::api_keys::mark_used(&mut tx, id).await?,
-                Grant::Link(_) => {}
+                Grant::Link(_) | Grant::Inside(_) => {}
             }
             tx.commit().await
         };

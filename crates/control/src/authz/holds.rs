@@ -48,8 +48,7 @@ impl Authz {
 }
 
 pub(crate) fn hold_refusal(lease: &Lease, actor: &Actor, by: Hold) -> Option<Error> {
-    let is_agent = actor.key_id().is_some();
-    let Holder { party, is_private, .. } = lease.blocks(actor.identity(), is_agent, by)?;
+    let Holder { party, is_private, .. } = lease.blocks(actor.identity(), actor.is_agent(), by)?;
     let state = match by {
         _ if *is_private => IN_PRIVATE,
         Hold::HeldCommands => "has control and is holding back commands",
@@ -60,11 +59,9 @@ pub(crate) fn hold_refusal(lease: &Lease, actor: &Actor, by: Hold) -> Option<Err
 
 fn human_in_control(actor: &Actor, holder: &str, state: &str) -> Error {
     let refusal = |advice: &str| Error::new(ErrorCode::HumanInControl, format!("{holder} {state}. {advice}"));
-    match actor.key_id() {
-        Some(_) => {
-            refusal("Wait until they hand back, look at the screen, then try again (human_in_control).")
-                .next(NextOperation::GetControl)
-        }
-        None => refusal("It is available again when they finish."),
+    match actor.is_agent() {
+        true => refusal("Wait until they hand back, look at the screen, then try again (human_in_control).")
+            .next(NextOperation::GetControl),
+        false => refusal("It is available again when they finish."),
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod actor;
 pub(crate) mod authenticate;
 pub(crate) mod holds;
 pub(crate) mod idempotency;
+pub(crate) mod inside;
 pub(crate) mod link_holders;
 pub(crate) mod operations;
 pub(crate) mod passwords;

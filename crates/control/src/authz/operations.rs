@@ -263,6 +263,13 @@ operations! {
     RestartService   ServiceRestart        Execute     Commands    Controller HeldCommands -          Command  Wake  Sandbox      Sandbox     -;
     RemoveService    ServiceRemove         Destructive Commands    Controller Privacy      -          -        -     Sandbox      Sandbox     -;
     ReadServiceLogs  ServiceLogs           Read        Commands    Controller Privacy      -          Command  Wake  -            -           -;
+    ReadAgents       AgentRead             Read        Terminals   Viewer     -            -          -        -     -            -           -;
+    StartAgent       AgentStart            Execute     Commands    Controller HeldCommands -          Command  Wake  Sandbox      Inbox       -;
+    PromptAgent      AgentPrompt           Execute     Commands    Controller HeldCommands -          Command  Wake  Sandbox      Inbox       -;
+    OpenAgent        AgentOpen             Execute     Commands    Controller HeldCommands -          Terminal Wake  Sandbox      Sandbox     -;
+    StopAgent        AgentStop             Destructive Commands    Controller Privacy      -          Command  Wake  Sandbox      Inbox       -;
+    UseAgentTool     AgentTool             Execute     Commands    Controller HeldCommands -          Command  -     -            Work        -;
+
     WatchFiles       FileWatch             Read        Files       Viewer     Privacy      -          Files    -     -            Work        -;
     ReadFiles        FileRead              Read        Files       Controller Privacy      -          Files    Wake  -            Work        -;
     WatchArchive     FileWatch             Read        Files       Viewer     Privacy      Privacy    Files    -     -            Work        -;

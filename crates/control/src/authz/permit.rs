@@ -110,7 +110,7 @@ impl Authz {
     pub(crate) async fn find_for(&self, actor: &Actor, id_or_name: &str) -> Result<SandboxRow> {
         store::sandboxes::find(&mut self.store.read(), &actor.org, id_or_name)
             .await?
-            .filter(|sandbox| actor.linked_sandbox().is_none_or(|linked| *linked == sandbox.id))
+            .filter(|sandbox| actor.only_sandbox().is_none_or(|only| *only == sandbox.id))
             .ok_or_else(|| {
                 Error::not_found(format!("There is no sandbox {}. Check the name or id.", quoted(id_or_name)))
                     .next(NextOperation::ListSandboxes)

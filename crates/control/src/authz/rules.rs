@@ -6,6 +6,7 @@ use crate::{
     Actor, Error, Result,
     authz::{
         actor::Grant,
+        inside,
         operations::{Class, Operation, Row, Scope, Who},
     },
 };
@@ -17,6 +18,10 @@ impl Operation {
         match &actor.grant {
             Grant::Login(_) => {}
             Grant::Key { scopes, .. } => check_key(&row, scopes.as_deref())?,
+            Grant::Inside(from) if from.is_confined && !inside::OPERATIONS.contains(&self) => {
+                return Err(Error::forbidden("A program inside a sandbox cannot do that. Ask a person."));
+            }
+            Grant::Inside(from) => check_key(&row, from.scopes.as_deref())?,
             Grant::Link(holder) => {
                 let opens = row.scope == Scope::Presence
                     || holder.scopes.iter().any(|scope| opened_by(*scope) == row.scope);

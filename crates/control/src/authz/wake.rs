@@ -139,7 +139,7 @@ pub(crate) async fn check_not_held_by_person(
     let is_person = match actor.map(|actor| &actor.grant) {
         Some(Grant::Login(_)) => true,
         Some(Grant::Link(holder)) => !store::links::was_made_by_key(db, &holder.link).await?,
-        Some(Grant::Key { .. }) | None => false,
+        Some(Grant::Key { .. } | Grant::Inside(_)) | None => false,
     };
     if is_person {
         return Ok(());

@@ -50,6 +50,13 @@ pub(super) struct SandboxSpec {
     pub spare: Option<Spare>,
 }
 
+pub(crate) enum Creation {
+    /// The id of what an earlier request with the same idempotency key made.
+    Earlier(String),
+    /// It exists once the transaction has committed.
+    New(Transaction, Box<Sandbox>),
+}
+
 impl Sandboxes {
     pub async fn create_sandbox(
         &self,
@@ -58,6 +65,20 @@ impl Sandboxes {
         idempotency_key: Option<&str>,
     ) -> Result<Sandbox> {
         let mut permit = self.authz.permit(actor, Operation::CreateSandbox).await?;
+        let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
+        match self.begin_creation(&mut permit, request, idempotency).await? {
+            Creation::Earlier(id) => self.get_sandbox(actor, &id).await,
+            Creation::New(tx, sandbox) => permit.commit_recorded(tx).await.map(|()| *sandbox),
+        }
+    }
+
+    pub(crate) async fn begin_creation(
+        &self,
+        permit: &mut Permit<'_>,
+        request: CreateSandbox,
+        idempotency: Idempotency<'_>,
+    ) -> Result<Creation> {
+        let actor = permit.actor;
         if request.template.is_some() && request.image.is_some() {
             return Err(Error::invalid(
                 "A template already has its image. Give a template or an image, not both.",
@@ -69,7 +90,6 @@ impl Sandboxes {
         let CreateSandbox { size, cpus, memory_bytes, disk_bytes, .. } = request;
         let on_top_of = |base| validate::resources(base, cpus, memory_bytes, disk_bytes);
         let resources = on_top_of(size.unwrap_or_default().resources())?;
-        let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
         let (images, host) = (&self.supervisor.images, &self.supervisor.drivers.host);
         let find_image = async {
             let name = images.obtainable(request.image.as_deref()).await?;
@@ -120,8 +140,7 @@ impl Sandboxes {
             None => SandboxId::from_entropy(tokens::random()),
         };
         if let Some(earlier) = idempotency.earlier_or_claim(&mut tx, id.as_str()).await? {
-            drop(tx);
-            return self.get_sandbox(actor, earlier.as_str()).await;
+            return Ok(Creation::Earlier(earlier));
         }
         if let Some(template) = &request.template {
             let template = templates::find(&mut tx, actor, template).await?;
@@ -137,8 +156,8 @@ impl Sandboxes {
             });
         }
         check_capacity(&self.supervisor.drivers, &capacity?, spec.runtime)?;
-        let sandbox = self.admit(&mut permit, &mut tx, id, spec).await?;
-        permit.commit_recorded(tx).await.map(|()| sandbox)
+        let sandbox = self.admit(permit, &mut tx, id, spec).await?;
+        Ok(Creation::New(tx, sandbox.into()))
     }
 
     /// Stores the sandbox and its event.
@@ -157,6 +176,7 @@ impl Sandboxes {
             id: &id,
             org: &actor.org,
             owner: &actor.user.id,
+            key: actor.binding_key(),
             name: &name,
             labels: &spec.labels,
             resources: spec.resources,

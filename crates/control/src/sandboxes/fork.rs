@@ -52,7 +52,7 @@ impl Sandboxes {
     }
 
     /// Makes one for each of `names`, all or none.
-    async fn fork(
+    pub(crate) async fn fork(
         &self,
         actor: &Actor,
         source: &str,

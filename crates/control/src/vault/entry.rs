@@ -11,7 +11,7 @@ use crate::{
     authz::{Authz, operations::Operation},
 };
 
-pub(super) fn is_usable_by(entry: &EntryRow, actor: &Actor) -> bool {
+pub(crate) fn is_usable_by(entry: &EntryRow, actor: &Actor) -> bool {
     // Nobody is shown another's personal entries.
     actor.role >= Role::Member
         && (entry.access != SecretAccess::Restricted

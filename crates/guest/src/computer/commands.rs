@@ -13,8 +13,6 @@ use super::{Computer, browser};
 use crate::error::{Context, Result};
 use crate::machine::Machine;
 
-const PROGRAM: &str = "/run/pols/bin/pols-guest";
-
 const COMPUTER_USAGE: &str = "\
 Takes screenshots of the desktop, and works its mouse and keyboard.
 
@@ -35,10 +33,10 @@ Usage: pols-browser [URL...]";
 /// Leaves alone any program of the user's that has the name.
 pub fn link_commands(machine: &Machine) -> Result<()> {
     let directory = machine.path("/usr/local/bin");
-    for link in ["pols-computer", "pols-browser"].map(|name| directory.join(name)) {
+    for link in ["pols", "pols-computer", "pols-browser"].map(|name| directory.join(name)) {
         if link.symlink_metadata().is_err() {
             fs::create_dir_all(&directory)
-                .and_then(|()| symlink(PROGRAM, &link))
+                .and_then(|()| symlink(crate::PROGRAM, &link))
                 .cannot_on("create", &link)?;
         }
     }

@@ -11,6 +11,8 @@ use crate::listeners::{listening_inodes, sockets_of};
 const FROZEN: &str = "frozen";
 /// The starts of their process names.
 const BROWSERS: [&str; 3] = ["chrome", "chromium", "firefox"];
+/// They listen for a forwarded port or an editor, which must not exempt all that they have started.
+const NOT_SERVERS: [&str; 3] = ["sshd", "claude", "codex"];
 const POLL: Duration = Duration::from_millis(2);
 /// A process that is stuck in the kernel is not waited for beyond this. It freezes when it returns.
 const POLLS: u32 = 500;
@@ -77,9 +79,8 @@ fn to_freeze(group: &Path) -> Vec<i32> {
     for process in members(group) {
         let Some((name, parent)) = name_and_parent(process) else { continue };
         let folder = Path::new("/proc").join(process.to_string());
-        // sshd listens for a session's forwarded port, which must not exempt the whole session.
-        let listens =
-            !name.starts_with("sshd") && sockets_of(&folder).any(|(_, inode)| listening.contains(&inode));
+        let listens = !NOT_SERVERS.iter().any(|program| name.starts_with(program))
+            && sockets_of(&folder).any(|(_, inode)| listening.contains(&inode));
         if listens || BROWSERS.iter().any(|browser| name.starts_with(browser)) {
             exempt.insert(process);
         }
@@ -92,7 +93,7 @@ fn to_freeze(group: &Path) -> Vec<i32> {
     parents.keys().copied().filter(|process| !is_exempt(*process)).collect()
 }
 
-fn name_and_parent(process: i32) -> Option<(String, i32)> {
+pub fn name_and_parent(process: i32) -> Option<(String, i32)> {
     let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use connections::{Connection, Peer};
+pub use freezer::name_and_parent;
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 

@@ -183,6 +183,10 @@ impl Child {
     }
 
     /// For a child that leads its process group. It does nothing once the child has been reaped.
+    pub fn id(&self) -> i32 {
+        self.id.as_raw_nonzero().get()
+    }
+
     pub fn signal_group(&self, signal: Signal) {
         let exit_code = self.exit_code.borrow();
         if exit_code.is_none() {

@@ -162,6 +162,10 @@ impl Process {
         self.child.wait().await
     }
 
+    pub fn id(&self) -> i32 {
+        self.child.id()
+    }
+
     pub fn signal_group(&self, signal: Signal) {
         self.child.signal_group(signal);
     }

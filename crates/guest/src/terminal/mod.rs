@@ -24,9 +24,10 @@ use std::sync::{Arc, Mutex};
 
 use pols_channel::proto::terminal_input::Input;
 use pols_channel::proto::{NewTerminal, Terminal, TerminalActivity, TerminalInput, TerminalOutput};
-use session::Session;
+pub use session::Session;
 use tap::Tap;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tonic::{Status, Streaming};
 
 use crate::account::{self, Account};
@@ -45,6 +46,20 @@ pub struct Terminals {
     tap: Arc<Tap>,
 }
 
+/// What typing does while a private entry has frozen a terminal's program.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WhileFrozen {
+    Thaw,
+    DropKeys,
+}
+
+pub struct Opened {
+    pub session: Arc<Session>,
+    pub process: i32,
+    /// Gives the exit code.
+    pub ended: JoinHandle<i32>,
+}
+
 impl Terminals {
     pub fn new(machine: Arc<Machine>) -> Self {
         Self { machine, sessions: Mutex::default(), tap: Arc::default() }
@@ -55,11 +70,23 @@ impl Terminals {
             privacy::refuse_during_entry(&self.machine)?;
         }
         let terminal = checked(Terminal { id, name })?;
+        let cgroup = by_agent.then(|| self.machine.new_cgroup()).flatten();
+        let launch = Launch { cgroup, ..self.login_shell()? };
+        self.run(&terminal, size.unwrap_or_default().into(), launch, WhileFrozen::Thaw).map(|_| terminal)
+    }
+
+    pub fn run(
+        self: &Arc<Self>,
+        terminal: &Terminal,
+        size: Size,
+        launch: Launch,
+        frozen: WhileFrozen,
+    ) -> Result<Opened> {
         let mut sessions = lock(&self.sessions);
         if sessions.contains_key(&terminal.id) {
             return Err(Status::already_exists(format!(
                 "there is already a terminal {}",
-                quoted(terminal.id)
+                quoted(&terminal.id)
             )));
         }
         if sessions.len() >= MAX_TERMINALS {
@@ -67,34 +94,38 @@ impl Terminals {
                 "a sandbox has at most {MAX_TERMINALS} terminals; close one first"
             )));
         }
-        let size = Size::from(size.unwrap_or_default());
-        let cgroup = by_agent.then(|| self.machine.new_cgroup()).flatten();
-        let group = cgroup.as_ref().map(|cgroup| cgroup.path().to_owned());
-        let (shell, streams) = Launch { cgroup, ..self.login_shell()? }.on_pty(size)?;
+        let group = launch.cgroup.as_ref().map(|cgroup| cgroup.path().to_owned());
+        let (shell, streams) = launch.on_pty(size)?;
+        let process = shell.id();
         let machine = self.machine.clone();
-        let before_keys = move || {
+        let admits_keys = move || {
             let (machine, group) = (machine.clone(), group.clone());
             async move {
+                if frozen == WhileFrozen::DropKeys {
+                    return !privacy::is_on(&machine);
+                }
                 if let Some(group) = group {
                     log_failure(privacy::thaw_early(&machine, &group).await);
                 }
+                true
             }
         };
         let (session, running) =
-            Session::start(shell, streams.output, size, self.tap.feed(&terminal.id), before_keys);
+            Session::start(shell, streams.output, size, self.tap.feed(&terminal.id), admits_keys);
         sessions.insert(terminal.id.clone(), session.clone());
         self.machine.activity.send_modify(|state| state.terminals.push(terminal.clone()));
-        let (terminals, id) = (self.clone(), terminal.id.clone());
-        tokio::spawn(async move {
+        let (terminals, id, opened) = (self.clone(), terminal.id.clone(), session.clone());
+        let ended = tokio::spawn(async move {
             // A task of its own, so that even a panic in it ends the terminal properly.
             let exit_code = tokio::spawn(running).await.unwrap_or(255);
             terminals.forget(&id, &session);
             session.finish(exit_code);
+            exit_code
         });
-        Ok(terminal)
+        Ok(Opened { session: opened, process, ended })
     }
 
-    fn login_shell(&self) -> Result<Launch> {
+    pub fn login_shell(&self) -> Result<Launch> {
         let account = Account::user(&self.machine)?;
         let program = account.shell.display().to_string();
         let arguments = vec![format!("-{}", account.shell.file_name().unwrap_or_default().display())];

@@ -72,6 +72,12 @@ impl Screen {
         drawn
     }
 
+    /// The rows that have any text.
+    pub fn text(&self) -> Vec<String> {
+        let rows = self.terminal.screen().all_rows().map(|row| row.text().trim().to_owned());
+        rows.filter(|row| !row.is_empty()).collect()
+    }
+
     /// Brings a freshly reset emulator of the same size to this state.
     pub fn replay(&self, scrollback_bytes: usize) -> String {
         let mut output = replay::replay(&self.terminal, &self.stand_ins, scrollback_bytes);

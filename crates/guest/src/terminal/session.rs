@@ -47,6 +47,8 @@ enum Sender {
     Viewer,
     /// The screen model, which answers a program's queries.
     Screen,
+    /// pols, with a prompt for a coding agent.
+    Host,
 }
 
 struct State {
@@ -57,14 +59,14 @@ struct State {
 }
 
 impl Session {
-    /// The future drives the terminal, and gives the shell's exit code. `before_keys` runs whenever
+    /// The future drives the terminal, and gives the shell's exit code. `admits_keys` runs whenever
     /// a viewer types.
-    pub fn start<F: Future<Output = ()>>(
+    pub fn start<F: Future<Output = bool>>(
         mut shell: Process,
         pty: Arc<Pipe>,
         size: Size,
         recorded: Feed,
-        before_keys: impl Fn() -> F,
+        admits_keys: impl Fn() -> F,
     ) -> (Arc<Self>, impl Future<Output = i32>) {
         let (keyboard, mut typed) = mpsc::unbounded_channel::<(Bytes, _, _)>();
         let state =
@@ -88,8 +90,8 @@ impl Session {
             };
             let typing = async {
                 while let Some((data, sender, _room)) = typed.recv().await {
-                    if sender == Sender::Viewer && pols_channel::is_typing(&data) {
-                        before_keys().await;
+                    if sender == Sender::Viewer && pols_channel::is_typing(&data) && !admits_keys().await {
+                        continue;
                     }
                     let _ = pty.write_all(&data).await;
                 }
@@ -106,6 +108,21 @@ impl Session {
     /// As when a window is closed: jobs end with the shell, unless they ran under `nohup`.
     pub fn hang_up(&self) {
         self.hang_up.notify_one();
+    }
+
+    /// Nothing is typed while the program leaves much input unread.
+    pub fn type_in(&self, keys: &str) {
+        self.try_to_send(keys.to_owned().into(), Sender::Host);
+    }
+
+    pub fn text(&self) -> Vec<String> {
+        lock(&self.state).screen.text()
+    }
+
+    fn try_to_send(&self, data: Bytes, sender: Sender) {
+        if let Ok(room) = self.keyboard_room.clone().try_acquire_many_owned(cost(&data)) {
+            let _ = self.keyboard.send((data, sender, room));
+        }
     }
 
     pub fn finish(&self, exit_code: i32) {
@@ -164,11 +181,8 @@ impl Session {
             Show::Output | Show::Nothing => {}
         }
         // A program that asks and never reads goes unanswered in the end.
-        if !drawn.answers.is_empty()
-            && let Ok(room) =
-                self.keyboard_room.clone().try_acquire_many_owned(cost(drawn.answers.as_bytes()))
-        {
-            let _ = self.keyboard.send((drawn.answers.into(), Sender::Screen, room));
+        if !drawn.answers.is_empty() {
+            self.try_to_send(drawn.answers.into(), Sender::Screen);
         }
     }
 

@@ -8,7 +8,7 @@ pub use read::{EventRow, Filter, count_early, list};
 use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 
-use crate::{Db, Result, Transaction, help, sql::signed};
+use crate::{Db, Result, Transaction, agents, help, sql::signed};
 
 /// Longer than any path or list of rules. Only a command that runs is kept whole beyond it.
 const DETAIL_BYTES: usize = 32 << 10;
@@ -31,6 +31,9 @@ pub struct NewEvent {
     pub stdin_bytes: Option<u64>,
     /// For a command's end, which takes its detail and folder from that event. Its own detail has a line for each notice.
     pub start_id: Option<u64>,
+    /// Its sandbox said this of itself.
+    #[serde(default)]
+    pub reported: bool,
     /// Left out of a job, which is not sealed.
     #[serde(skip)]
     pub restricted: Option<Restricted>,
@@ -80,6 +83,7 @@ impl NewEvent {
             cwd: None,
             stdin_bytes: None,
             start_id: None,
+            reported: false,
             restricted: None,
         }
     }
@@ -94,8 +98,8 @@ pub async fn insert(tx: &mut Transaction, event: &NewEvent) -> Result<u64> {
     let author = event.author.as_ref();
     let insert = sql!(
         "INSERT INTO events (org_id, sandbox_id, at, kind, operation, user_id, grant_id, actor, detail, exit_code,
-             output, x, y, cwd, stdin_bytes, start_id)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) RETURNING id",
+             output, x, y, cwd, stdin_bytes, start_id, reported)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17) RETURNING id",
         &event.org,
         &event.sandbox,
         event.at,
@@ -112,6 +116,7 @@ pub async fn insert(tx: &mut Transaction, event: &NewEvent) -> Result<u64> {
         &event.cwd,
         event.stdin_bytes.map(signed),
         event.start_id.map(signed),
+        event.reported,
     );
     let id: u64 = tx.value(insert).await?;
     if let Some(restricted) = &event.restricted {
@@ -136,7 +141,7 @@ pub async fn find_redactable(db: &mut Db, org: &OrgId, id: u64) -> Result<Option
     db.optional(sql!(select, org, signed(id))).await
 }
 
-/// Also erases the text of a command's end, and of a request for help that has the same words.
+/// Also erases the text of a command's end, and of an agent or a request for help that has the same words.
 pub async fn redact(tx: &mut Transaction, event: &Redactable) -> Result<()> {
     for statement in [
         "UPDATE events SET redacted = TRUE, detail = '', output = NULL, cwd = NULL WHERE id = $1 OR start_id = $1",
@@ -145,10 +150,9 @@ pub async fn redact(tx: &mut Transaction, event: &Redactable) -> Result<()> {
     ] {
         tx.run(sql!(statement, signed(event.id))).await?;
     }
-    match &event.sandbox_id {
-        Some(sandbox) => help::redact(tx, sandbox, &event.detail).await,
-        None => Ok(()),
-    }
+    let Some(sandbox) = &event.sandbox_id else { return Ok(()) };
+    agents::redact(tx, sandbox, &event.detail).await?;
+    help::redact(tx, sandbox, &event.detail).await
 }
 
 /// Deletes up to `limit` of the events before `time`, and returns whether there may be more. A command's

@@ -55,6 +55,7 @@ pub struct EventRow {
     cwd: Option<String>,
     stdin_bytes: Option<u64>,
     redacted: bool,
+    reported: bool,
     owner_id: Option<UserId>,
     sealed_text: Option<String>,
     #[sqlx(json(nullable))]
@@ -76,7 +77,10 @@ impl EventRow {
             sandbox_id: self.sandbox_id,
             sandbox_name: self.sandbox_name,
             actor: self.actor,
-            by_agent: self.grant_id.is_some_and(|id| id.parse::<KeyId>().is_ok()),
+            by_agent: self
+                .grant_id
+                .is_some_and(|id| id.parse::<KeyId>().is_ok() || id.parse::<SandboxId>().is_ok()),
+            reported: self.reported,
             detail: self.detail,
             cwd: self.cwd,
             stdin_bytes: self.stdin_bytes,
@@ -170,7 +174,7 @@ async fn add_rows(
     };
     let mut sql = QueryBuilder::new(format!(
         "SELECT e.id, e.at, e.kind, e.operation, e.sandbox_id, e.grant_id, e.actor, e.exit_code, e.output, e.x, e.y,
-             e.stdin_bytes, {detail} AS detail, COALESCE(started.cwd, e.cwd) AS cwd,
+             e.stdin_bytes, e.reported, {detail} AS detail, COALESCE(started.cwd, e.cwd) AS cwd,
              CASE WHEN started.id IS NULL THEN '' ELSE e.detail END AS notices,
              COALESCE(started.redacted, e.redacted) AS redacted, s.name AS sandbox_name, s.owner_id, r.sealed_text,
              CASE WHEN {IS_STEP} THEN (
@@ -200,7 +204,7 @@ async fn add_rows(
         sql.push(" AND e.kind = ").push_bind(kind);
     }
     if let Some(by_agent) = filter.by_agent {
-        sql.push(" AND (COALESCE(e.grant_id, '') LIKE 'key-%') = ").push_bind(by_agent);
+        sql.push(" AND (substr(COALESCE(e.grant_id, ''), 1, 4) IN ('key-', 'sbx-')) = ").push_bind(by_agent);
     }
     if !filter.search.is_empty() {
         let literal = filter.search.replace('!', "!!").replace('%', "!%").replace('_', "!_");

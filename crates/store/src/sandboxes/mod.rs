@@ -8,20 +8,22 @@ mod state;
 pub use labels::set_labels;
 pub use list::{Filter, active_ids, count_by_status, count_in_org, list, running_in_org};
 use pols_api::{
-    Change, EgressPolicy, Labels, OrgId, Origin, Resources, RuntimeKind, SandboxId, ScreenSize, Timestamp,
-    UserId,
+    Change, EgressPolicy, KeyId, Labels, OrgId, Origin, Resources, RuntimeKind, SandboxId, ScreenSize,
+    Timestamp, UserId,
 };
 pub use row::{Booted, Mount, SandboxRow, Variables, find, get, is_being_copied};
 pub use state::{Affected, State, raise_generations, request_state, set_state};
 
 use sqlx::types::Json;
 
-use crate::{Result, Transaction, checkpoints, masked_values, outbox::Notice, services, sql::signed};
+use crate::{Result, Transaction, agents, checkpoints, masked_values, outbox::Notice, services, sql::signed};
 
 pub struct NewSandbox<'a> {
     pub id: &'a SandboxId,
     pub org: &'a OrgId,
     pub owner: &'a UserId,
+    /// The key that makes it, whose rules hold for calls from inside.
+    pub key: Option<&'a KeyId>,
     pub name: &'a str,
     pub labels: &'a Labels,
     pub resources: Resources,
@@ -47,9 +49,9 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
         "INSERT INTO sandboxes (id, org_id, owner_id, name, cpus, runtime, sealed_env, image, egress, origin_kind,
              origin_id, origin_name, idle_stop_seconds, max_life_seconds, ephemeral, no_root, image_digest, disk_made,
              status, desired_state, created_at, status_changed_at, screen, memory_bytes, disk_bytes, idle_pause_seconds,
-             automatic_checkpoints, origin_checkpoint)
+             automatic_checkpoints, origin_checkpoint, inside_key_id)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $17 IS NOT NULL,
-             'creating', 'running', $18, $18, $19, $20, $21, $22, $23, $24)",
+             'creating', 'running', $18, $18, $19, $20, $21, $22, $23, $24, $25)",
         sandbox.id,
         sandbox.org,
         sandbox.owner,
@@ -74,6 +76,7 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
         sandbox.idle_pause_seconds,
         sandbox.automatic_checkpoints,
         sandbox.origin.and_then(|origin| origin.checkpoint.as_ref()),
+ sandbox.key,
     ))
     .await?;
     if sandbox.spare_digest.is_some() {
@@ -85,6 +88,7 @@ pub async fn insert(tx: &mut Transaction, sandbox: NewSandbox<'_>) -> Result<()>
     if let Some(origin) = sandbox.origin {
         masked_values::copy(tx, &origin.id, sandbox.id.as_str()).await?;
         services::copy(tx, &origin.id, sandbox.id.as_str()).await?;
+        agents::copy(tx, origin, sandbox.id).await?;
     }
     tx.notify(Notice::Sandbox(sandbox.id.clone()));
     Ok(())
@@ -124,6 +128,17 @@ pub async fn set_booted(tx: &mut Transaction, row: &mut SandboxRow, booted: Boot
     tx.run(sql!("UPDATE sandboxes SET booted = $2 WHERE id = $1", &row.id, row.booted.as_ref().map(Json)))
         .await
         .map(drop)
+}
+
+/// Whose rights and rules hold for calls from inside.
+pub async fn set_inside(
+    tx: &mut Transaction,
+    id: &SandboxId,
+    user: &UserId,
+    key: Option<&KeyId>,
+) -> Result<()> {
+    let update = "UPDATE sandboxes SET inside_user_id = $2, inside_key_id = $3 WHERE id = $1";
+    tx.run(sql!(update, id, user, key)).await.map(drop)
 }
 
 pub async fn set_egress(tx: &mut Transaction, id: &SandboxId, policy: &EgressPolicy) -> Result<()> {

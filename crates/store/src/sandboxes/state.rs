@@ -5,7 +5,7 @@ use pols_api::{Change, DesiredState, OrgId, SandboxId, Status, Timestamp};
 use sqlx::types::Json;
 
 use crate::{
-    Result, Topic, Transaction, help, masked_values, outbox::Notice, sandboxes::SandboxRow, services,
+    Result, Topic, Transaction, agents, help, masked_values, outbox::Notice, sandboxes::SandboxRow, services,
     sql::signed, usage,
 };
 
@@ -68,6 +68,7 @@ pub async fn set_state(tx: &mut Transaction, row: &mut SandboxRow, state: State)
             tx.publish(&row.org_id, Change::Inbox);
         }
         Status::Deleted => {
+            agents::erase(tx, &row.id).await?;
             for table in ["attachments", "sandbox_secrets", "private_entries", "commands", "checkpoints"] {
                 tx.run(sql!(["DELETE FROM ", table, " WHERE sandbox_id = $1"], &row.id)).await?;
             }

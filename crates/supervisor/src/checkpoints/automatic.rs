@@ -22,6 +22,7 @@ const QUIET_TIME: Duration = Duration::from_millis(40);
 /// Steps that never leave a gap still get a checkpoint this often, for which one of them waits briefly.
 const LONGEST_GAP: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Steps {
@@ -59,6 +60,14 @@ impl Checkpoints {
         let mut steps = shared.steps.subscribe();
         let _ = tokio::time::timeout(LONGEST_WAIT, steps.wait_for(|steps| !steps.is_holding_back)).await;
         self.begin_step_at_once(id)
+    }
+
+    /// For an agent inside, whose next step can follow at once: waits until the last has its checkpoint.
+    pub async fn until_caught_up(&self, id: &SandboxId) {
+        let shared = self.of(id);
+        let mut steps = shared.steps.subscribe();
+        let caught_up = steps.wait_for(|steps| !steps.has_worker || !steps.open.is_empty());
+        let _ = tokio::time::timeout(LONGEST_CATCH_UP, caught_up).await;
     }
 
     pub(crate) fn begin_step_at_once(&self, id: &SandboxId) -> Step {

@@ -24,7 +24,7 @@ use pols_api::{Change, CommandId, EventType, RunningCommand, text::spelled_out};
 use pols_channel::{CHUNK_BYTES, EXEC_OUTPUT_WINDOW_BYTES, proto};
 use pols_masking::Masks;
 use pols_store::{commands::CommandEnd, events::NewEvent};
-pub use text::command_line;
+pub use text::{command_line, reported_output};
 use texts::Texts;
 use tokio::sync::Notify;
 

@@ -33,6 +33,11 @@ pub(super) fn end_of_output(tail: &[u8], masks: &Masks, is_whole: bool) -> Strin
     if start > 0 { format!("…{shown}") } else { shown }
 }
 
+/// For a command that a guest tells of once it has ended.
+pub fn reported_output(output: &[u8], masks: &Masks) -> String {
+    end_of_output(&output[output.len().saturating_sub(KEPT_BYTES)..], masks, true)
+}
+
 pub(super) fn start_of_input(head: &[u8], masks: &Masks) -> String {
     let text = String::from_utf8_lossy(head);
     let end = text.floor_char_boundary(pols_api::limits::TIMELINE_STDIN_BYTES);

@@ -15,7 +15,7 @@ pub use activity::InUse;
 use activity::Uses;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use pols_api::{Change, EventType, Listener, OrgId, Resources, Sample, SandboxId, Terminal};
+use pols_api::{Change, EventType, Listener, OrgId, Resources, Sample, SandboxId, Terminal, TerminalId};
 use pols_channel::{Connection, proto};
 use pols_gateway::Gateway;
 use pols_masking::Masks;
@@ -96,6 +96,7 @@ pub struct GuestReport {
     pub(crate) listener_inodes: HashMap<u32, u32>,
     pub terminals: Vec<Terminal>,
     pub services: Vec<proto::ServiceStatus>,
+    pub agent_terminal: Option<TerminalId>,
     pub desktop_running: bool,
     pub running_commands: bool,
     pub has_video_encoder: bool,
@@ -173,6 +174,10 @@ impl Handle {
     /// A number that changes, within a second, when another process takes the port.
     pub fn listener_on(&self, port: u16) -> Option<u32> {
         self.report.borrow().listener_inodes.get(&port.into()).copied()
+    }
+
+    pub fn agent_terminal(&self) -> Option<TerminalId> {
+        self.report.borrow().agent_terminal.clone()
     }
 
     pub fn is_desktop_running(&self) -> bool {

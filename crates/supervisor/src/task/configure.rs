@@ -1,4 +1,4 @@
-//! Gives a guest its name, variables, secrets, services and privacy, the gateway its rules, and a machine that
+//! Gives a guest its name, variables, secrets, services, agent and privacy, the gateway its rules, and a machine that
 //! can be resized its CPUs and memory.
 //!
 //! A request that changes any of them only raises the sandbox's `config_generation`, in its own
@@ -19,7 +19,7 @@ use pols_store::{
 };
 use tokio::sync::{Mutex, MutexGuard, watch};
 
-use super::limits_of;
+use super::{agent_setup::agent_setup, limits_of};
 use crate::{Error, Handle, Result, Supervisor, guest};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -196,7 +196,8 @@ impl<'a> Configurator<'a> {
         self.handle.hold_privacy(&sandbox);
         let secrets = store::vault::held_by(db, &sandbox.id).await?;
         self.supervisor.load_masks(&sandbox, &secrets, Vec::new()).await?;
-        let configuration = self.supervisor.configuration_of(&sandbox, secrets).await?;
+        let mut configuration = self.supervisor.configuration_of(&sandbox, secrets).await?;
+        configuration.agent = agent_setup(db, &sandbox.id).await?;
         Ok((sandbox, configuration))
     }
 }

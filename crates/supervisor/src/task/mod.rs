@@ -2,6 +2,7 @@
 //!
 //! Every step can be repeated, so recovery after a crash is the same path as any other.
 
+mod agent_setup;
 mod boot;
 mod configure;
 mod monitor;

@@ -243,6 +243,7 @@ impl Task {
             self.handle.add_sample(sampler::sample(usage, 0));
         }
         self.handle.channel.send_replace(Some(reports.connection.clone()));
+        let _ = self.supervisor.connected.send((self.handle.clone(), reports.connection.clone()));
         Ok(reports)
     }
 
@@ -321,6 +322,7 @@ fn bounded(state: proto::GuestState) -> GuestReport {
             .map(|service| proto::ServiceStatus { name: text(&service.name), ..*service })
             .take(MAX_REPORTED_ITEMS)
             .collect(),
+        agent_terminal: state.agent_terminal.parse().ok(),
         desktop_running: state.desktop_running,
         running_commands: state.running_commands > 0,
         has_video_encoder: state.has_video_encoder,

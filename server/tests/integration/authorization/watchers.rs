@@ -68,7 +68,17 @@ async fn plant(world: &mut World) -> Sandbox {
         .await;
     let variable = format!("OPENAI_API_KEY={MARKER}-env");
     let sandbox = server
-        .sandbox_with(&[SECRET_NAME, "--env", &variable, "--secret", "FROM_VAULT", "--secret", "file"])
+        .sandbox_with(&[
+            SECRET_NAME,
+            "-l",
+            "tries=all",
+            "--env",
+            &variable,
+            "--secret",
+            "FROM_VAULT",
+            "--secret",
+            "file",
+        ])
         .await;
     for (path, mode) in CREDENTIAL_FILES {
         sandbox
@@ -93,6 +103,9 @@ async fn plant(world: &mut World) -> Sandbox {
     sandbox.exec(&["--", "echo", &format!("Authorization: Bearer {MARKER}-header")]).ok().await;
     sandbox.exec(&["cat"]).stdin(format!("{MARKER}-echoed\n")).ok().await;
     sandbox.exec(&["jq", ".db"]).stdin(json!({ "db": format!("{MARKER}-reshaped") }).to_string()).ok().await;
+    let start = ["agent", "start", "claude", "--login", "--detach", "--sandbox", SECRET_NAME];
+    server.pols(&start).args(&[format!("Use {MARKER}-vault and {MARKER}-env")]).ok().await;
+    sandbox.event("agent.ask", "login").await;
     let background = json!({ "command": ["sh", "-c", "echo $FROM_VAULT; sleep 900"] });
     let make = async |path: &str, body: Value| {
         let made =

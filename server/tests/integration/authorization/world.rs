@@ -174,12 +174,19 @@ impl World {
             assert!(reply.status < 300, "{reply:?}");
             reply.json::<Value>()
         };
-        let name = json!({ "name": SECRET_NAME });
+        let name = json!({ "name": SECRET_NAME, "labels": { "tries": "all" } });
         let sandbox = text(&make(&self.server, Method::POST, "/sandboxes?wait_seconds=90", name).await["id"]);
         let reason = json!({ "reason": SECRET_NAME });
         let help =
             make(&self.server, Method::POST, &format!("/sandboxes/{sandbox}/help-requests"), reason).await;
         self.objects.push(("request", text(&help["id"])));
+        make(
+            &self.server,
+            Method::POST,
+            "/agents",
+            json!({ "kind": "claude", "sandbox": sandbox, "login": true }),
+        )
+        .await;
         make(&self.server, Method::POST, &format!("/sandboxes/{sandbox}/stop?wait_seconds=90"), json!({}))
             .await;
         make(&self.server, Method::POST, &format!("/sandboxes/{sandbox}/ports"), json!({ "port": 3000 }))
@@ -254,6 +261,7 @@ impl World {
             ("hash", "none"),
             ("*name", "none"),
             ("tab", "timeline"),
+            ("tries", "all"),
         ];
         self.objects.extend(fixed.map(|(name, value)| (name, value.to_owned())));
         self.objects.extend([

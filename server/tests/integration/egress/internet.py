@@ -2,6 +2,7 @@
 
 Each query and request is added to seen.jsonl. No reply repeats a request's headers.
 The hosts of stand-ins.list serve whatever was PUT at a path, and redirect as the real ones do.
+github.com also serves repositories/*.git, and the models' APIs answer from scripts.json once that exists.
 """
 
 import base64
@@ -15,6 +16,8 @@ import struct
 import subprocess
 import threading
 import urllib.parse
+
+import models
 
 ADDRESSES = {
     "a.test": "203.0.113.10",
@@ -41,6 +44,7 @@ REDIRECTS = [
     ("github.com", "/distributions/", "release-assets.githubusercontent.com"),
 ]
 LOGIN = "Basic " + base64.b64encode(b"me:pass").decode()
+GIT_LOGIN = "Basic " + base64.b64encode(b"x-access-token:the-real-git-token").decode()
 files = {}
 released = threading.Event()
 seen = open("seen.jsonl", "ab", buffering=0)
@@ -102,6 +106,10 @@ class Web(http.server.BaseHTTPRequestHandler):
         elif path == "/release":
             released.set()
             self.reply(200, b"")
+        elif (host, path) in models.APIS and pathlib.Path("scripts.json").exists():
+            self.reply(*models.APIS[host, path](json.loads(body)))
+        elif host == "github.com" and ".git/" in path:
+            self.serve_repository(path, body)
         elif self.command == "PUT":
             files[path] = body, headers.get("content-type", "text/plain")
             self.reply(200, b"")
@@ -126,6 +134,18 @@ class Web(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
+
+    def serve_repository(self, path, body):
+        """One whose name starts with "private" needs the token."""
+        name = path.split(".git/")[0].rpartition("/")[2]
+        folder = pathlib.Path("repositories", f"{name}.git")
+        if not folder.exists() or (name.startswith("private") and self.headers["authorization"] != GIT_LOGIN):
+            return self.reply(401, b"", headers={"www-authenticate": 'Basic realm="git"'})
+        is_first = self.command == "GET"
+        command = ["git", "upload-pack", "--stateless-rpc", *["--advertise-refs"] * is_first, folder]
+        output = subprocess.run(command, input=body, capture_output=True).stdout
+        start, kind = (b"001e# service=git-upload-pack\n0000", "advertisement") if is_first else (b"", "result")
+        self.reply(200, start + output, f"application/x-git-upload-pack-{kind}")
 
     def stream(self):
         """Sends its second line only once someone has asked for /release."""

@@ -12,7 +12,7 @@ if [[ ${1:-} == --inside ]]; then
   ip link set lo up
   ip link set internet up
   echo linked
-  exec python3 "$here/internet.py" >&2
+  exec python3 -B "$here/internet.py" >&2
 fi
 
 other_links=$(ip -oneline link show up | grep -Ev '^[0-9]+: (lo:|cluster[0-9]@)' || true)

@@ -1,5 +1,6 @@
 //! The gateway, between real sandboxes and an internet that each test makes for itself.
 
+mod agents;
 mod clients;
 mod hanging_up;
 mod limits;

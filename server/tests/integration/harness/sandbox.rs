@@ -35,7 +35,7 @@ impl Sandbox {
         self.cli().args(&[group, subcommand, &self.id])
     }
 
-    fn cli(&self) -> Program {
+    pub fn cli(&self) -> Program {
         let program = Program::new(&self.pols);
         self.env.iter().fold(program, |program, (name, value)| program.env(name, value))
     }

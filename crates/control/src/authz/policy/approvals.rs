@@ -71,7 +71,7 @@ impl Authz {
         let denied = |why: &str| {
             Error::new(ErrorCode::PolicyDenied, format!("This call needs approval, by {rule}, and {why}"))
         };
-        let Some((key, body)) = actor.key_id().zip(actor.call.body.as_ref()) else {
+        let Some(body) = &actor.call.body else {
             let mib = limits::JSON_BODY_BYTES >> 20;
             return Err(denied(&format!("only a REST request of up to {mib} MiB can be shown to a person.")));
         };
@@ -94,7 +94,9 @@ impl Authz {
                 (_, None) => Err(denied("nobody answered in time.")),
             };
         }
-        if store::approvals::count_waiting(&mut tx, key).await? as usize >= limits::APPROVALS_PER_KEY {
+        if store::approvals::count_waiting(&mut tx, actor.grant.id()).await? as usize
+            >= limits::APPROVALS_PER_KEY
+        {
             let detail = format!(
                 "This key has {} calls waiting for approval. Wait for those.",
                 limits::APPROVALS_PER_KEY
@@ -104,7 +106,7 @@ impl Authz {
         let new = NewApproval {
             approval: &approval,
             org: &actor.org,
-            key,
+            key: actor.binding_key(),
             fingerprint: &fingerprint,
             event_detail: &event_detail,
             needs_sandbox: on.sandbox.is_some_and(|sandbox| sandbox.desired_state != DesiredState::Deleted),
@@ -165,9 +167,9 @@ impl Authz {
 
 /// A key sees its own. A person sees those of their keys, or all if they are an admin.
 fn is_for(row: &ApprovalRow, actor: &Actor) -> bool {
-    match actor.key_id() {
-        Some(key) => row.key_id == *key,
-        None => row.maker_id == actor.user.id || actor.role >= Role::Admin,
+    match actor.is_agent() {
+        true => row.grant_id == actor.grant.id(),
+        false => row.maker_id == actor.user.id || actor.role >= Role::Admin,
     }
 }
 

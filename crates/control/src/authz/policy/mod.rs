@@ -106,6 +106,7 @@ impl Actor {
     fn policy(&self) -> Option<&Arc<Policy>> {
         match &self.grant {
             Grant::Key { policy, .. } => policy.as_ref(),
+            Grant::Inside(inside) => inside.policy.as_ref(),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
-use pols_api::{CREATION, CheckpointKind, Diff, DiffQuery, NOW, PREVIOUS};
+use pols_api::{CREATION, CheckpointId, CheckpointKind, Diff, DiffQuery, NOW, PREVIOUS};
 use pols_store as store;
 use pols_store::{checkpoints::CheckpointRow, sandboxes::SandboxRow};
 use pols_supervisor::{
@@ -108,7 +108,13 @@ impl Checkpoints {
         let from = if is_previous {
             previous(&rows, &to)
         } else {
-            end_named(&rows, &sandbox, from.as_deref(), creation(&rows))?
+            let agent = store::agents::find(&mut self.store.read(), &sandbox.id).await?;
+            end_named(
+                &rows,
+                &sandbox,
+                from.as_deref(),
+                start(&rows, agent.and_then(|agent| agent.base_checkpoint)),
+            )?
         };
         let comparison = Comparison {
             from,
@@ -128,8 +134,11 @@ fn end_at(row: &CheckpointRow) -> End {
     End::Checkpoint(row.id.clone(), row.created_at)
 }
 
-fn creation(rows: &[CheckpointRow]) -> End {
-    rows.iter().find(|row| row.kind == CheckpointKind::Creation).map_or(End::Image, end_at)
+/// Where the work began: before an agent's first prompt, or else at the creation.
+fn start(rows: &[CheckpointRow], base: Option<CheckpointId>) -> End {
+    let is_start =
+        |row: &&CheckpointRow| row.kind == CheckpointKind::Creation || Some(&row.id) == base.as_ref();
+    rows.iter().rfind(is_start).map_or(End::Image, end_at)
 }
 
 fn end_named(rows: &[CheckpointRow], sandbox: &SandboxRow, name: Option<&str>, default: End) -> Result<End> {

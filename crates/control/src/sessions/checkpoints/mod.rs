@@ -145,7 +145,7 @@ fn check_name(name: &str) -> Result<()> {
 }
 
 /// It holds for as long as the sandbox's checkpoints are locked.
-async fn check_room(db: &mut Db, sandbox: &SandboxRow, name: Option<&str>) -> Result<()> {
+pub(crate) async fn check_room(db: &mut Db, sandbox: &SandboxRow, name: Option<&str>) -> Result<()> {
     let rows = store::checkpoints::list(db, &sandbox.id).await?;
     if let Some(name) = name.filter(|name| rows.iter().any(|row| row.name.as_deref() == Some(name))) {
         return Err(name_taken("checkpoint", name));

@@ -54,7 +54,7 @@ impl Takeover {
 
     async fn make_move(&self, actor: &Actor, sandbox: &str, wanted: Move) -> Result<()> {
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::MoveControl, sandbox).await?;
-        if actor.key_id().is_some() || (matches!(wanted, Move::Seize) && actor.holder().is_some()) {
+        if actor.is_agent() || (matches!(wanted, Move::Seize) && actor.holder().is_some()) {
             return Err(Error::forbidden(
                 "Only a member who is logged in can do that. Ask for control instead.",
             ));
