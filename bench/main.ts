@@ -2,6 +2,7 @@
 
 import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
+import { agents } from "./groups/agents.ts";
 import { capacity } from "./groups/capacity.ts";
 import { changes, checkpoint, steps } from "./groups/checkpoints.ts";
 import { commands } from "./groups/commands.ts";
@@ -32,6 +33,7 @@ const USUAL = {
   checkpoint,
   steps,
   changes,
+  agents,
   link,
   ports,
   wake,

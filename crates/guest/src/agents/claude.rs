@@ -46,8 +46,7 @@ impl Program for Claude {
                 json!([{ "hooks": [{ "type": "command", "command": command, "timeout": HOOK_SECONDS }] }]),
             )
         };
-        let settings =
-            json!({ "hooks": Map::from_iter(HOOKS.map(hook)), "skipDangerousModePermissionPrompt": true });
+        let settings = json!({ "hooks": Map::from_iter(HOOKS.map(hook)), "skipDangerousModePermissionPrompt": true, "disableDeepLinkRegistration": "disable" });
         machine.write(MANAGED_SETTINGS, format!("{settings:#}\n"), 0o644, Owner::Root)?;
 
         let mut state: Value = serde_json::from_slice(&home.read(STATE_FILE)?).unwrap_or_default();

@@ -69,7 +69,7 @@ async fn a_folder_comes_with_uncommitted_work_and_without_what_git_ignores_and_e
         .send()
         .await
         .text();
-    assert_eq!(page.matches("2 files changed, +2 −0</p>").count(), 3, "{page}");
+    assert_eq!(page.matches(">2 files changed, +2 −0<").count(), 3, "{page}");
 
     // The patch has only what the agent did, so it fits the folder as it still is.
     assert_eq!(

@@ -1,0 +1,145 @@
+// The real Claude Code and Codex, from the console alone.
+import { expect } from "@playwright/test";
+import { check } from "../support/accessibility.ts";
+import {
+  button,
+  heading,
+  hydrated,
+  link,
+  logIn,
+  region,
+  status,
+  TerminalPane,
+  textbox,
+  visit,
+} from "../support/console.ts";
+import { refusal, test } from "../support/fixtures.ts";
+import { bindModelKeys, withModels } from "../support/models.ts";
+
+const MARKUP = "<img src=x onerror=alert(1)>";
+const SCRIPTS = {
+  "Write a greeting": [
+    { say: "I will start with the file.", write: "/home/user/greet.py", text: 'print("Hello")\n' },
+    { run: "python3 greet.py" },
+    { ask: `In which language? ${MARKUP}`, options: ["German", MARKUP] },
+    { run: "sed -i s/Hello/Hallo/ greet.py" },
+    { say: `It greets in German now. ${MARKUP}` },
+  ],
+  "Take your time": [{ run: "sleep 600" }],
+  "Sign it": [{ run: "hostname >signed.txt" }, { say: "Signed." }],
+};
+
+test("an agent is started from the form, answered from a phone, and stopped", async ({
+  ownServer: server,
+  newBrowser,
+  allowedComplaints,
+}) => {
+  allowedComplaints.push(refusal(400));
+  await withModels(server, SCRIPTS, async () => {
+    const page = await newBrowser();
+    await logIn(page, server);
+    await visit(page, `${server.url}/agents`);
+    await expect(heading(page, "No agents yet")).toBeVisible();
+    await check(page);
+    await button(page, "Start an agent").click();
+    await textbox(page, "Prompt").fill("Write a greeting");
+    await page.getByText("More", { exact: true }).click();
+    await textbox(page, "Name of a new sandbox").fill("greeter");
+    await button(page, "Start agent").click();
+    await expect(page.getByRole("alert")).toContainText("Add it to the vault as ANTHROPIC_API_KEY");
+    await check(page);
+
+    const phone = await newBrowser({
+      storageState: await page.context().storageState(),
+      viewport: { width: 390, height: 844 },
+    });
+    // Headless browsers show no notifications, so the page's own are noted instead.
+    await phone.addInitScript(`window.Notification = class {
+      static permission = "granted";
+      constructor(title) { sessionStorage.setItem("notified", title); }
+    }`);
+    await visit(phone, `${server.url}/inbox`);
+    await bindModelKeys(server);
+    await button(page, "Start agent").click();
+    await expect(heading(page, "Write a greeting")).toBeVisible();
+    await expect(status(page, "State")).toHaveText("Needs you");
+    await expect(new TerminalPane(page).screen).toContainText("In which language?");
+    await expect(region(page, "Steps")).toContainText("python3 greet.py");
+    await textbox(page, "Next prompt").fill("Take your time");
+    await check(page);
+
+    const card = region(phone, "Claude Code needs you in greeter");
+    await expect(card).toContainText(MARKUP);
+    expect(await phone.evaluate(() => sessionStorage.getItem("notified"))).toBe(
+      "Claude Code needs you in greeter",
+    );
+    await check(phone);
+    await phone.setViewportSize({ width: 390, height: 844 });
+    await button(card, "German").click();
+    await expect(card).toBeHidden();
+    await expect(status(page, "State")).toHaveText("Done");
+    await expect(page.getByText(`It greets in German now. ${MARKUP}`).first()).toBeVisible();
+    await expect(page.locator("main img")).toHaveCount(0);
+    const patch = await page.request.get(
+      new URL((await link(page, "Patch").getAttribute("href")) ?? "", server.url).href,
+    );
+    expect(await patch.text()).toContain('+print("Hallo")');
+
+    // What was typed has outlasted all of that.
+    await button(page, "Send").click();
+    await expect(region(page, "Steps")).toContainText("sleep 600");
+    await expect(status(page, "State")).toHaveText("Working");
+    await button(page, "Stop").click();
+    await button(page, "Stop agent").click();
+    await expect(status(page, "State")).toHaveText("Failed");
+    await check(page);
+    await button(page, "Open its terminal").click();
+    await expect(new TerminalPane(page).screen).toContainText("It greets in German now.");
+
+    await link(page, "Whole timeline").click();
+    await expect(page.getByRole("listitem").filter({ hasText: "Command ended" }).first()).toContainText(
+      "Reported by Claude Code",
+    );
+    await check(page);
+    await link(page, "Overview").click();
+    await expect(page.getByRole("list", { name: "Agent", exact: true })).toContainText("Write a greeting");
+    await check(page);
+  });
+});
+
+test("tries stand side by side, and a login says where its token lands", async ({
+  ownServer: server,
+  newBrowser,
+}) => {
+  await withModels(server, SCRIPTS, async () => {
+    await bindModelKeys(server);
+    const page = await newBrowser();
+    await logIn(page, server);
+    await visit(page, `${server.url}/agents`);
+    await button(page, "Start an agent").click();
+    await page.getByRole("radio", { name: /Codex/ }).check();
+    await textbox(page, "Prompt").fill("Sign it");
+    await page.getByText("More", { exact: true }).click();
+    await textbox(page, "Name of a new sandbox").fill("signer");
+    await page.getByLabel("Tries").fill("2");
+    await button(page, "Start agent").click();
+    for (const name of ["signer", "signer-2"])
+      await expect(region(page, name).locator("ins")).toHaveText(name);
+    await check(page);
+
+    await server.pols(["agent", "start", "claude", "--login", "--detach", "--name", "mine", "Say hello"]);
+    await link(page, "Agents").click();
+    await expect(page.getByRole("list", { name: "Agents" }).getByRole("listitem").first()).toContainText(
+      "Needs you",
+    );
+    await check(page);
+    await link(page, "Say hello").click();
+    await expect(page.getByText("token lands on the sandbox's disk")).toBeVisible();
+    await hydrated(page);
+    await button(page, "Log in").click();
+    await expect(new TerminalPane(page).screen).toContainText("oauth/authorize");
+    await check(page);
+    await button(page, "End private entry").click();
+    await expect(button(page, "Log in")).toBeVisible();
+  });
+});
