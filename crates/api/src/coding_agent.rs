@@ -62,7 +62,7 @@ wire_enum! {
         Login,
         /// It has had none yet, or was interrupted.
         Prompt,
-        /// Its sandbox was paused while it worked.
+        /// Its sandbox was paused while it worked, or stopped before it began.
         Resume,
         /// Something in its terminal keeps it from starting.
         Terminal,
@@ -133,6 +133,9 @@ wire! {
         pub login: bool,
         /// Try the prompt this many times, up to 20: in the sandbox and in forks of it, which share the label `tries`.
         pub count: Option<u32>,
+        /// Only check the request, the keys and the network policy. The list is then empty.
+        #[serde(default)]
+        pub dry_run: bool,
     }
 
     #[serde(deny_unknown_fields)]
@@ -168,6 +171,7 @@ impl StartAgent {
             model: None,
             login: false,
             count: None,
+            dry_run: false,
         }
     }
 }

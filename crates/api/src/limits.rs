@@ -86,6 +86,8 @@ pub const AGENT_MESSAGE_BYTES: usize = 8 << 10;
 /// Calls and reported events from inside one sandbox. More are slowed down.
 pub const INSIDE_CALLS_PER_SECOND: u32 = 5;
 pub const INSIDE_CALLS_AT_ONCE: u32 = 1000;
+/// From one sandbox, with the approvals that it withdraws.
+pub const AGENT_QUESTIONS_PER_HOUR: u32 = 60;
 pub const RECORDING_MAX_DAYS: u32 = 3650;
 pub const RECORDING_MIN_BYTES: u64 = 1 << 20;
 pub const SECRET_BYTES: usize = 64 << 10;

@@ -1,7 +1,7 @@
 //! Whether there is room for what a request adds: on the host, and in the org's quota.
 
 use pols_api::{
-    DesiredState, ErrorCode, HostCapacity, OrgId, Quota, QuotaStatus, RuntimeKind, Status,
+    DesiredState, ErrorCode, HostCapacity, OrgId, Quota, QuotaStatus, Resources, RuntimeKind, Status,
     text::size_in_words,
 };
 use pols_driver::Drivers;
@@ -17,6 +17,8 @@ const BOOT_DISK_BYTES: u64 = 256 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Claim {
     NewSandbox,
+    /// This many more are to follow, each of this size.
+    Forks(u64, Resources),
     Start,
     Memory,
     Disk,
@@ -112,10 +114,15 @@ pub(crate) async fn check_quota(
     // Those give way instead.
     used.disk_bytes -=
         store::checkpoints::held(tx, org).await?.iter().map(Held::counted_automatic_bytes).sum::<u64>();
+    if let Claim::Forks(count, each) = claim {
+        used.running_sandboxes += count;
+        used.memory_bytes += count * each.memory_bytes;
+        used.disk_bytes += count * each.disk_bytes;
+    }
     let past =
         |limit: Option<u64>, amount: u64, applies: bool| limit.filter(|limit| applies && amount > *limit);
-    let runs = matches!(claim, Claim::NewSandbox | Claim::Start);
-    let stores = matches!(claim, Claim::NewSandbox | Claim::Disk);
+    let runs = matches!(claim, Claim::NewSandbox | Claim::Forks(..) | Claim::Start);
+    let stores = matches!(claim, Claim::NewSandbox | Claim::Forks(..) | Claim::Disk);
     let refusal = if let Some(limit) = past(used.quota.running_sandboxes, used.running_sandboxes, runs) {
         format!("The org's quota of running sandboxes is {limit}. Stop one")
     } else if let Some(limit) = past(used.quota.memory_bytes, used.memory_bytes, claim != Claim::Disk) {

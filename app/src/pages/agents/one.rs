@@ -143,7 +143,8 @@ fn page(detail: ReadSignal<Detail>) -> AnyView {
     let step = |event: &Event| {
         view! { <li class="flex gap-2.5 border-t px-4 py-2.5">{timeline::brief(event, relative_time(event.at))}</li> }.into_any()
     };
-    let all_steps = view! { <LinkButton kind=Kind::Quiet href=paths::sandbox_tab(id.as_str(), "timeline")>"Whole timeline"</LinkButton> };
+    let all_steps =
+        view! { <a class="link" href=paths::sandbox_tab(id.as_str(), "timeline")>"Whole timeline"</a> };
     view! {
         <PageTitle text=move || detail.with(|Detail { agent, .. }| format!("{} in {}", agent.kind.facts().title, agent.sandbox)) />
         <div class="page max-w-none">
@@ -244,7 +245,7 @@ fn state(detail: ReadSignal<Detail>) -> AnyView {
     };
     view! {
         <Notice tone>
-            <div class="flex flex-wrap items-center gap-x-4 gap-y-2">
+            <div class="flex flex-wrap items-start gap-4 *:not-first:-my-1">
                 <p class="max-h-48 min-w-0 flex-1 basis-64 overflow-y-auto whitespace-pre-line" tabindex="0">{text}</p>
                 {next}
             </div>

@@ -47,7 +47,7 @@ pub(super) fn card(inbox: ReadSignal<Inbox>) -> AnyView {
     };
     let stored = move || inbox.read().webhook.clone();
     view! {
-        <Card title="Webhook" about="Tells your own server of each request for help and each call that waits, signed as Standard Webhooks asks.">
+        <Card title="Webhook" about="Tells your own server when an agent asks or ends, and when a call waits. It is signed as Standard Webhooks asks.">
             {shown_once(secret, "Copy the signing secret now. It is not shown again.", "Signing secret")}
             {settings_form((SetWebhook::PATH, FORM), stored, fields, footer.into_any(), Some(on_done))}
         </Card>

@@ -54,11 +54,14 @@ impl Agents {
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::PromptAgent, sandbox).await?;
         let text = checked_prompt(&request.text)?;
         find(&mut self.store.read(), &sandbox).await?;
-        if sandbox.desired_state != DesiredState::Running || sandbox.status == Status::Failed {
+        if sandbox.desired_state != DesiredState::Running
+            || matches!(sandbox.status, Status::Stopping | Status::Failed)
+        {
             self.supervisor.running(&sandbox)?;
         }
-        let grant_has_ended =
-            self.authz.inside_actor(&sandbox.id).await.is_err_and(|error| error.code == ErrorCode::Forbidden);
+        let grant_has_ended = (self.authz.inside_actor(&sandbox.id).await)
+            .and_then(|inside| Operation::Exec.check(&inside, Some(&sandbox.owner_id)))
+            .is_err_and(|error| error.code == ErrorCode::Forbidden);
         let mut tx = self.store.begin().await?;
         let open = find(&mut tx, &sandbox).await?.stored.question.map(|question| question.id);
         if request.question_id.is_some() && request.question_id != open {

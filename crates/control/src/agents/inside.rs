@@ -34,6 +34,8 @@ pub type McpRelay = Box<dyn Fn(SandboxId, String, Bytes) -> BoxFuture<'static, V
 pub(crate) struct Shared {
     /// By sandbox and not by channel, since a guest can connect anew.
     calls: DefaultKeyedRateLimiter<SandboxId>,
+    /// Of questions, and of approvals that nobody waits for any more. Each has notified people.
+    pub(super) notices: DefaultKeyedRateLimiter<SandboxId>,
     mcp: OnceLock<McpRelay>,
 }
 
@@ -47,9 +49,14 @@ pub(super) struct Guest {
 
 impl Default for Shared {
     fn default() -> Self {
-        let [rate, burst] = [limits::INSIDE_CALLS_PER_SECOND, limits::INSIDE_CALLS_AT_ONCE]
-            .map(|count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
-        Self { calls: RateLimiter::keyed(Quota::per_second(rate).allow_burst(burst)), mcp: OnceLock::new() }
+        let [rate, burst, notices] =
+            [limits::INSIDE_CALLS_PER_SECOND, limits::INSIDE_CALLS_AT_ONCE, limits::AGENT_QUESTIONS_PER_HOUR]
+                .map(|count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
+        Self {
+            calls: RateLimiter::keyed(Quota::per_second(rate).allow_burst(burst)),
+            notices: RateLimiter::keyed(Quota::per_hour(notices)),
+            mcp: OnceLock::new(),
+        }
     }
 }
 
@@ -63,6 +70,7 @@ impl Agents {
     pub(crate) async fn answer_guests(self) {
         while let Some((handle, connection)) = self.supervisor.connected_guest().await {
             self.inside.calls.retain_recent();
+            self.inside.notices.retain_recent();
             let guest = Arc::new(Guest { agents: self.clone(), handle, steps: Mutex::default() });
             tokio::spawn(async move {
                 // A guest of an earlier version has no such stream.
@@ -136,8 +144,11 @@ impl Guest {
 
     /// Waits until the sandbox may make this many more calls.
     pub async fn slow_down(&self, calls: usize) {
-        let limiter = &self.agents.inside.calls;
-        for _ in 0..calls {
+        self.wait_for_room(&self.agents.inside.calls, calls).await;
+    }
+
+    pub async fn wait_for_room(&self, limiter: &DefaultKeyedRateLimiter<SandboxId>, count: usize) {
+        for _ in 0..count {
             while let Err(early) = limiter.check_key(&self.handle.id) {
                 tokio::time::sleep(early.wait_time_from(limiter.clock().now())).await;
             }

@@ -108,6 +108,11 @@ fn is_unfinished(stored: &StoredState) -> bool {
     stored.state == AgentState::Working || stored.needs.is_some_and(|need| need != AgentNeed::Prompt)
 }
 
+/// Until then a stop of its sandbox cuts nothing off, and its prompts are kept.
+fn has_begun(row: &AgentRow) -> bool {
+    row.prepared && row.stored.needs != Some(AgentNeed::Login)
+}
+
 /// What its guest last said, corrected by what the host knows.
 fn present_state(row: &AgentRow) -> StoredState {
     let is_working = row.stored.state == AgentState::Working;
@@ -116,6 +121,9 @@ fn present_state(row: &AgentRow) -> StoredState {
         (Status::Failed, ..) => {
             let cause = row.sandbox_error.as_deref().unwrap_or_default();
             StoredState::new(AgentState::Failed, format!("Its sandbox has failed. {cause}").trim_end())
+        }
+        (Status::Stopping | Status::Stopped, ..) if !has_begun(row) => {
+            StoredState::needing(AgentNeed::Resume, "Its sandbox is stopped. It starts once that is resumed.")
         }
         (Status::Stopping | Status::Stopped | Status::Deleting | Status::Deleted, ..) => {
             StoredState::new(AgentState::Failed, CUT_OFF)

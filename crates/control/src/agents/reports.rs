@@ -14,7 +14,7 @@ use pols_store::{
 };
 use pols_supervisor::{commands::reported_output, guest};
 
-use super::{CUT_OFF, inputs::start_of, inside::Guest, is_unfinished, tools::tool_id};
+use super::{CUT_OFF, has_begun, inputs::start_of, inside::Guest, is_unfinished, tools::tool_id};
 use crate::{Result, authz::actor::Inside};
 
 const MAX_REPORTS: usize = 100;
@@ -41,12 +41,14 @@ impl Guest {
         if reports.reports.len() > MAX_REPORTS {
             return Err(guest::malformed());
         }
-        let is_notice = |report: &&AgentReport| match &report.report {
-            Some(Report::Status(status)) => status.phase() != AgentPhase::Working,
-            _ => false,
-        };
-        let notices = reports.reports.iter().filter(is_notice).count();
+        let phases = reports.reports.iter().filter_map(|AgentReport { report }| match report {
+            Some(Report::Status(status)) => Some(status.phase()),
+            _ => None,
+        });
+        let notices = phases.clone().filter(|phase| *phase != AgentPhase::Working).count();
+        let questions = phases.filter(|phase| *phase == AgentPhase::Asking).count();
         self.slow_down(reports.reports.len() + notices * NOTICE_CALLS).await;
+        self.wait_for_room(&self.agents.inside.notices, questions).await;
         let is_new =
             |batch: &Batch| batch.agent.run == reports.run && batch.agent.last_batch != reports.batch;
         let Some(mut batch) = self.begin().await?.filter(is_new) else { return Ok(()) };
@@ -81,13 +83,19 @@ impl Guest {
         batch.tx.commit().await?;
         // After their events, which the checkpoint is tied to.
         self.steps.lock().retain(|id, _| !is_at_rest && !ended.contains(id));
+        if !ended.is_empty() {
+            // Also for a tool that has no step here: one of another kind, or from before this channel.
+            drop(self.agents.supervisor.checkpoints.begin_step(&self.handle.id).await);
+        }
         Ok(())
     }
 
     /// For when the channel has ended. A guest that comes back says by itself that it has started anew.
     pub async fn note_if_stopped(&self) -> Result<()> {
         let has_stopped = |agent: &AgentRow| {
-            matches!(agent.sandbox_status, Status::Stopping | Status::Stopped) && is_unfinished(&agent.stored)
+            matches!(agent.sandbox_status, Status::Stopping | Status::Stopped)
+                && is_unfinished(&agent.stored)
+                && has_begun(agent)
         };
         let agent = store::agents::find(&mut self.agents.store.read(), &self.handle.id).await?;
         if !agent.is_some_and(|agent| has_stopped(&agent)) {
@@ -164,6 +172,8 @@ impl Batch<'_> {
                 let output = Some(reported_output(&output, &self.masks)).filter(|output| !output.is_empty());
                 self.end_command(&tool_id(&tool), exit_code, output).await?;
             }
+            // Its event came at its start.
+            ToolKind::Other => {}
             _ if failed => {
                 let detail = format!("{} {} (it failed)", tool.name, tool.subject);
                 self.add_text(EventType::AgentTool, &detail, SUBJECT_BYTES).await?;

@@ -17,6 +17,7 @@ use pols_supervisor::guest;
 use super::{Agents, find, inputs::checked_prompt, present_state, repository::Address};
 use crate::{
     Actor, Error, Result, WaitTime,
+    admission::{Claim, check_quota},
     authz::{idempotency::Idempotency, operations::Operation, permit::Permit},
     checks::undeleted,
     sandboxes::create::Creation,
@@ -45,9 +46,24 @@ impl Agents {
         wait: WaitTime,
     ) -> Result<Vec<Agent>> {
         let idempotency = Idempotency::new(actor, idempotency_key, &request)?;
-        let id = match &request.sandbox {
-            Some(sandbox) => self.start_in(actor, sandbox, &request, idempotency).await?,
-            None => self.start_in_new(actor, &request, idempotency).await?,
+        let sandbox = match &request.sandbox {
+            Some(sandbox) => Some(self.authz.find_for(actor, sandbox).await?),
+            None => None,
+        };
+        Operation::StartAgent
+            .check(actor, Some(sandbox.as_ref().map_or(&actor.user.id, |it| &it.owner_id)))?;
+        match sandbox {
+            Some(_) if request.new_sandbox.is_some() => {
+                return Err(Error::invalid("Give sandbox or new_sandbox, not both."));
+            }
+            Some(_) => {}
+            None => Operation::CreateSandbox.check(actor, None)?,
+        }
+        let plan = self.plan(actor, &request, sandbox.as_ref()).await?;
+        let id = match sandbox {
+            _ if request.dry_run => return Ok(Vec::new()),
+            Some(sandbox) => self.start_in(actor, sandbox, plan, idempotency).await?,
+            None => self.start_in_new(actor, &request, plan, idempotency).await?,
         };
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::ReadAgents, id.as_str()).await?;
         let read = || async { find(&mut self.store.read(), &sandbox).await };
@@ -63,12 +79,10 @@ impl Agents {
         &self,
         actor: &Actor,
         request: &StartAgent,
+        plan: Plan,
         idempotency: Idempotency<'_>,
     ) -> Result<SandboxId> {
         let owner = &actor.user.id;
-        Operation::StartAgent.check(actor, Some(owner))?;
-        Operation::CreateSandbox.check(actor, None)?;
-        let plan = self.plan(actor, request, None).await?;
         let object = format!("{} in a new sandbox", request.kind.facts().title);
         let effects = plan.effects().chain([Operation::CreateSandbox]);
         let actor = &actor.amounting_to(effects).with_object(object);
@@ -94,18 +108,12 @@ impl Agents {
     async fn start_in(
         &self,
         actor: &Actor,
-        sandbox: &str,
-        request: &StartAgent,
+        sandbox: SandboxRow,
+        plan: Plan,
         idempotency: Idempotency<'_>,
     ) -> Result<SandboxId> {
-        let sandbox = self.authz.find_for(actor, sandbox).await?;
-        Operation::StartAgent.check(actor, Some(&sandbox.owner_id))?;
-        if request.new_sandbox.is_some() {
-            return Err(Error::invalid("Give sandbox or new_sandbox, not both."));
-        }
-        let plan = self.plan(actor, request, Some(&sandbox)).await?;
         plan.effects().try_for_each(|effect| effect.check(actor, Some(&sandbox.owner_id)))?;
-        let object = format!("{} in {}", request.kind.facts().title, sandbox.name);
+        let object = format!("{} in {}", plan.spec.kind.facts().title, sandbox.name);
         let actor = &actor.amounting_to(plan.effects()).with_object(object);
         let (permit, sandbox) =
             self.authz.permit_on(actor, Operation::StartAgent, sandbox.id.as_str()).await?;
@@ -149,6 +157,9 @@ impl Agents {
     ) -> Result<()> {
         let (actor, id) = (permit.actor, &sandbox.id);
         if forks_due > 0 {
+            let claim = Claim::Forks(forks_due.into(), sandbox.resources);
+            (check_quota(tx, &actor.org, &self.supervisor.prices, claim).await)
+                .map_err(|error| error.after("There is no room for that many tries."))?;
             let value = format!("{}-{}", sandbox.name, hex::encode(tokens::random::<2>()));
             let labels =
                 validate::changed_labels(&sandbox.labels, &[], &Labels::from([(TRIES_LABEL.into(), value)]))?;

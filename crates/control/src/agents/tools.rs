@@ -99,9 +99,12 @@ impl Guest {
                 Ok(())
             };
             if let Err(error) = unless(cancelled, answered).await.flatten() {
-                let mut tx = self.agents.store.begin().await?;
-                store::approvals::withdraw(&mut tx, &self.handle.id, Some(&id)).await?;
-                tx.commit().await?;
+                // Past the limit it stays, so that a loop of such calls soon has as many waiting as it may.
+                if self.agents.inside.notices.check_key(&self.handle.id).is_ok() {
+                    let mut tx = self.agents.store.begin().await?;
+                    store::approvals::withdraw(&mut tx, &self.handle.id, Some(&id)).await?;
+                    tx.commit().await?;
+                }
                 return Err(error);
             }
         }

@@ -74,7 +74,7 @@ impl Authz {
     pub(crate) async fn starter_of_agent(&self, sandbox: &SandboxId) -> Result<Actor> {
         let mut actor = self.inside_actor(sandbox).await?.approved();
         if let Grant::Inside(inside) = &mut actor.grant {
-            inside.is_confined = false;
+            (inside.is_confined, inside.policy) = (false, None);
         }
         Ok(actor)
     }

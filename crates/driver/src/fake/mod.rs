@@ -10,7 +10,7 @@ use std::{collections::HashMap, os::fd::OwnedFd, sync::Arc};
 
 use parking_lot::Mutex;
 use pols_api::{CheckpointId, SandboxId, TemplateId, VolumeId};
-use pols_channel::proto::{Configuration, GuestState};
+use pols_channel::proto::{Configuration, GuestState, HostReply, guest_call};
 use tokio::{sync::watch, task::JoinSet};
 
 use self::guest::FakeGuest;
@@ -154,6 +154,12 @@ impl FakeDriver {
     /// Has the running guest tell the server of this state. `None` if no server is listening.
     pub fn report(&self, id: &SandboxId, state: GuestState) -> Option<()> {
         self.disks.lock().machines.get(id)?.boot.as_ref()?.guest.reports.lock().as_ref()?.send(state).ok()
+    }
+
+    /// Has the running guest make a call of its own.
+    pub async fn call_host(&self, id: &SandboxId, call: guest_call::Call) -> Option<HostReply> {
+        let guest = self.disks.lock().boot_of(id).ok()?.guest.clone();
+        guest.call_host(call).await
     }
 
     async fn enter(&self, call: Call) -> Result<()> {

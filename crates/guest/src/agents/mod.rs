@@ -64,6 +64,8 @@ struct Run {
     setup: AgentSetup,
     state: Mutex<State>,
     wake_runner: Notify,
+    /// Held by the hook that waits for an answer.
+    asking: tokio::sync::Mutex<()>,
     /// Whether there may be reports that the host has not taken.
     has_reports: watch::Sender<bool>,
 }
@@ -98,6 +100,7 @@ impl CodingAgent {
                 setup: AgentSetup { inputs: Vec::new(), ..setup.clone() },
                 state: Mutex::default(),
                 wake_runner: Notify::new(),
+                asking: Default::default(),
                 has_reports: watch::Sender::default(),
             });
             let mut tasks = JoinSet::new();
@@ -141,6 +144,12 @@ impl CodingAgent {
             if let Event::ToolStart(tool) = &mut event {
                 run.judge(tool).await?;
             }
+            // A person is asked one thing at a time.
+            let _asking = match event {
+                Event::Question { .. } => Some(run.asking.lock().await),
+                _ => None,
+            };
+            let is_own = is_own && !program::is_tool_of_helper(&event, &input);
             if let Some(answer) = run.apply(event, is_own)
                 && let Ok(text) = answer.await
             {

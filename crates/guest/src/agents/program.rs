@@ -58,7 +58,7 @@ pub enum Event {
         conversation: Conversation,
     },
     Message(String),
-    /// A repeat of the last id counts once.
+    /// A repeat of the last id adds only the output that has come since.
     Usage {
         id: String,
         input_tokens: u32,
@@ -134,6 +134,11 @@ pub fn tool_start(input: &Value, kind: ToolKind, subject: Option<String>) -> Opt
         cwd: text(&input["cwd"]).unwrap_or_default(),
         arguments: Some(arguments),
     }))
+}
+
+/// A helper can outlast the turn that started it, and its end is not that of a turn.
+pub fn is_tool_of_helper(event: &Event, input: &Value) -> bool {
+    matches!(event, Event::ToolStart(_)) && !input["agent_id"].is_null()
 }
 
 /// Several are asked together, and get one answer.

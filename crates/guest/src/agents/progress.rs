@@ -39,7 +39,8 @@ pub struct Progress {
     outcome: (AgentPhase, String),
     question: Option<Question>,
     tools: Vec<OpenTool>,
-    last_usage: String,
+    /// The id of the last message, and its output tokens so far.
+    last_usage: (String, u32),
     reported: Option<AgentStatus>,
 }
 
@@ -142,12 +143,15 @@ impl Progress {
             }
             Event::Message(text) if text.trim().is_empty() => {}
             Event::Message(text) => self.reports.push(Report::Message(start_of(&text, TEXT_BYTES))),
-            Event::Usage { id, .. } if id == self.last_usage => {}
             Event::Usage { id, input_tokens, output_tokens } => {
                 let counts = &mut self.reports.next;
-                counts.input_tokens = counts.input_tokens.saturating_add(input_tokens);
-                counts.output_tokens = counts.output_tokens.saturating_add(output_tokens);
-                self.last_usage = id;
+                if id != self.last_usage.0 {
+                    counts.input_tokens = counts.input_tokens.saturating_add(input_tokens);
+                    self.last_usage = (id, 0);
+                }
+                let more = output_tokens.saturating_sub(self.last_usage.1);
+                counts.output_tokens = counts.output_tokens.saturating_add(more);
+                self.last_usage.1 += more;
             }
             Event::Question { text, options, tool, answered_by } => {
                 let (hook, answer) = (answered_by == AnsweredBy::HookOutput).then(oneshot::channel).unzip();
@@ -275,8 +279,8 @@ impl Progress {
             ToolKind::Command => {
                 &output[output.ceil_char_boundary(output.len().saturating_sub(TEXT_BYTES))..]
             }
-            ToolKind::Edit => "",
-            ToolKind::Read | ToolKind::Other | ToolKind::Internal => return,
+            ToolKind::Edit | ToolKind::Other => "",
+            ToolKind::Read | ToolKind::Internal => return,
         };
         let output = output.to_owned().into();
         self.reports.push(Report::ToolEnd(AgentToolEnd { tool: Some(tool), exit_code, failed, output }));

@@ -32,7 +32,11 @@ impl Scene {
             input.as_object_mut().unwrap().entry(field).or_insert("/x".into());
         }
         let events = program::named(self.agent).unwrap().read_hook(event, &input).unwrap();
-        events.into_iter().filter_map(|event| self.progress.apply(event, true, self.now)).last()
+        let apply = |event| {
+            let is_own = !program::is_tool_of_helper(&event, &input);
+            self.progress.apply(event, is_own, self.now)
+        };
+        events.into_iter().filter_map(apply).last()
     }
 
     fn send(&mut self, text: &str, question: i64) {
@@ -123,6 +127,29 @@ fn a_helper_in_the_background_keeps_it_working_and_a_server_does_not() {
         scene.hook("Stop", json!({ "background_tasks": [{ "type": kind }] }));
         assert_eq!(scene.phase_after(1), phase);
     }
+}
+
+#[test]
+fn a_helpers_tool_after_the_end_of_a_turn_begins_no_other() {
+    let mut scene = Scene::working("codex");
+    scene.hook("Stop", json!({}));
+    assert_eq!(scene.phase_after(1), AgentPhase::Done);
+    scene.hook(
+        "PreToolUse",
+        json!({ "agent_id": "a", "tool_name": "Bash", "tool_input": { "command": "ls" } }),
+    );
+    assert_eq!((scene.phase_after(1), scene.reports.len()), (AgentPhase::Done, 1));
+}
+
+#[test]
+fn a_message_on_several_lines_counts_its_highest_tokens_once() {
+    let mut scene = Scene::working("claude");
+    for (id, output_tokens) in [("a", 1), ("a", 90), ("a", 90), ("b", 5)] {
+        let usage = Event::Usage { id: id.into(), input_tokens: 1000, output_tokens };
+        scene.progress.apply(usage, true, scene.now);
+    }
+    let counts = &scene.progress.reports.next;
+    assert_eq!((counts.input_tokens, counts.output_tokens), (2000, 95));
 }
 
 #[test]

@@ -120,12 +120,15 @@ impl Start {
     }
 }
 
-/// A sandbox that this makes on the way is deleted again if the agent cannot start.
+/// A sandbox or a copy that this makes on the way is deleted again if the agent cannot start.
 async fn start(client: &Client, mut request: StartAgent, local: Option<Folder>) -> Result<Agent> {
     let start = async |request: &StartAgent| {
         let first = client.start_agent(request, None, 0).await?.into_iter().next();
         first.ok_or_else(|| anyhow::anyhow!("The server started no agent. Try again."))
     };
+    if request.sandbox.is_some() {
+        client.start_agent(&StartAgent { dry_run: true, ..request.clone() }, None, 0).await?;
+    }
     let made = match &request.sandbox {
         // Every try is a fork, so that the sandbox stays as it is.
         Some(source) if request.count > Some(1) => {
@@ -144,11 +147,24 @@ async fn start(client: &Client, mut request: StartAgent, local: Option<Folder>) 
         if let Some(id) = &made {
             settle(client, client.get_sandbox(id.as_str(), 0).await?).await?;
         }
-        if let (Some(local), Some(sandbox), Some(folder)) = (&local, &request.sandbox, &request.folder) {
-            check_is_free(client, sandbox, folder).await?;
+        let (Some(local), Some(sandbox), Some(folder)) = (&local, &request.sandbox, &request.folder) else {
+            return start(&request).await;
+        };
+        check_is_free(client, sandbox, folder).await?;
+        let started = async {
             local.upload(client, sandbox, folder).await?;
+            start(&request).await
+        };
+        let started = started.await;
+        // Without an answer from the server, the agent may be working there.
+        let is_refusal = |error: &anyhow::Error| {
+            error.downcast_ref::<pols_client::Error>().is_none_or(|error| error.code().is_some())
+        };
+        if started.as_ref().is_err_and(is_refusal) {
+            let copy = pols_api::RemoveFile { path: folder.clone(), root: false, recursive: true };
+            client.remove_file(sandbox, &copy).await.ok();
         }
-        start(&request).await
+        started
     };
     let started = started.await;
     if let (Err(_), Some(id)) = (&started, &made) {

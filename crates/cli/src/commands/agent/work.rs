@@ -68,8 +68,8 @@ pub async fn fetch(client: &Client, sandbox: &str, branch: Option<String>, out: 
     // Git's own protocol sends only what is missing here, and checks what a sandbox sends.
     let program = std::env::current_exe()?.to_string_lossy().into_owned();
     let upload = shlex::try_join([&*program, "exec", agent.sandbox_id.as_str(), "--", "git", "upload-pack"])?;
-    // What this command fetched last may be replaced, but not commits that were made here since.
-    let (mark, tip) = (format!("refs/pols/fetched/{branch}"), |name: &str| {
+    // What this command last fetched from this sandbox may be replaced, but no other work.
+    let (mark, tip) = (format!("refs/pols/fetched/{}/{branch}", agent.sandbox_id), |name: &str| {
         git::run(here, ["rev-parse", "--verify", "--quiet", name]).ok()
     });
     let force = if tip(&target) == tip(&mark) { "+" } else { "" };
@@ -82,7 +82,11 @@ pub async fn fetch(client: &Client, sandbox: &str, branch: Option<String>, out: 
         &format!("{force}{REF}:{target}"),
         &format!("+{REF}:{mark}"),
     ];
-    git::run(here, options.into_iter().chain(source)).with_context(|| format!("Cannot update {branch}. If it has work of your own or is checked out, choose another with --branch"))?;
+    git::run(here, options.into_iter().chain(source)).with_context(|| {
+        format!(
+            "Cannot update {branch}. If it has other work or is checked out, choose another with --branch"
+        )
+    })?;
     let commit = tip(&target).unwrap_or_default();
     out.show(&json!({ "branch": branch, "commit": commit.trim() }), || branch.clone())
 }

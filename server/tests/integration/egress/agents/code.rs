@@ -32,6 +32,17 @@ async fn what_is_missing_is_named_with_its_fix_before_anything_is_created() {
     assert_eq!(sandbox.sh("cd private; git fetch -q; cat cart.py").await, CART.trim_end());
     assert_eq!(files_with(&sandbox, GIT_TOKEN).await, "");
 
+    // A sandbox that exists is left as it was, so that the same command can be given again.
+    let (id, folder) = (sandbox.id.as_str(), ["--dir", "shop", "Go"]);
+    let start_in = |kind| lab.server.pols(&["agent", "start", kind, "--sandbox", id]).args(&folder);
+    sandbox.pols_in("egress", "set").args(&["open"]).ok().await;
+    start_in("codex").fails(125, "pols vault set OPENAI_API_KEY").await;
+    assert!(sandbox.events().await.iter().all(|event| event.operation != "file.write"));
+    let key = key_with_rules(&lab.server, "deny tool agent.start").await;
+    start_in("claude").env("POLS_API_KEY", &key).fails(125, "denied").await;
+    assert_eq!(sandbox.sh("ls").await, "private");
+    assert_eq!(start_in("claude").ok().await, "Hello.");
+
     let wrong = lab.agent(Claude, &["--repo", SHOP, "--branch", "nothing", "Go"]).await;
     assert_contains(settles(&wrong, AgentState::Failed).await.detail, "Remote branch nothing not found");
 }
@@ -83,8 +94,9 @@ async fn a_folder_comes_with_uncommitted_work_and_without_what_git_ignores_and_e
     // A later fetch replaces its own commit, and never the user's.
     lab.sandbox_of(&tries[1]).sh("echo later >shop/later").await;
     lab.local("pols agent fetch try-2 --branch second; git cat-file -e second:later").await;
+    lab.local_program("pols agent fetch try-3 --branch second").fails(1, "other work").await;
     lab.local("git branch -f second $(git commit-tree -p second -m Mine second^{tree})").await;
-    lab.local_program("pols agent fetch try-2 --branch second").fails(1, "work of your own").await;
+    lab.local_program("pols agent fetch try-2 --branch second").fails(1, "other work").await;
     assert_eq!(lab.local("git log -1 --format=%s second").await, "Mine");
 
     let fork = last.pols("fork").args(&["later"]).ok().await;

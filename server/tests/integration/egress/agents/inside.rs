@@ -91,6 +91,16 @@ async fn any_program_asks_takes_checkpoints_and_drives_the_desktop_of_its_own_sa
 }
 
 #[tokio::test]
+async fn a_loop_of_calls_that_hang_up_on_their_approval_is_soon_refused() {
+    let server = Server::start().await;
+    let key = key_with_rules(&server, "ask tool checkpoint.create").await;
+    let made = server.pols(&["new", "--size", "small"]).env("POLS_API_KEY", &key).json().await;
+    let flood =
+        "for n in $(seq 300); do timeout 0.15 pols checkpoint new try-$n || [ $? = 124 ] || exit 7; done";
+    Sandbox::new(&server, made).bash(flood).fails(7, "waiting for approval").await;
+}
+
+#[tokio::test]
 async fn unknown_and_malformed_events_are_counted_secrets_are_masked_and_a_flood_is_slowed() {
     let lab = Lab::start(
         json!({ "Leak": [{ "run": "echo $DB_PASSWORD; seq 100000" }, { "say": "It is hunter2-hunter2." }] }),
