@@ -207,7 +207,7 @@ pub(crate) async fn copy(tx: &mut Transaction, origin: &Origin, fork: &SandboxId
     // Its conversation goes on under the same rules, unless another person or a key has made the fork.
     let keep_key = "UPDATE sandboxes SET inside_key_id = source.inside_key_id FROM sandboxes source
                     WHERE sandboxes.id = $2 AND source.id = $1 AND sandboxes.inside_key_id IS NULL
-                        AND sandboxes.inside_user_id = source.inside_user_id";
+                        AND sandboxes.owner_id = COALESCE(source.inside_user_id, source.owner_id)";
     tx.run(sql!(keep_key, &id, fork)).await?;
     if is_try { inputs::copy(tx, &id, fork).await } else { Ok(()) }
 }

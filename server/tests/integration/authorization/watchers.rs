@@ -103,7 +103,7 @@ async fn plant(world: &mut World) -> Sandbox {
     sandbox.exec(&["--", "echo", &format!("Authorization: Bearer {MARKER}-header")]).ok().await;
     sandbox.exec(&["cat"]).stdin(format!("{MARKER}-echoed\n")).ok().await;
     sandbox.exec(&["jq", ".db"]).stdin(json!({ "db": format!("{MARKER}-reshaped") }).to_string()).ok().await;
-    let start = ["agent", "start", "claude", "--login", "--detach", "--sandbox", SECRET_NAME];
+    let start = ["agent", "start", "codex", "--login", "--detach", "--sandbox", SECRET_NAME];
     server.pols(&start).args(&[format!("Use {MARKER}-vault and {MARKER}-env")]).ok().await;
     sandbox.event("agent.ask", "login").await;
     let background = json!({ "command": ["sh", "-c", "echo $FROM_VAULT; sleep 900"] });
