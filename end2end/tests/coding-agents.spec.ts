@@ -66,6 +66,7 @@ test("an agent is started from the form, answered from a phone, and stopped", as
     await expect(new TerminalPane(page).screen).toContainText("In which language?");
     await expect(region(page, "Steps")).toContainText("python3 greet.py");
     await textbox(page, "Next prompt").fill("Take your time");
+    await expect(button(page, "Send")).toBeDisabled();
     await check(page);
 
     const card = region(phone, "Claude Code needs you in greeter");

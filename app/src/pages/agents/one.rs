@@ -143,6 +143,11 @@ fn page(detail: ReadSignal<Detail>) -> AnyView {
     let step = |event: &Event| {
         view! { <li class="flex gap-2.5 border-t px-4 py-2.5">{timeline::brief(event, relative_time(event.at))}</li> }.into_any()
     };
+    // A prompt would be taken for the answer.
+    let why_not = why_not(detail);
+    let why_no_prompt = Signal::derive(move || {
+        why_not.get().or(detail.read().agent.question.as_ref().map(|_| "Answer its question first."))
+    });
     let all_steps =
         view! { <a class="link" href=paths::sandbox_tab(id.as_str(), "timeline")>"Whole timeline"</a> };
     view! {
@@ -152,7 +157,7 @@ fn page(detail: ReadSignal<Detail>) -> AnyView {
             {keyed(state_key, move || state(detail))}
             <div class="grid grid-cols-1 items-start gap-4 @5xl:grid-cols-[minmax(0,1fr)_24rem]">
                 <div class="grid grid-cols-1 gap-3">
-                    {prompt::prompt_form(id.clone(), why_not(detail))}
+                    {prompt::prompt_form(id.clone(), why_no_prompt)}
                     <div class="h-[max(24rem,100dvh-19rem)]">{keyed(terminal_key, move || screen(detail))}</div>
                 </div>
                 <Card title="Steps" action=all_steps.into_any()>

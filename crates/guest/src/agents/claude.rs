@@ -22,6 +22,7 @@ const HOOKS: [&str; 7] = [
 ];
 const QUESTION_TOOL: &str = "AskUserQuestion";
 const ALLOW: &str = "Allow";
+const DIALOG_FOOT_LINES: usize = 3;
 /// It remembers an approved key by its end.
 const APPROVED_KEY_CHARS: usize = 20;
 
@@ -46,7 +47,11 @@ impl Program for Claude {
                 json!([{ "hooks": [{ "type": "command", "command": command, "timeout": HOOK_SECONDS }] }]),
             )
         };
-        let settings = json!({ "hooks": Map::from_iter(HOOKS.map(hook)), "skipDangerousModePermissionPrompt": true, "disableDeepLinkRegistration": "disable" });
+        let settings = json!({
+            "hooks": Map::from_iter(HOOKS.map(hook)),
+            "skipDangerousModePermissionPrompt": true,
+            "disableDeepLinkRegistration": "disable",
+        });
         machine.write(MANAGED_SETTINGS, format!("{settings:#}\n"), 0o644, Owner::Root)?;
 
         let mut state: Value = serde_json::from_slice(&home.read(STATE_FILE)?).unwrap_or_default();
@@ -62,6 +67,10 @@ impl Program for Claude {
         }
         // Lets it skip permissions in an image whose user is root.
         variables.insert("IS_SANDBOX".into(), "1".into());
+        // The default network policy would deny these, and each would be on the timeline.
+        for traffic in ["NONESSENTIAL_TRAFFIC", "OFFICIAL_MARKETPLACE_AUTOINSTALL"] {
+            variables.entry(format!("CLAUDE_CODE_DISABLE_{traffic}")).or_insert_with(|| "1".into());
+        }
         home.write(STATE_FILE, &format!("{state:#}\n"))
     }
 
@@ -171,6 +180,12 @@ impl Program for Claude {
             _ => {}
         }
         Some(events)
+    }
+
+    fn shows_dialog(&self, screen: &[String]) -> bool {
+        // A narrow terminal wraps it.
+        let foot = screen[screen.len().saturating_sub(DIALOG_FOOT_LINES)..].join(" ");
+        foot.to_lowercase().contains("esc to cancel")
     }
 
     fn answer(&self, input: &Value, answer: &str) -> Value {

@@ -37,6 +37,11 @@ pub trait Program: Sync {
     /// `None` for a line that is malformed. Most are of no interest.
     fn read_transcript(&self, line: &Value) -> Option<Vec<Event>>;
 
+    /// Whether its screen, given without empty lines, ends in a question's dialog.
+    fn shows_dialog(&self, _screen: &[String]) -> bool {
+        false
+    }
+
     /// What the hook with this input prints to answer its question.
     fn answer(&self, _input: &Value, _text: &str) -> Value {
         Value::Null

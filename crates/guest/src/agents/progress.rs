@@ -59,6 +59,8 @@ struct Question {
     answered_by: AnsweredBy,
     tool_id: Option<String>,
     hook: Option<oneshot::Sender<String>>,
+    /// How often the screen was without its dialog since it last had it. `None` until it has had it.
+    looks_without_dialog: Option<u8>,
 }
 
 struct OpenTool {
@@ -105,6 +107,26 @@ impl Progress {
         let goes_on =
             |question: &Question| question.answered_by == AnsweredBy::NextPrompt && self.is_in_turn();
         self.phase(now).0 == AgentPhase::Working || self.question.as_ref().is_some_and(goes_on)
+    }
+
+    /// Any other question's tool ends with its answer.
+    pub fn asks_for_permission(&self) -> bool {
+        let id = self.question.as_ref().and_then(|question| question.tool_id.as_ref());
+        self.tools
+            .iter()
+            .any(|OpenTool { tool, .. }| Some(&tool.id) == id && tool.kind() != ToolKind::Internal)
+    }
+
+    /// No hook tells of a permission that was given at the terminal, until its tool has ended.
+    pub fn note_screen(&mut self, shows_dialog: bool) {
+        if let Some(Question { looks_without_dialog: looks, .. }) = &mut self.question {
+            *looks = if shows_dialog { Some(0) } else { looks.map(|looks| looks.saturating_add(1)) };
+        }
+    }
+
+    /// One look may have fallen into a redraw.
+    fn open_question(&self) -> Option<&Question> {
+        self.question.as_ref().filter(|question| question.looks_without_dialog < Some(2))
     }
 
     pub fn begin_turn(&mut self, prompt: &str, now: Instant) {
@@ -170,6 +192,7 @@ impl Progress {
                     answered_by,
                     tool_id: waiting.map(|open| open.tool.id.clone()),
                     hook,
+                    looks_without_dialog: None,
                 });
                 return answer;
             }
@@ -225,7 +248,7 @@ impl Progress {
             self.end_turn(AgentPhase::Done, message);
         }
         let (phase, text) = self.phase(now);
-        let question = self.question.as_ref();
+        let question = self.open_question();
         let status = AgentStatus {
             phase: phase.into(),
             text: start_of(text, TEXT_BYTES),
@@ -242,7 +265,7 @@ impl Progress {
     fn phase(&self, now: Instant) -> (AgentPhase, &str) {
         let unconfirmed = self.turn.as_ref().and_then(|turn| turn.unconfirmed.as_ref());
         let has_prompt = self.inputs.iter().any(|input| input.kind() == AgentInputKind::Prompt);
-        match &self.question {
+        match self.open_question() {
             Some(question) => (AgentPhase::Asking, &question.text),
             None if self.is_logged_out => (AgentPhase::LoggedOut, ""),
             None if unconfirmed.is_some_and(|(_, since)| now - *since > STALL_TIME) => {

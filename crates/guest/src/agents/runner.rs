@@ -25,6 +25,7 @@ const POLL: Duration = Duration::from_millis(50);
 const START_TIME: Duration = Duration::from_secs(5);
 /// An Enter that comes with a paste counts as a part of it.
 const PASTE_TIME: Duration = Duration::from_millis(200);
+const SCREEN_POLL: Duration = Duration::from_millis(500);
 const LAST_LINES: usize = 8;
 
 struct Runner {
@@ -40,6 +41,7 @@ struct Running {
     opened: Opened,
     is_login: bool,
     ready_at: Instant,
+    looked_at: Instant,
 }
 
 pub(super) async fn run(run: Arc<Run>, terminals: Arc<Terminals>) {
@@ -73,6 +75,7 @@ impl Runner {
             });
         }
         run.read_transcript();
+        self.look_for_dialog();
         match &self.running {
             Some(running) if is_private || running.ready_at > Instant::now() => Ok(()),
             Some(running) => {
@@ -81,6 +84,17 @@ impl Runner {
             }
             None if lock(&run.state).progress.inputs.is_empty() => Ok(()),
             None => self.start(is_private).await,
+        }
+    }
+
+    fn look_for_dialog(&mut self) {
+        if let Some(running) = &mut self.running
+            && running.looked_at.elapsed() > SCREEN_POLL
+            && lock(&self.run.state).progress.asks_for_permission()
+        {
+            running.looked_at = Instant::now();
+            let shows_dialog = self.run.program.shows_dialog(&running.opened.session.text());
+            self.run.change(|state| state.progress.note_screen(shows_dialog));
         }
     }
 
@@ -214,7 +228,7 @@ impl Runner {
         let opened = self.terminals.run(&terminal, FIRST_SIZE, launch, frozen)?;
         lock(&self.run.state).process = Some(opened.process).filter(|_| !is_login);
         self.run.machine.activity.send_modify(|state| state.agent_terminal = terminal.id);
-        self.running = Some(Running { opened, is_login, ready_at });
+        self.running = Some(Running { opened, is_login, ready_at, looked_at: Instant::now() });
         Ok(())
     }
 

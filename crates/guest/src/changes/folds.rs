@@ -19,7 +19,8 @@ const PLACES: &[(FoldKind, &[&str])] = &[
     (Docker, &["/var/lib/docker", "/var/lib/containerd", "~/.local/share/containers", "~/.local/share/docker"]),
     (Logs, &[
         "/var/log", "~/.xsession-errors", "~/.bash_history", "~/.python_history", "~/.lesshst", "~/.viminfo",
-        "~/.claude", "~/.claude.json", "~/.claude.json.lock", "~/.codex", "~/.local/state/claude", "/tmp/claude-1000",
+        "~/.claude", "~/.claude.json", "~/.claude.json.lock", "~/.codex", "~/.local/state/claude",
+        "/tmp/claude-1000", "/tmp/claude-host-1000", "/tmp/claude-0", "/tmp/claude-host-0",
     ]),
     (Caches, &[
         "/var/cache", "/var/lib/apt", "/tmp/node-compile-cache", "~/.config/chromium", "~/.config/google-chrome",
@@ -36,8 +37,8 @@ const PLACES: &[(FoldKind, &[&str])] = &[
         "/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_ed25519_key.pub",
         "/etc/credstore", "/etc/credstore.encrypted", "/etc/profile.d/00-pols-path.sh",
         "/etc/ssl/certs/ca-certificates.crt", "/usr/local/share/ca-certificates/pols.crt",
-        "/usr/local/bin/pols-browser", "/usr/local/bin/pols-computer",
-        "/usr/local/bin/pols", "/etc/claude-code/managed-settings.d", "/etc/codex/requirements.toml", "/etc/chromium/policies/managed/pols-ca.json",
+        "/usr/local/bin/pols-browser", "/usr/local/bin/pols-computer", "/usr/local/bin/pols",
+        "/etc/claude-code/managed-settings.d", "/etc/codex/requirements.toml", "/etc/chromium/policies/managed/pols-ca.json",
         "/etc/opt/chrome/policies/managed/pols-ca.json", "/etc/opt/chrome_for_testing/policies/managed/pols-ca.json",
         "/tmp/.X11-unix", "/tmp/.X1-lock", "/tmp/.ICE-unix", "/tmp/.XIM-unix", "/tmp/.font-unix",
         "/dev", "/proc", "/run", "/sys", "/lib/modules", "/usr/lib/modules", "~/.sudo_as_admin_successful", "~/.Xauthority",

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::*;
-use crate::harness::{assert_contains, until};
+use crate::harness::{Pty, assert_contains, until};
 
 /// It waits without using the CPU.
 const GATE: &str = "touch ~/at-gate; until [ -e ~/open ]; do sleep 0.5; done; rm ~/at-gate ~/open";
@@ -80,6 +80,33 @@ async fn only_an_agent_that_waits_is_paused_as_idle_and_an_answer_wakes_it() {
     assert_eq!(now(&sandbox).await.needs, Some(AgentNeed::Answer));
     send(&sandbox, "No").await;
     assert_eq!(settles(&sandbox, AgentState::Done).await.detail, "Rested.");
+}
+
+#[tokio::test]
+async fn a_permission_prompt_is_answered_from_outside_or_at_the_terminal_and_the_agent_then_works() {
+    let lab = Lab::start(json!({ "Wait here": [{ "run": GATE }, { "say": "Through." }] })).await;
+    let sandbox = lab.server.sandbox_with(&["--size", "small"]).await;
+    sandbox.sh("mkdir -p .claude").await;
+    sandbox.write(".claude/settings.json", r#"{ "permissions": { "ask": ["Bash(touch:*)"] } }"#).await;
+    lab.server
+        .pols(&["agent", "start", "claude", "--detach", "--sandbox", &sandbox.id, "Wait here"])
+        .ok()
+        .await;
+    assert_contains(settles(&sandbox, AgentState::NeedsYou).await.detail, "Allow Bash?");
+    send(&sandbox, "Deny").await;
+    settles(&sandbox, AgentState::Done).await;
+    sandbox.sh("test ! -e at-gate").await;
+
+    send(&sandbox, "Wait here").await;
+    settles(&sandbox, AgentState::NeedsYou).await;
+    let mut terminal = Pty::run(sandbox.pols_in("agent", "attach"));
+    terminal.shows("proceed?").await;
+    // As long as a person takes to read it.
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    terminal.press("\r");
+    assert_eq!(reaches(&sandbox, AgentState::Working).await.question, None);
+    sandbox.sh("touch open").await;
+    assert_eq!(settles(&sandbox, AgentState::Done).await.detail, "Through.");
 }
 
 #[tokio::test]
