@@ -74,7 +74,11 @@ impl Screen {
 
     /// The rows that have any text.
     pub fn text(&self) -> Vec<String> {
-        let rows = self.terminal.screen().all_rows().map(|row| row.text().trim().to_owned());
+        let rows = self.terminal.screen().all_rows().map(|row| {
+            let mut text = String::new();
+            row.text().chars().for_each(|character| self.stand_ins.unpack(character, &mut text));
+            text.trim().to_owned()
+        });
         rows.filter(|row| !row.is_empty()).collect()
     }
 
@@ -116,6 +120,13 @@ mod tests {
 
     fn size() -> impl Strategy<Value = Size> {
         (2..12u16, 1..6u16).prop_map(|(cols, rows)| Size { cols, rows })
+    }
+
+    #[test]
+    fn its_text_has_styled_spaces_and_combining_marks_as_they_were_printed() {
+        let mut screen = Screen::new(Size { cols: 20, rows: 4 });
+        screen.feed("\x1b[31m  no cafe\u{301} \r\n   \r\n界 two".as_bytes());
+        assert_eq!(screen.text(), ["no cafe\u{301}", "界 two"]);
     }
 
     proptest! {
