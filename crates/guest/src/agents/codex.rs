@@ -13,6 +13,7 @@ use crate::machine::{Machine, Owner};
 /// Hooks in this file need nobody's trust, and no setting of the user's turns them off.
 const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 const MARK: &str = "# pols writes this file.\n";
+const USER_SETTINGS: &str = ".codex/config.toml";
 const PROFILE: &str = ".codex/pols.config.toml";
 const HOOKS: [&str; 4] = ["UserPromptSubmit", BEFORE_TOOL, "PostToolUse", "Stop"];
 const PATCH_HEADERS: [&str; 4] =
@@ -54,7 +55,10 @@ impl Program for Codex {
         let rest = format!(
             "[projects.{folder}]\ntrust_level = 'trusted'\n[mcp_servers.pols]\ncommand = {program}\nargs = ['mcp']\n"
         );
-        home.write(PROFILE, &format!("{MARK}{provider}{rest}"))
+        // With plugins on, each start fetches their catalogue from GitHub, which slows it.
+        let uses_plugins = String::from_utf8_lossy(&home.read(USER_SETTINGS)?).contains("plugins");
+        let plugins = if uses_plugins { "" } else { "features.plugins = false\n" };
+        home.write(PROFILE, &format!("{MARK}check_for_update_on_startup = false\n{plugins}{provider}{rest}"))
     }
 
     fn command(&self, setup: &AgentSetup, conversation: Option<&str>, prompt: Option<&str>) -> Vec<String> {

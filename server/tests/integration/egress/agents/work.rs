@@ -141,6 +141,25 @@ async fn codex_edits_runs_asks_and_finishes() {
 }
 
 #[tokio::test]
+async fn codex_fetches_the_plugin_catalogue_only_for_a_user_who_has_plugins() {
+    let lab = Lab::start(json!({ "Greet": [{ "say": "Salutations" }] })).await;
+    let sandbox = lab.agent(AgentKind::Codex, &["Greet"]).await;
+    let has_tried_github = async || {
+        let events = sandbox.events().await;
+        events
+            .iter()
+            .any(|event| event.operation == "egress.denied" && event.detail.starts_with("github.com"))
+    };
+    settles(&sandbox, AgentState::Done).await;
+    sandbox.pols_in("agent", "stop").ok().await;
+    assert!(!has_tried_github().await);
+
+    sandbox.write(".codex/config.toml", "[features]\nplugins = true\n").await;
+    send(&sandbox, "Greet").await;
+    until("it to ask for the catalogue", has_tried_github).await;
+}
+
+#[tokio::test]
 async fn start_attaches_to_the_terminal_that_others_join_and_what_is_typed_there_counts() {
     let lab = Lab::start(json!({ "Greet": [{ "say": "Salutations" }], "Ponder": [{ "ask": "Tabs?", "options": ["Yes", "No"] }, { "say": "Indubitably" }] })).await;
     let mut first = Pty::run(lab.start_command(AgentKind::Claude, &["--name", "demo", "Greet"]));
