@@ -15,6 +15,7 @@ const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 const MARK: &str = "# pols writes this file.\n";
 const USER_SETTINGS: &str = ".codex/config.toml";
 const PROFILE: &str = ".codex/pols.config.toml";
+const SESSION_BUS: &str = "DBUS_SESSION_BUS_ADDRESS";
 const HOOKS: [&str; 4] = ["UserPromptSubmit", BEFORE_TOOL, "PostToolUse", "Stop"];
 const PATCH_HEADERS: [&str; 4] =
     ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
@@ -26,7 +27,13 @@ impl Program for Codex {
         "Codex"
     }
 
-    fn install(&self, machine: &Machine, home: &Home, setup: &AgentSetup, _: &mut Variables) -> Result<()> {
+    fn install(
+        &self,
+        machine: &Machine,
+        home: &Home,
+        setup: &AgentSetup,
+        variables: &mut Variables,
+    ) -> Result<()> {
         let present = machine.read(REQUIREMENTS)?;
         if !present.is_empty() && !present.starts_with(MARK) {
             return Err(Status::already_exists(format!(
@@ -55,10 +62,7 @@ impl Program for Codex {
         let rest = format!(
             "[projects.{folder}]\ntrust_level = 'trusted'\n[mcp_servers.pols]\ncommand = {program}\nargs = ['mcp']\n"
         );
-        // With plugins on, each start fetches their catalogue from GitHub, which slows it.
-        let uses_plugins = String::from_utf8_lossy(&home.read(USER_SETTINGS)?).contains("plugins");
-        let plugins = if uses_plugins { "" } else { "features.plugins = false\n" };
-        home.write(PROFILE, &format!("{MARK}check_for_update_on_startup = false\n{plugins}{provider}{rest}"))
+        home.write(PROFILE, &format!("{MARK}{}{provider}{rest}", quick_start(home, variables)?))
     }
 
     fn command(&self, setup: &AgentSetup, conversation: Option<&str>, prompt: Option<&str>) -> Vec<String> {
@@ -122,6 +126,22 @@ impl Program for Codex {
         };
         Some(vec![event])
     }
+}
+
+/// The settings that spare it slow work before its first request.
+fn quick_start(home: &Home, variables: &mut Variables) -> Result<String> {
+    let mut settings = "check_for_update_on_startup = false\n".to_owned();
+    // With plugins on, each start fetches their catalogue from GitHub.
+    if !String::from_utf8_lossy(&home.read(USER_SETTINGS)?).contains("plugins") {
+        settings += "features.plugins = false\n";
+    }
+    // It would wait for the user's service manager to start. Its commands keep the bus.
+    if let (None, Some(folder)) = (variables.get(SESSION_BUS), variables.get("XDG_RUNTIME_DIR")) {
+        let address = quoted(&format!("unix:path={folder}/bus"));
+        settings += &format!("shell_environment_policy.set.{SESSION_BUS} = {address}\n");
+        variables.insert(SESSION_BUS.into(), "disabled:".into());
+    }
+    Ok(settings)
 }
 
 fn before_tool(tool: &str, input: &Value) -> Option<Vec<Event>> {

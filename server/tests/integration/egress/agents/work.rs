@@ -160,6 +160,17 @@ async fn codex_fetches_the_plugin_catalogue_only_for_a_user_who_has_plugins() {
 }
 
 #[tokio::test]
+async fn codex_starts_without_the_session_bus_and_its_commands_have_it() {
+    let steps =
+        json!([{ "run": "pgrep -u user -x systemd" }, { "run": "busctl --user list" }, { "say": "Seen." }]);
+    let lab = Lab::start(json!({ "Look": steps })).await;
+    let sandbox = lab.agent(AgentKind::Codex, &["Look"]).await;
+    settles(&sandbox, AgentState::Done).await;
+    let ends = sandbox.events().await.into_iter().filter(|event| event.operation == "command.exit");
+    assert_eq!(Vec::from_iter(ends.map(|end| end.exit_code)), [Some(1), Some(0)]);
+}
+
+#[tokio::test]
 async fn start_attaches_to_the_terminal_that_others_join_and_what_is_typed_there_counts() {
     let lab = Lab::start(json!({ "Greet": [{ "say": "Salutations" }], "Ponder": [{ "ask": "Tabs?", "options": ["Yes", "No"] }, { "say": "Indubitably" }] })).await;
     let mut first = Pty::run(lab.start_command(AgentKind::Claude, &["--name", "demo", "Greet"]));
