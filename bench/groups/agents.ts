@@ -94,7 +94,7 @@ export async function agents(lab: Lab): Promise<Result[]> {
   });
   return [
     ...results,
-    hook("The hook before a command, with a rule to judge", 0),
-    hook("The hook after it", 1),
+    hook("An agent's hook before a command, with a rule to judge", 0),
+    hook("Its hook after the command", 1),
   ];
 }
