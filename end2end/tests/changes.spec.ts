@@ -124,6 +124,24 @@ for (const javaScriptEnabled of [true, false]) {
   });
 }
 
+test("what is open in a step's row stays open when its checkpoint changes", async ({ member, server }) => {
+  const sandbox = await Sandbox.create(server, "unfolded");
+  for (const script of ["echo one | tee note", "echo two | tee note"]) {
+    await sandbox.sh(script);
+    await expect.poll(() => server.pols(["checkpoint", "ls", sandbox.name])).toContain(script);
+  }
+  await visit(member, sandbox.page("timeline"));
+  const row = member.getByRole("listitem").filter({ hasText: /Command ended.*echo one/ });
+  await row.locator("summary").click();
+  const diff = new URL((await link(row, "Diff").getAttribute("href")) ?? "", server.url);
+
+  await server.pols(["checkpoint", "rm", sandbox.name, diff.searchParams.get("to") ?? ""]);
+  await expect(row).toContainText("2 steps share this checkpoint");
+  await expect(row.getByText("one", { exact: true })).toBeVisible();
+  await expect(row.locator("summary")).toBeFocused();
+  await server.pols(["rm", sandbox.name]);
+});
+
 test("only a link with the scope shows changes, and as a watcher sees them", async ({
   newBrowser,
   server,

@@ -39,12 +39,14 @@ pub fn timeline<D: Send + Sync + 'static>(
     steps: StepActions,
 ) -> AnyView {
     let (of_org, by_link) = (target.is_none(), target.as_ref().is_some_and(|target| target.link.is_some()));
-    let rows = each(
-        data,
-        move |data| &events(data).items,
-        key,
-        move |event| row(event, of_org, by_link, may_redact(&data.read()), &steps),
-    );
+    let row = move |event: &Event| {
+        // A step's checkpoint comes later, and must not close what the reader has opened in the row.
+        let (id, steps) = (event.id, steps.clone());
+        let latest = Memo::new(move |_| events(&data.read()).items.iter().find(|now| now.id == id).cloned());
+        let actions = move || step_actions(latest.read().as_ref()?, &steps);
+        row(event, of_org, by_link, may_redact(&data.read()), actions.into_any())
+    };
+    let rows = each(data, move |data| &events(data).items, key, row);
     let state = Signal::derive(move || {
         data.with(|data| (events(data).items.is_empty(), events(data).next_cursor.clone()))
     });
@@ -53,8 +55,7 @@ pub fn timeline<D: Send + Sync + 'static>(
 
 /// An event's view lasts as long as this stays the same.
 pub fn key(event: &Event) -> String {
-    let checkpoint = event.checkpoint.as_ref().map(|at| format!("{} {}", at.id, at.steps));
-    format!("{} {} {}", event.id, event.redacted, checkpoint.unwrap_or_default())
+    format!("{} {}", event.id, event.redacted)
 }
 
 /// `state` is whether there are no rows, and the cursor of the next page.
@@ -121,7 +122,7 @@ pub fn exit_badge(event: &Event) -> Option<AnyView> {
     (event.operation == "command.exit").then(|| view! { <Badge tone>{text}</Badge> }.into_any())
 }
 
-fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, steps: &StepActions) -> AnyView {
+fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, actions: AnyView) -> AnyView {
     let Event { id, at, operation, sandbox_id, sandbox_name, actor, detail, redacted, .. } = event.clone();
     let (symbol, what) = describe(&operation);
     let time = match sandbox_id.as_ref().filter(|_| !by_link) {
@@ -151,7 +152,7 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, steps
                         <span class="font-mono text-xs whitespace-pre-wrap text-muted">{detail}</span>
                     </p>
                     {command::details(event)}
-                    {step_actions(event, steps)}
+                    {actions}
                 </div>
                 {name_sandbox.then(|| view! { <p class="truncate empty:hidden @4xl:w-48 @4xl:empty:block">{sandbox}</p> })}
                 <p class="text-muted @max-4xl:text-xs @4xl:w-60">
