@@ -6,6 +6,7 @@ import { agents } from "./groups/agents.ts";
 import { capacity } from "./groups/capacity.ts";
 import { changes, checkpoint, steps } from "./groups/checkpoints.ts";
 import { commands } from "./groups/commands.ts";
+import { busy, news, reading } from "./groups/console.ts";
 import { crowd } from "./groups/crowd.ts";
 import { copy, create, exec, fork } from "./groups/docker.ts";
 import { idle, soak } from "./groups/footprint.ts";
@@ -46,6 +47,9 @@ const USUAL = {
   list,
   labels,
   page,
+  busy,
+  reading,
+  news,
   idle,
   paused,
   crowd,

@@ -36,6 +36,8 @@ function followVisibleArea(): void {
   style.setProperty("--visible-height", `${visualViewport.height}px`);
 }
 
+// From the next page on, the server renders times in this zone.
+document.cookie = `pols_zone=${-new Date().getTimezoneOffset()}; path=/; max-age=34560000; samesite=lax`;
 addEventListener("click", ignoreSecondClick, { capture: true });
 for (const type of ["resize", "scroll"]) visualViewport?.addEventListener(type, followVisibleArea);
 prefetchPart();

@@ -2,8 +2,8 @@
 
 import { common, createLowlight } from "lowlight";
 
-/** Longer hunks stay plain, since colouring one blocks the page. */
-const HUNK_CHARS = 60_000;
+/** Longer blocks stay plain, since colouring one would hold up the page. */
+const BLOCK_CHARS = 12_000;
 
 const lowlight = createLowlight(common);
 type Tree = ReturnType<typeof lowlight.highlight>["children"];
@@ -20,7 +20,7 @@ function* pieces(nodes: Tree, token = ""): Generator<[string, string]> {
 /** The lines are read together, as a string or a comment may span several. */
 function colour(language: string, lines: Element[]): void {
   const text = lines.map((line) => line.textContent).join("\n");
-  if (text.length > HUNK_CHARS) return;
+  if (text.length > BLOCK_CHARS) return;
   const coloured: (Node | string)[][] = [[]];
   for (const [value, className] of pieces(lowlight.highlight(language, text).children)) {
     value.split("\n").forEach((textContent, index) => {
@@ -35,15 +35,19 @@ function colour(language: string, lines: Element[]): void {
   lines.forEach((line, index) => line.replaceChildren(...(coloured[index] ?? [])));
 }
 
+function colourBlock(block: Element): void {
+  const language = block.parentElement?.dataset.name?.split(".").at(-1) ?? "";
+  if (!lowlight.registered(language)) return;
+  if (block.querySelector("del")) colour(language, [...block.querySelectorAll(":not(ins) > code")]);
+  colour(language, [...block.querySelectorAll(":not(del) > code")]);
+}
+
 const nearWindow = new IntersectionObserver(
   (entries) => {
-    for (const { target: hunk, isIntersecting } of entries) {
-      if (!isIntersecting) continue;
-      nearWindow.unobserve(hunk);
-      const language = hunk.parentElement?.dataset.name?.split(".").at(-1) ?? "";
-      if (!lowlight.registered(language)) continue;
-      if (hunk.querySelector("del")) colour(language, [...hunk.querySelectorAll(":not(ins) > code")]);
-      colour(language, [...hunk.querySelectorAll(":not(del) > code")]);
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      nearWindow.unobserve(target);
+      // One task each, so that input is handled in between.
+      setTimeout(colourBlock, 0, target);
     }
   },
   { rootMargin: "400px" },
@@ -53,11 +57,11 @@ customElements.define(
   "pols-diff",
   class extends HTMLElement {
     connectedCallback(): void {
-      for (const hunk of this.children) nearWindow.observe(hunk);
+      for (const block of this.children) nearWindow.observe(block);
     }
 
     disconnectedCallback(): void {
-      for (const hunk of this.children) nearWindow.unobserve(hunk);
+      for (const block of this.children) nearWindow.unobserve(block);
     }
   },
 );

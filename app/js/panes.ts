@@ -3,7 +3,7 @@
 
 import { recall, remember } from "./memory.ts";
 
-const PANES = ["side", "files", "feed"];
+const PANES = ["side", "lower", "preview", "details", "feed", "step"];
 const LEAST_SHARE = 0.15;
 const KEY_STEP = 0.05;
 const STEPS: Partial<Record<string, number>> = {

@@ -7,7 +7,10 @@ interface Source {
 }
 
 export function pickedFiles(input: HTMLInputElement): Source[] {
-  const sources = [...(input.files ?? [])].map((file) => ({ path: file.name, file }));
+  const sources = [...(input.files ?? [])].map((file) => ({
+    path: file.webkitRelativePath || file.name,
+    file,
+  }));
   // Otherwise picking the same file again would be no change.
   input.value = "";
   return sources;

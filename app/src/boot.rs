@@ -11,6 +11,7 @@ use crate::{browser, ui::Flash};
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Boot {
     now_millis: i64,
+    offset_minutes: i32,
     theme: Theme,
     flash: Option<Flash>,
 }
@@ -57,6 +58,7 @@ pub fn provide_boot() {
     let theme = RwSignal::new(boot.theme);
     provide_context(Clock(now));
     provide_context(theme);
+    crate::zone::provide_zone(boot.offset_minutes);
     crate::ui::provide_toasts();
     crate::ui::provide_flash(boot.flash);
 
@@ -75,7 +77,12 @@ pub fn provide_boot() {
 #[cfg(feature = "ssr")]
 fn read_request() -> Boot {
     use crate::server;
-    Boot { now_millis: Timestamp::now().millis(), theme: server::theme(), flash: server::take_flash() }
+    Boot {
+        now_millis: Timestamp::now().millis(),
+        offset_minutes: server::offset_minutes(),
+        theme: server::theme(),
+        flash: server::take_flash(),
+    }
 }
 
 #[cfg(not(feature = "ssr"))]

@@ -17,6 +17,9 @@ extern "C" {
     pub fn recall(name: &str) -> String;
     pub fn remember(name: &str, value: &str);
 
+    #[wasm_bindgen(js_name = isPointerMoving)]
+    fn is_pointer_moving() -> bool;
+
     #[wasm_bindgen(catch, js_name = isUpgraded)]
     pub async fn is_upgraded() -> Result<JsValue, JsValue>;
 
@@ -31,6 +34,13 @@ pub async fn sleep(duration: Duration) {
     let (done, wait) = futures::channel::oneshot::channel();
     set_timeout(move || _ = done.send(()), duration);
     _ = wait.await;
+}
+
+/// Waits, for some seconds at most, so that nothing moves under a pointer on its way to a click.
+pub async fn until_pointer_rests() {
+    for _ in (0..50).take_while(|_| is_pointer_moving()) {
+        sleep(Duration::from_millis(100)).await;
+    }
 }
 
 /// Off, unless this browser last had it on. Components may call this.

@@ -1,6 +1,8 @@
 //! Numbers and times in words. Integer arithmetic throughout keeps float printing out of the WASM.
 
-use pols_api::Timestamp;
+use std::fmt::Write;
+
+use pols_api::{Org, Timestamp};
 
 /// A figure and its unit, apart so that the unit can be dimmed.
 #[derive(Debug, Clone, PartialEq)]
@@ -80,10 +82,43 @@ pub fn relative(at: Timestamp, now: Timestamp) -> String {
     }
 }
 
-/// Such as "2030-01-31 09:00:00 UTC".
-pub fn exact(at: Timestamp) -> String {
-    let text = at.to_string();
-    format!("{} {} UTC", &text[..10], &text[11..19])
+/// How long something took, such as "40 ms", "2.5 s" or "3 min 5 s".
+pub fn elapsed(millis: u64) -> String {
+    match millis {
+        0..1000 => format!("{millis} ms"),
+        1000..10_000 => format!("{}.{} s", millis / 1000, millis / 100 % 10),
+        _ => duration(millis / 1000),
+    }
+}
+
+/// Spells out the characters with which a guest could hide or reorder what a person reads, and the bytes of a
+/// file's name that are not UTF-8.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\t' => shown.push(c),
+            '\0'..' ' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
+            '\u{7f}'..='\u{9f}'
+            | '\u{200b}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => _ = write!(shown, "<U+{:04X}>", u32::from(c)),
+            '\u{10ff80}'.. => _ = write!(shown, "\\x{:02X}", u32::from(c) & 0xff),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+/// With the end of its id, if another of `all` has the same name.
+pub fn org_name<'a>(org: &Org, mut all: impl Iterator<Item = &'a Org>) -> String {
+    let id = org.id.as_str();
+    match all.any(|other| other.id != org.id && other.name.eq_ignore_ascii_case(&org.name)) {
+        true => format!("{} ({})", org.name, &id[id.len().saturating_sub(4)..]),
+        false => org.name.clone(),
+    }
 }
 
 pub fn count(number: usize, one: &str, many: &str) -> String {
@@ -135,6 +170,6 @@ mod tests {
         assert_eq!(relative(now.plus_seconds(3599), now), "in 1 h");
         assert_eq!(relative(now.minus_seconds(150), now), "3 min ago");
         assert_eq!(relative(now.minus_seconds(3 * 86_400), now), "3 days ago");
-        assert_eq!(exact(now), "1970-01-12 13:46:40 UTC");
+        assert_eq!([40, 2590, 185_000].map(elapsed), ["40 ms", "2.5 s", "3 min 5 s"]);
     }
 }

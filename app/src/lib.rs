@@ -13,13 +13,13 @@ mod error;
 mod files;
 mod format;
 mod frame;
+mod history;
 mod live;
 mod load;
 mod pages;
 mod parts;
 mod paths;
 mod presence;
-mod replay;
 mod routes;
 mod screen;
 #[cfg(feature = "ssr")]
@@ -29,6 +29,7 @@ mod target;
 mod terminal;
 mod timeline;
 pub mod ui;
+mod zone;
 
 #[cfg(feature = "ssr")]
 pub use pages::ApiDocument;

@@ -152,12 +152,16 @@ fn keep_fresh(source: Arc<Source>, outcome: Outcome) {
             let stale = *change == Change::Everything || (source.is_stale)(change);
             if stale && gathering.try_get_value() == Some(false) {
                 gathering.set_value(true);
-                let again = again.clone();
-                let read = move || {
+                // What the person has just done themselves shows at once.
+                let (again, is_news) = (again.clone(), *change != Change::Everything);
+                spawn_local(async move {
+                    browser::sleep(GATHER).await;
+                    if is_news {
+                        browser::until_pointer_rests().await;
+                    }
                     gathering.try_set_value(false);
                     again.notify();
-                };
-                set_timeout(read, GATHER);
+                });
             }
         });
     }

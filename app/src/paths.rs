@@ -3,15 +3,12 @@
 use std::fmt::Write;
 
 pub const SANDBOXES: &str = "/sandboxes";
-/// The list, with the form for a new sandbox open.
-pub const NEW_SANDBOX: &str = "/sandboxes?new";
-pub const AGENTS: &str = "/agents";
 pub const TEMPLATES: &str = "/templates";
 pub const VOLUMES: &str = "/volumes";
 pub const VAULT: &str = "/vault";
 pub const USAGE: &str = "/usage";
 pub const USAGE_CSV: &str = "/usage.csv";
-pub const TEAM: &str = "/team";
+pub const SETTINGS: &str = "/settings";
 pub const SYSTEM: &str = "/system";
 pub const ACTIVITY: &str = "/activity";
 pub const INBOX: &str = "/inbox";
@@ -34,18 +31,14 @@ pub fn sandbox_tab(id_or_name: &str, tab: &str) -> String {
     if tab.is_empty() { sandbox(id_or_name) } else { format!("{}/{tab}", sandbox(id_or_name)) }
 }
 
-pub fn agent(sandbox: &str) -> String {
-    format!("{AGENTS}/{}", escape(sandbox))
-}
-
 /// For the value of the label that several tries share.
 pub fn tries(value: &str) -> String {
-    format!("{AGENTS}/tries/{}", escape(value))
+    format!("/agents/tries/{}", escape(value))
 }
 
-/// The replay, at the moment of an event.
+/// A sandbox's history, at an event.
 pub fn moment(sandbox: &str, event: u64) -> String {
-    format!("{}?event={event}", sandbox_tab(sandbox, "replay"))
+    format!("{}?event={event}", sandbox_tab(sandbox, "history"))
 }
 
 /// The login page, which goes on to `next`.

@@ -45,15 +45,13 @@ pub fn App() -> impl IntoView {
                 <Route path=path!("/view/:link/:tab?") view=in_part!(shared, SharedViewPage) ssr=SsrMode::Async />
                 <ParentRoute path=path!("") view=Frame ssr=SsrMode::Async>
                     <Route path=path!("/sandboxes") view=pages::SandboxesPage />
-                    <Route path=path!("/sandboxes/:sandbox/:tab?") view=in_part!(workbench, SandboxPage) />
-                    <Route path=path!("/agents") view=in_part!(rest, AgentsPage) />
+                    <Route path=path!("/sandboxes/:sandbox/:tab?") view=in_part!(sandbox, SandboxPage) />
                     <Route path=path!("/agents/tries/:tries") view=in_part!(rest, TriesPage) />
-                    <Route path=path!("/agents/:sandbox") view=in_part!(workbench, AgentPage) />
                     <Route path=path!("/templates") view=in_part!(rest, TemplatesPage) />
                     <Route path=path!("/volumes") view=in_part!(rest, VolumesPage) />
                     <Route path=path!("/vault") view=in_part!(rest, VaultPage) />
                     <Route path=path!("/usage") view=in_part!(rest, UsagePage) />
-                    <Route path=path!("/team") view=in_part!(rest, TeamPage) />
+                    <Route path=path!("/settings") view=in_part!(rest, SettingsPage) />
                     <Route path=path!("/system") view=in_part!(rest, SystemPage) />
                     <Route path=path!("/activity") view=in_part!(rest, ActivityPage) />
                     <Route path=path!("/inbox") view=in_part!(rest, InboxPage) />

@@ -76,7 +76,7 @@ export async function soak(lab: Lab): Promise<Result[]> {
     const tab = await openWebSocket(new URL("/ws/live", server.url), () => undefined, cookie);
     const viewer = await Viewer.connect(link.websockify_url);
     await Promise.all([viewer.follow(), bash(work, { ...cliOf(server), HERE: lab.folder })]);
-    for (const url of [`${server.url}/sandboxes`, sandbox.page(), sandbox.page("timeline")]) {
+    for (const url of [`${server.url}/sandboxes`, sandbox.page(), sandbox.page("history")]) {
       const response = await fetch(url, { headers: { cookie }, redirect: "error" });
       if (!response.ok) throw new Error(`${url} answered ${response.status}`);
       await response.text();

@@ -5,7 +5,7 @@ import { cookieOf, type Lab } from "./lab.ts";
 import { openWebSocket } from "./wire.ts";
 
 /** The changes after which the list reads again, and how long it gathers them: see app/src/load.rs. */
-const MAKES_STALE = /"(everything|sandbox|samples|image|agents)"/;
+const MAKES_STALE = /"(everything|sandbox|samples|image|agents|inbox)"/;
 const GATHER_MILLIS = 80;
 
 export interface Tab {

@@ -13,6 +13,19 @@ export const link = (within: Page | Locator, name: string) => within.getByRole("
 export const heading = (page: Page, name: string) => page.getByRole("heading", { name, exact: true });
 export const region = (page: Page, name: string) => page.getByRole("region", { name, exact: true });
 
+/** The button that shows or hides a pane of Live. */
+export const pane = (page: Page, name: string) => button(page.getByRole("group", { name: "Panes" }), name);
+/** In the open folder, as opposed to the tree. */
+export const entry = (page: Page, name: string) => link(page.getByRole("table", { name: "Files" }), name);
+/** A row of History. */
+export const step = (page: Page, text: string | RegExp) =>
+  page.getByRole("list", { name: "Steps" }).getByRole("link").filter({ hasText: text });
+
+export async function expectInEditor(page: Page, text: string): Promise<void> {
+  const lines = textbox(page, "File content").locator(".cm-line");
+  await expect.poll(async () => (await lines.allTextContents()).join("\n")).toBe(text);
+}
+
 export async function hydrated(page: Page): Promise<void> {
   await expect(page.locator("html[data-hydrated]")).toBeAttached();
 }

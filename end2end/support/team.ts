@@ -5,7 +5,7 @@ import type { Server } from "./server.ts";
 export const PASSWORD = "another long password";
 
 export async function invite(owner: Page, server: Server, name: string, role: string): Promise<string> {
-  await visit(owner, `${server.url}/team`);
+  await visit(owner, `${server.url}/settings`);
   await button(owner, "Invite").click();
   await textbox(owner, "Who it is for").fill(name);
   await owner.getByRole("radio", { name: new RegExp(`^${role}`) }).check();

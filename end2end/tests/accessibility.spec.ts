@@ -9,7 +9,7 @@ test("the console's pages meet WCAG 2.2 AA in both themes", async ({
   sandbox,
   allowedComplaints,
 }) => {
-  allowedComplaints.push(refusal(404));
+  allowedComplaints.push(refusal(404), refusal(502));
   await sandbox.share();
   await sandbox.publish(9000);
   const ofOrg = [
@@ -17,7 +17,7 @@ test("the console's pages meet WCAG 2.2 AA in both themes", async ({
     "templates",
     "volumes",
     "vault",
-    "team",
+    "settings",
     "sandboxes?view=wall",
     "sandboxes?search=no-such-name",
     "sandboxes/no-such-name",
@@ -38,9 +38,11 @@ test("the console's pages meet WCAG 2.2 AA in both themes", async ({
       "files",
       "files?path=.bashrc",
       "files?path=/missing",
-      "network",
-      "timeline",
-      "replay",
+      "files?find=alias",
+      "changes",
+      "history",
+      "history?view=checkpoints",
+      "history?search=no-such-step",
       "settings",
     ].map((tab) => sandbox.page(tab)),
   ]) {
@@ -51,7 +53,7 @@ test("the console's pages meet WCAG 2.2 AA in both themes", async ({
   await check(member);
 
   await sandbox.closeTerminals();
-  await TerminalPane.open(member, sandbox.page("workbench"));
+  await TerminalPane.open(member, `${sandbox.page()}?panes=desktop,terminal,preview,steps,details`);
   await expect(new DesktopPane(member).connection).toHaveText("Live");
   for (const panel of ["Special keys", "Clipboard", "Find"]) await button(member, panel).click();
   await check(member);

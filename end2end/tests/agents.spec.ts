@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { expect } from "@playwright/test";
 import { Webhook } from "standardwebhooks";
 import { check } from "../support/accessibility.ts";
-import { button, link, region, textbox, visit } from "../support/console.ts";
+import { button, hydrated, link, region, textbox, visit } from "../support/console.ts";
 import { refusal, SERVER_AWAY } from "../support/fixtures.ts";
 import { api, connect, http, polsMcp, stdio, test } from "../support/mcp/agent.ts";
 import { Sandbox } from "../support/sandbox.ts";
@@ -128,6 +128,8 @@ test("Connections shows clients and workspaces as they come and go, and never a 
     ["pols", "microsandbox", "embedenv"].map((toolset) => agent(http(server, toolset))),
   );
   const rules = toolsets.flatMap(({ tools }) => tools.map((tool) => `deny tool ${tool.name}`)).join("\n");
+  await link(member, "Keys and tool policy").click();
+  await hydrated(member);
   const policy = region(member, "Tool policy");
   for (const [typed, stored] of [
     [`${rules}\nask tool nonsense`, ""],
@@ -161,7 +163,7 @@ test("the older transport and a webhook to this host each need the operator's le
     });
   }).listen(0, "127.0.0.1");
   await once(receiver, "listening");
-  await visit(member, `${server.url}/inbox`);
+  await visit(member, `${server.url}/settings`);
   await textbox(member, "Address").fill(`http://127.0.0.1:${(receiver.address() as AddressInfo).port}/hook`);
   await button(member, "Save the webhook").click();
   const verifier = new Webhook(await textbox(member, "Signing secret").inputValue());
@@ -192,6 +194,7 @@ test("the older transport and a webhook to this host each need the operator's le
     ]);
     expect(deliveries[2]?.headers["webhook-id"]).toBe(deliveries[1]?.headers["webhook-id"]);
 
+    await link(member, "Inbox 1 waiting").click();
     const card = region(member, `Help in ${sandbox.name}`);
     await expect(card).toContainText("Which <b>colour</b>?");
     await textbox(card, "Note to the agent").fill("Blue");

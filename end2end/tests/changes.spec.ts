@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { expect, type Page } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
-import { button, link, logIn, region, status, textbox, visit } from "../support/console.ts";
+import { button, link, logIn, region, status, step, textbox, visit } from "../support/console.ts";
 import { refusal, test } from "../support/fixtures.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
@@ -64,6 +64,7 @@ test("changes follow the agent, and a file is reverted and a patch downloaded", 
   await expect(member.getByText("Neither state of the disk has")).toBeVisible();
   await check(member);
 
+  await link(member, "History").click();
   await member.getByRole("link", { name: /^Checkpoints/ }).click();
   await expect(region(member, "Checkpoints")).toContainText("Before a restore");
   await check(member);
@@ -87,11 +88,17 @@ for (const javaScriptEnabled of [true, false]) {
     }
     const page = await newBrowser({ storageState: login, javaScriptEnabled });
     const act = async (script: string, action: string) => {
-      await (javaScriptEnabled ? visit(page, sandbox.page("timeline")) : page.goto(sandbox.page("timeline")));
-      if (javaScriptEnabled && action === "Diff") await check(page);
-      await link(page.getByRole("listitem").filter({ hasText: script }), action).click();
+      await (javaScriptEnabled ? visit(page, sandbox.page("history")) : page.goto(sandbox.page("history")));
+      await step(page, script).click();
+      await expect(region(page, "Step")).toContainText(script);
+      if (javaScriptEnabled && action === "Diff") {
+        await expect(region(page, "Step").locator("del, ins")).toHaveText(["one", "two"]);
+        await check(page);
+      }
+      await link(region(page, "Step"), action).click();
     };
     await act("echo two", "Diff");
+    await expect(page).toHaveURL(/changes/);
     await expect(file(page, "~/note").locator("del, ins")).toHaveText(["one", "two"]);
 
     await act("echo one", "Fork from here");
@@ -111,10 +118,8 @@ for (const javaScriptEnabled of [true, false]) {
     await expect.poll(() => sandbox.read("note").catch(() => "")).toBe("one\n");
 
     if (javaScriptEnabled) {
-      await visit(page, sandbox.page("replay"));
-      await page.getByRole("button", { name: /Command ended.*echo two/ }).click();
-      await check(page);
-      await link(page.getByRole("group", { name: "Last step" }), "Restore to here").click();
+      await visit(page, `${server.url}/activity?search=${encodeURIComponent("echo two >note")}`);
+      await link(page, "Restore to here").first().click();
       await expect(dialog(page)).toContainText("echo two");
       await button(dialog(page), "Cancel").click();
       await expect(page).not.toHaveURL(/restore/);
@@ -130,7 +135,7 @@ test("what is open in a step's row stays open when its checkpoint changes", asyn
     await sandbox.sh(script);
     await expect.poll(() => server.pols(["checkpoint", "ls", sandbox.name])).toContain(script);
   }
-  await visit(member, sandbox.page("timeline"));
+  await visit(member, `${server.url}/activity?search=unfolded`);
   const row = member.getByRole("listitem").filter({ hasText: /Command ended.*echo one/ });
   await row.locator("summary").click();
   const diff = new URL((await link(row, "Diff").getAttribute("href")) ?? "", server.url);

@@ -9,6 +9,7 @@ import {
   logIn,
   region,
   status,
+  step,
   TerminalPane,
   textbox,
   visit,
@@ -38,10 +39,8 @@ test("an agent is started from the form, answered from a phone, and stopped", as
   await withModels(server, SCRIPTS, async () => {
     const page = await newBrowser();
     await logIn(page, server);
-    await visit(page, `${server.url}/agents`);
-    await expect(heading(page, "No agents yet")).toBeVisible();
-    await check(page);
-    await button(page, "Start an agent").click();
+    await hydrated(page);
+    await button(page, "Start your first agent").click();
     await textbox(page, "Prompt").fill("Write a greeting");
     await page.getByText("More", { exact: true }).click();
     await textbox(page, "Name of a new sandbox").fill("greeter");
@@ -59,12 +58,14 @@ test("an agent is started from the form, answered from a phone, and stopped", as
       constructor(title) { sessionStorage.setItem("notified", title); }
     }`);
     await visit(phone, `${server.url}/inbox`);
-    await bindModelKeys(server);
+    await page.getByLabel("Anthropic API key").fill("a-key-for-tests");
     await button(page, "Start agent").click();
     await expect(heading(page, "Write a greeting")).toBeVisible();
-    await expect(status(page, "State")).toHaveText("Needs you");
+    await expect(status(page, "Agent's state")).toHaveText("Needs you");
     await expect(new TerminalPane(page).screen).toContainText("In which language?");
     await expect(region(page, "Steps")).toContainText("python3 greet.py");
+    await expect(region(page, "Desktop")).toHaveCount(0);
+    expect(await server.json("vault", "ls")).toMatchObject([{ kind: "bound", hosts: ["api.anthropic.com"] }]);
     await textbox(page, "Next prompt").fill("Take your time");
     await expect(button(page, "Send")).toBeDisabled();
     await check(page);
@@ -78,7 +79,7 @@ test("an agent is started from the form, answered from a phone, and stopped", as
     await phone.setViewportSize({ width: 390, height: 844 });
     await button(card, "German").click();
     await expect(card).toBeHidden();
-    await expect(status(page, "State")).toHaveText("Done");
+    await expect(status(page, "Agent's state")).toHaveText("Done");
     await expect(page.getByText(`It greets in German now. ${MARKUP}`).first()).toBeVisible();
     await expect(page.locator("main img")).toHaveCount(0);
     const patch = await page.request.get(
@@ -89,21 +90,21 @@ test("an agent is started from the form, answered from a phone, and stopped", as
     // What was typed has outlasted all of that.
     await button(page, "Send").click();
     await expect(region(page, "Steps")).toContainText("sleep 600");
-    await expect(status(page, "State")).toHaveText("Working");
-    await button(page, "Stop").click();
+    await expect(status(page, "Agent's state")).toHaveText("Working");
+    await button(page, "Stop the agent").click();
     await button(page, "Stop agent").click();
-    await expect(status(page, "State")).toHaveText("Failed");
+    await expect(status(page, "Agent's state")).toHaveText("Failed");
     await check(page);
     await button(page, "Open its terminal").click();
     await expect(new TerminalPane(page).screen).toContainText("It greets in German now.");
 
-    await link(page, "Whole timeline").click();
-    await expect(page.getByRole("listitem").filter({ hasText: "Command ended" }).first()).toContainText(
-      "Reported by Claude Code",
-    );
+    await link(page, "All steps").click();
+    await step(page, "sed -i").click();
+    await expect(region(page, "Step")).toContainText("Reported by Claude Code");
+    await expect(region(page, "Step").locator("ins")).toHaveText('print("Hallo")');
     await check(page);
-    await link(page, "Overview").click();
-    await expect(page.getByRole("list", { name: "Agent", exact: true })).toContainText("Write a greeting");
+    await link(page, "Sandboxes").first().click();
+    await expect(page.getByRole("row", { name: "greeter" })).toContainText("Claude Code: Write a greeting");
     await check(page);
   });
 });
@@ -116,7 +117,7 @@ test("tries stand side by side, and a login says where its token lands", async (
     await bindModelKeys(server);
     const page = await newBrowser();
     await logIn(page, server);
-    await visit(page, `${server.url}/agents`);
+    await hydrated(page);
     await button(page, "Start an agent").click();
     await page.getByRole("radio", { name: /Codex/ }).check();
     await textbox(page, "Prompt").fill("Sign it");
@@ -129,13 +130,18 @@ test("tries stand side by side, and a login says where its token lands", async (
     await check(page);
 
     await server.pols(["agent", "start", "claude", "--login", "--detach", "--name", "mine", "Say hello"]);
-    await link(page, "Agents").click();
-    await expect(page.getByRole("list", { name: "Agents" }).getByRole("listitem").first()).toContainText(
-      "Needs you",
-    );
+    await server.pols(["new", "newer", "--size", "small"]);
+    await visit(page, `${server.url}/agents`);
+    await expect(page.locator("tbody tr")).toContainText([
+      /mine.*Needs you.*Say hello/,
+      "signer-2",
+      "signer",
+    ]);
+    await page.getByRole("combobox", { name: "Filter by state" }).selectOption("All states");
+    await expect(page.locator("tbody tr")).toContainText(["mine", "newer", "signer-2", "signer"]);
     await check(page);
-    await link(page, "Say hello").click();
-    await expect(page.getByText("token lands on the sandbox's disk")).toBeVisible();
+    await link(page, "mine").click();
+    await expect(region(page, "Agent").getByText("token lands on the sandbox's disk")).toBeVisible();
     await hydrated(page);
     await button(page, "Log in").click();
     await expect(new TerminalPane(page).screen).toContainText("oauth/authorize");

@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { expect } from "@playwright/test";
-import { DesktopPane, memoryOf, region, status, TerminalPane, visit } from "../support/console.ts";
+import { DesktopPane, link, memoryOf, region, status, TerminalPane, visit } from "../support/console.ts";
 import { SERVER_AWAY, test } from "../support/fixtures.ts";
 import { Network } from "../support/network.ts";
 
@@ -16,7 +16,7 @@ test("idle connections outlive a proxy's limit, and dead ones are marked and men
   const network = new Network(server.port, idleLimitMillis);
   const page = await newBrowser({ storageState: login, proxy: await network.listen() });
   await sandbox.closeTerminals();
-  const terminal = await TerminalPane.open(page, sandbox.page("workbench"));
+  const terminal = await TerminalPane.open(page, `${sandbox.page()}?panes=desktop,terminal`);
   const desktop = new DesktopPane(page);
   await expect(desktop.connection).toHaveText("Live");
 
@@ -74,9 +74,8 @@ test("after a flood on a slow link, less than a second of output lies between Ct
 test("ten tabs of one browser all load and stay live", async ({ member, server, sandbox }) => {
   const tabs = [member];
   while (tabs.length < 10) tabs.push(await member.context().newPage());
-  for (const tab of tabs) await visit(tab, sandbox.page());
+  for (const tab of tabs) await visit(tab, `${sandbox.page()}?panes=steps`);
   await sandbox.publish(4321);
-  for (const tab of tabs)
-    await expect(region(tab, "Ports").getByRole("link", { name: /^4321-/ })).toBeVisible();
+  for (const tab of tabs) await expect(link(tab, "Open port 4321")).toBeVisible();
   await server.pols(["host", "rm", sandbox.name, "4321"]);
 });

@@ -14,7 +14,7 @@ import { refusal, SERVER_AWAY, test } from "../support/fixtures.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { ACCOUNT } from "../support/server.ts";
 
-const names = (page: Page) => page.getByRole("table", { name: "Sandboxes" }).getByRole("link");
+const names = (page: Page) => page.getByRole("table", { name: "Sandboxes" }).locator("td:nth-child(2) > a");
 const dialog = (page: Page, name: string) => page.getByRole("dialog", { name, exact: true });
 
 test("a sandbox is made, shared, published, stopped and deleted with JavaScript off", async ({
@@ -172,17 +172,62 @@ test("the palette finds sandboxes and runs the page's commands, and the server r
   await expect(heading(member, sandbox.name)).toBeVisible();
   await member.keyboard.press("Control+k");
   const chosen = dialog(member, "Command palette").getByRole("option", { selected: true });
-  await expect(chosen).toHaveText("Open Overview");
+  await expect(chosen).toHaveText("Open Live");
   await member.keyboard.type("secret");
   await expect(chosen).toHaveText("Go to Vault");
   await member.keyboard.press("Escape");
-  await run("Timeline");
-  await expect(member).toHaveURL(sandbox.page("timeline"));
+  await run("History");
+  await expect(member).toHaveURL(sandbox.page("history"));
   await run("dark");
   await expect(member.locator("html")).toHaveAttribute("data-theme", "dark");
   expect(await (await member.request.get(sandbox.page())).text()).toMatch(/<html[^>]*data-theme="dark"/);
   await run("New sandbox");
   await expect(dialog(member, "New sandbox")).toBeVisible();
+  await member.keyboard.press("Escape");
+  await run("Invite someone");
+  await expect(dialog(member, "Invite someone")).toBeVisible();
+  await member.keyboard.press("Escape");
+
+  // An action is the named sandbox's, whichever page is open.
+  const other = await Sandbox.create(server, "aimed-at");
+  await run(sandbox.name);
+  await member.keyboard.press("Control+k");
+  await member.keyboard.type("stop aimed");
+  await expect(chosen).toContainText("aimed-at: stop");
+  await member.keyboard.press("Enter");
+  await expect.poll(() => server.json("get", other.name)).toMatchObject({ status: "stopped" });
+  expect(await server.json("get", sandbox.name)).toMatchObject({ status: "running" });
+  await server.pols(["rm", other.name]);
+  await visit(member, `${server.url}/activity`);
+  await run("aimed-at");
+  await expect(status(member, "State")).toHaveText("Deleted");
+});
+
+test("a dialog forgets what was cancelled, and its error", async ({ member, sandbox, allowedComplaints }) => {
+  allowedComplaints.push(refusal(400));
+  await visit(member, sandbox.page("settings"));
+  await button(member, "Share").click();
+  await member.getByLabel("Password").fill("short");
+  await button(member, "Create link").click();
+  await expect(member.getByRole("alert")).toContainText("8 characters");
+  await button(member, "Cancel").click();
+  await button(member, "Share").click();
+  await expect(member.getByLabel("Password")).toHaveValue("");
+  await expect(member.getByRole("alert")).toHaveCount(0);
+});
+
+test("addresses of earlier pages lead to where their content is now", async ({ member, server, sandbox }) => {
+  for (const [earlier, now] of Object.entries({
+    [sandbox.page("timeline?kind=command")]: sandbox.page("history?kind=command"),
+    [sandbox.page("replay?event=1")]: sandbox.page("history?event=1"),
+    [sandbox.page("changes?view=checkpoints")]: sandbox.page("history?view=checkpoints"),
+    [sandbox.page("network")]: sandbox.page("settings#network"),
+    [sandbox.page("workbench?path=.bashrc")]: sandbox.page("files?path=.bashrc"),
+    [`${server.url}/team`]: `${server.url}/settings`,
+  })) {
+    expect((await member.goto(earlier))?.status(), earlier).toBe(200);
+    await expect(member).toHaveURL(now);
+  }
 });
 
 test("a key is shown once, and is refused once revoked", async ({ member, server }) => {
@@ -194,12 +239,20 @@ test("a key is shown once, and is refused once revoked", async ({ member, server
   const ask = async () =>
     (await fetch(`${server.url}/api/v1/me`, { headers: { authorization: `Bearer ${key}` } })).status;
   expect(await ask()).toBe(200);
-  await visit(member, member.url());
-  expect(await member.content()).not.toContain(key);
+  expect(await (await member.request.get(member.url())).text()).not.toContain(key);
   await button(member, "Revoke nightly").click();
   await button(member, "Revoke key").click();
   await expect(button(member, "Revoke nightly")).toHaveCount(0);
+  await expect(textbox(member, "New API key")).toHaveCount(0);
   expect(await ask()).toBe(401);
+});
+
+test("Account follows new logins", async ({ member, newBrowser, server }) => {
+  await visit(member, `${server.url}/account`);
+  const logins = region(member, "Logins").getByRole("listitem");
+  const before = await logins.count();
+  await logIn(await newBrowser(), server);
+  await expect(logins).toHaveCount(before + 1);
 });
 
 test("a page outlasts the server's restart, and returns after its login ends", async ({

@@ -2,7 +2,17 @@
 
 import { expect } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
-import { button, heading, link, logIn, region, status, textbox, visit } from "../support/console.ts";
+import {
+  button,
+  expectInEditor,
+  heading,
+  link,
+  logIn,
+  region,
+  status,
+  textbox,
+  visit,
+} from "../support/console.ts";
 import { refusal, SERVER_AWAY, test } from "../support/fixtures.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
@@ -19,8 +29,7 @@ test("a sandbox is renamed, resized and given a forgotten secret while it runs",
   await before.sh("echo saved > note");
   for (const browser of [page, other]) await logIn(browser, server);
   await visit(other, before.page("files?path=/home/user/note"));
-  const editor = other.locator("textarea:visible");
-  await editor.fill("not saved yet");
+  await textbox(other, "File content").fill("not saved yet");
   await visit(page, before.page("settings"));
 
   const naming = region(page, "Name and labels");
@@ -38,7 +47,7 @@ test("a sandbox is renamed, resized and given a forgotten secret while it runs",
   await button(naming, "Apply").click();
   await expect.poll(state).toMatchObject({ labels: { by: "agent", stage: "2" } });
   await expect(other).toHaveURL(after.page("files?path=/home/user/note"));
-  await expect(editor).toHaveValue("not saved yet");
+  await expectInEditor(other, "not saved yet");
 
   const size = region(page, "Size");
   await textbox(size, "Memory").fill("3");
@@ -85,7 +94,7 @@ test("a service and a waking port make a preview, and a person's pause holds aga
   const sandbox = await Sandbox.create(server, "preview");
   await sandbox.sh("mkdir site; echo '<link rel=icon href=data:,><h1>The app</h1>' > site/index.html");
   await logIn(page, server);
-  await visit(page, sandbox.page());
+  await visit(page, sandbox.page("settings"));
   const [services, state] = [region(page, "Services"), status(page, "State")];
   await button(services, "Add service").click();
   const dialog = page.getByRole("dialog", { name: "Add a service" });
@@ -98,6 +107,7 @@ test("a service and a waking port make a preview, and a person's pause holds aga
   await expect(services.getByText("Running")).toBeVisible();
 
   const url = await sandbox.publish(3000, "--public");
+  await visit(page, `${sandbox.page()}?panes=details`);
   const waking = button(page, "Start on a visit to port 3000");
   await waking.click();
   await expect(waking).toHaveAttribute("aria-pressed", "true");

@@ -1,8 +1,9 @@
+import { execFileSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
-import { expect, type Page } from "@playwright/test";
+import { expect, type Locator, type Page } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
-import { button, link, region, textbox, visit } from "../support/console.ts";
+import { button, entry, expectInEditor, link, region, textbox, visit } from "../support/console.ts";
 import { test as base, refusal, SERVER_AWAY } from "../support/fixtures.ts";
 
 interface Folder {
@@ -31,6 +32,14 @@ async function pick(page: Page, files: Parameters<Page["setInputFiles"]>[1]): Pr
   await chooser.setFiles(files);
 }
 
+async function drop(onto: Locator, path: string): Promise<void> {
+  const { x = 0, y = 0 } = (await onto.boundingBox()) ?? {};
+  const data = { items: [], files: [path], dragOperationsMask: 1 };
+  const input = await onto.page().context().newCDPSession(onto.page());
+  for (const type of ["dragEnter", "dragOver", "drop"] as const)
+    await input.send("Input.dispatchDragEvent", { type, x: x + 5, y: y + 5, data });
+}
+
 test("folders and files are made, renamed and removed, whatever their names", async ({
   member,
   folder,
@@ -46,7 +55,7 @@ test("folders and files are made, renamed and removed, whatever their names", as
   };
   await visit(member, folder.page());
   await submit("New folder", odd, "Create folder");
-  await link(member, odd).click();
+  await entry(member, odd).click();
   await expect(member.getByText("This folder is empty")).toBeVisible();
   await submit("New file", "notes.txt", "Create file");
   await textbox(member, "File content").fill("kept");
@@ -63,7 +72,7 @@ test("folders and files are made, renamed and removed, whatever their names", as
   await visit(member, folder.page());
   await button(member, `Remove ${odd}`).click();
   await button(member.getByRole("dialog", { name: `Remove ${odd}?` }), "Remove").click();
-  await expect(link(member, odd)).toBeHidden();
+  await expect(entry(member, odd)).toBeHidden();
   expect(await folder.sh("ls; cat moved.txt")).toBe("moved.txt\nkept");
 });
 
@@ -76,17 +85,12 @@ test("a dropped folder arrives whole, and an upload replaces a file only when as
   mkdirSync(info.outputPath("tree/deep"));
   writeFileSync(info.outputPath("tree/deep/data.bin"), bytes);
   await visit(member, folder.page());
-  const box = await region(member, "Files").boundingBox();
-  const drag = { x: (box?.x ?? 0) + 200, y: (box?.y ?? 0) + 200 };
-  const data = { items: [], files: [info.outputPath("tree")], dragOperationsMask: 1 };
-  const input = await member.context().newCDPSession(member);
-  for (const type of ["dragEnter", "dragOver", "drop"] as const)
-    await input.send("Input.dispatchDragEvent", { type, ...drag, data });
+  await drop(member.getByText("This folder is empty"), info.outputPath("tree"));
   await expect(member.getByText("Uploaded 2 items.")).toBeVisible();
   expect(await folder.sh("test -d tree/empty && sha256sum tree/deep/data.bin")).toContain(sha256(bytes));
 
-  await link(member, "tree").click();
-  await link(member, "deep").click();
+  await entry(member, "tree").click();
+  await entry(member, "deep").click();
   const [download] = await Promise.all([
     member.waitForEvent("download"),
     link(member, "Download data.bin").click(),
@@ -146,13 +150,13 @@ test("an edit keeps line ends, outlasts a visit elsewhere, and overwrites nobody
   await folder.sh("cat >run.bat; chmod 755 run.bat", "one\r\n");
   await visit(member, folder.page("run.bat"));
   const content = textbox(member, "File content");
-  await expect(content).toHaveValue("one\n");
+  await expectInEditor(member, "one\n");
   await content.fill("one\n二\n");
-  await link(member, "Overview").click();
+  await link(member, "Settings").click();
   await expect(content).toBeHidden();
   await folder.sh("echo theirs >run.bat");
   await member.goBack();
-  await expect(content).toHaveValue("one\n二\n");
+  await expectInEditor(member, "one\n二\n");
 
   await button(member, "Save").click();
   await expect(member.getByRole("alert")).toContainText("has changed since you opened it");
@@ -171,23 +175,23 @@ test("a draft outlasts a reload, a rename and the loss of its file, and Refresh 
   await folder.sh("echo one >notes");
   await visit(member, folder.page("notes"));
   const content = textbox(member, "File content");
-  await expect(content).toHaveValue("one\n");
+  await expectInEditor(member, "one\n");
   await folder.sh("echo two >>notes");
   await button(member, "Refresh").click();
-  await expect(content).toHaveValue("one\ntwo\n");
+  await expectInEditor(member, "one\ntwo\n");
 
   await content.fill("mine\n");
-  await link(member, "Overview").click();
+  await link(member, "Settings").click();
   await expect(content).toBeHidden();
   await member.reload();
   await link(member, "Files").click();
   await link(member, `${folder.path}/notes`).click();
-  await expect(content).toHaveValue("mine\n");
+  await expectInEditor(member, "mine\n");
   await button(member, "Rename").click();
   await textbox(member, "Name").fill("renamed");
   await button(member.getByRole("dialog"), "Rename").click();
   await expect(member).toHaveURL(/renamed/);
-  await expect(content).toHaveValue("mine\n");
+  await expectInEditor(member, "mine\n");
 
   await folder.sh("mv renamed elsewhere");
   await button(member, "Refresh").click();
@@ -212,12 +216,11 @@ test("a file is previewed as text or a picture, and is never a page on the conso
   await folder.sh("cat >shot.png", await member.screenshot({ clip: { x: 0, y: 0, width: 40, height: 30 } }));
   await visit(member, folder.page());
   const open = async (name: string, shows: () => Promise<void>) => {
-    await link(member, name).click();
+    await entry(member, name).click();
     await shows();
     await member.goBack();
   };
-  for (const name of ["page.html", "image.svg"])
-    await open(name, () => expect(textbox(member, "File content")).toHaveValue(script));
+  for (const name of ["page.html", "image.svg"]) await open(name, () => expectInEditor(member, script));
   await open("shot.png", () =>
     expect(member.getByRole("img", { name: "shot.png" })).toHaveJSProperty("naturalWidth", 40),
   );
@@ -245,6 +248,126 @@ test("a large folder is read page by page, also with JavaScript off", async ({
   await page.goto(folder.page());
   await expect(page.getByText("200 of 201 entries")).toBeVisible();
   await link(page, "Next page").click();
-  await expect(link(page, "file-201")).toBeVisible();
-  await expect(link(page, "file-200")).toBeHidden();
+  await expect(entry(page, "file-201")).toBeVisible();
+  await expect(entry(page, "file-200")).toBeHidden();
+});
+
+test("a folder is picked, dropped on another's row and downloaded", async ({ member, folder }, info) => {
+  mkdirSync(info.outputPath("site/css"), { recursive: true });
+  writeFileSync(info.outputPath("site/css/main.css"), "p {}");
+  await folder.sh("touch a-file; mkdir target");
+  await visit(member, folder.page());
+  const [chooser] = await Promise.all([
+    member.waitForEvent("filechooser"),
+    button(member, "Upload folder").click(),
+  ]);
+  await chooser.setFiles(info.outputPath("site"));
+  await expect(member.getByRole("table", { name: "Files" }).locator("tbody tr")).toContainText([
+    "site",
+    "target",
+    "a-file",
+  ]);
+  await drop(entry(member, "target"), info.outputPath("site"));
+  await expect
+    .poll(() => folder.sh("find -name '*.css' | sort"))
+    .toBe("./site/css/main.css\n./target/site/css/main.css\n");
+
+  const [download] = await Promise.all([
+    member.waitForEvent("download"),
+    link(member, "Download target").click(),
+  ]);
+  expect(download.suggestedFilename()).toBe("target.tar");
+  expect(execFileSync("tar", ["-tf", await download.path()]).toString()).toContain("site/css/main.css");
+});
+
+test("a rename takes paths as a shell does, and a name that is not UTF-8 opens", async ({
+  member,
+  folder,
+  sandbox,
+  allowedComplaints,
+}) => {
+  allowedComplaints.push(refusal(404));
+  await folder.sh(String.raw`mkdir src old; touch a b; echo latin >$'caf\xe9'`);
+  await visit(member, folder.page());
+  const rename = async (name: string, to: string) => {
+    await button(member, `Rename ${name}`).click();
+    await textbox(member.getByRole("dialog", { name: `Rename ${name}` }), "Name").fill(to);
+    await button(member.getByRole("dialog"), "Rename").click();
+  };
+  await rename("a", "absent/");
+  await expect(member.getByRole("alert")).toContainText("There is no folder");
+  await button(member, "Cancel").click();
+  for (const [name, to] of Object.entries({ a: "src/", b: "~/moved-home", old: "new/" })) {
+    await rename(name, to);
+    await expect(entry(member, name)).toBeHidden();
+  }
+  expect(await folder.sh("ls -d new src/a ~/moved-home")).toBe("/home/user/moved-home\nnew\nsrc/a\n");
+  await sandbox.sh("rm moved-home");
+
+  await entry(member, String.raw`caf\xE9`).click();
+  await expectInEditor(member, "latin\n");
+  await textbox(member, "File content").fill("saved");
+  await button(member, "Save").click();
+  await expect.poll(() => folder.sh(String.raw`cat $'caf\xe9'`)).toBe("saved");
+});
+
+test("the tree and the search lead to a line, in an editor that is loaded only then", async ({
+  member,
+  newBrowser,
+  login,
+  folder,
+}) => {
+  await folder.sh(
+    "mkdir -p src/api; (seq 300 | sed 's/^/# /'; echo 'def Needle(): return 1 # <b>') >src/api/app.py; touch src/needle.txt",
+  );
+  const scripts: string[] = [];
+  member.on("request", (request) => scripts.push(request.url()));
+  await visit(member, folder.page());
+  const tree = member.getByRole("navigation", { name: "Tree" });
+  await link(tree, "src").click();
+  await expect(link(tree, "src")).toHaveAttribute("aria-current", "true");
+  await member.keyboard.press("/");
+  await member.keyboard.type("needle\n");
+  await expect(member.getByRole("list", { name: "In names" })).toHaveText("needle.txt");
+  const lines = member.getByRole("list", { name: "In contents" });
+  await expect(lines).toHaveText("api/app.py:301def Needle(): return 1 # <b>");
+  await check(member);
+  expect(scripts.join()).not.toContain("/editor-");
+
+  const plain = await newBrowser({ storageState: login, javaScriptEnabled: false });
+  await plain.goto(member.url());
+  await plain.getByRole("link", { name: "api/app.py:301" }).click();
+  await expect(region(plain, "Files")).toContainText("def Needle()");
+
+  await lines.getByRole("link").click();
+  await expect(textbox(member, "File content").getByText("def", { exact: true })).toBeInViewport();
+  expect(scripts.join()).toContain("/editor-");
+  await expect(button(member, "Save")).toBeInViewport();
+  await expect(link(tree, "app.py")).toHaveAttribute("aria-current", "true");
+  await check(member);
+});
+
+test("Markdown is shown as it reads, and can neither run nor load anything", async ({
+  member,
+  folder,
+  server,
+}) => {
+  const text = `# Notes\n\n- one **bold**\n- [next](next.txt)\n\n<img src=x data-planted>\n\n![far](http://127.0.0.1:9/a.png) [run](javascript:alert(1))\n`;
+  await folder.sh("echo linked >next.txt; cat >README.md", text);
+  const elsewhere: string[] = [];
+  member.on("request", (request) => request.url().startsWith(server.url) || elsewhere.push(request.url()));
+  await visit(member, folder.page("README.md"));
+  const preview = member.getByRole("article", { name: "Preview" });
+  await expect(preview.getByRole("heading")).toHaveText("Notes");
+  await expect(preview).toContainText("<img src=x data-planted>");
+  await expect(preview.locator("img, [href^=javascript]")).toHaveCount(0);
+  await check(member);
+  await button(member, "Edit").click();
+  await textbox(member, "File content").fill(text.replace("Notes", "Edited"));
+  await button(member, "Save").click();
+  await button(member, "Preview").click();
+  await expect(preview.getByRole("heading")).toHaveText("Edited");
+  await link(preview, "next").click();
+  await expectInEditor(member, "linked\n");
+  expect(elsewhere).toEqual([]);
 });

@@ -31,7 +31,7 @@ async function journey(page: Page, server: Server): Promise<void> {
   await Promise.all([page.waitForNavigation(), press("Log in")]);
   await page.waitForSelector(HYDRATED);
 
-  await press("Create your first sandbox");
+  await press("Create a sandbox");
   await page.locator("dialog[open] [name=name]").fill(sandbox.name);
   await press("Create sandbox");
   await shows("[aria-label=State]", "Running");
@@ -48,15 +48,27 @@ async function journey(page: Page, server: Server): Promise<void> {
   await expect.poll(() => sandbox.read("typed")).toBe("By hand, 42!\n");
   await press("Hand back");
 
-  await press("Workbench");
+  await press("Terminal");
   await shows(".xterm-rows", "$");
-  await shows("[aria-label=Files]", "typed");
   await page.click(".xterm");
   await page.keyboard.type("echo shell-$((6*7))\n");
   await shows(".xterm-rows", "shell-42");
 
-  await press("Replay");
-  await shows("#moments", "Took control");
+  await sandbox.serve(
+    3000,
+    "mkdir site; echo '<h1>Framed</h1>' >site/index.html; python3 -m http.server -d site 3000",
+  );
+  await sandbox.publish(3000);
+  await press("Preview");
+  const framed = async () => page.frames()[1]?.evaluate(() => document.body.textContent);
+  await expect.poll(() => framed().catch(() => "")).toContain("Framed");
+
+  await press("Files");
+  await shows("[aria-label=Files]", "typed");
+  await press("typed");
+  await shows(".cm-content", "By hand, 42!");
+  await press("History");
+  await shows("#steps", "Took control");
   await page.goto((await sandbox.share("--view-only")).url);
   await shows("[aria-label='Desktop connection']", "Live");
 }

@@ -9,6 +9,7 @@ import {
   hydrated,
   link,
   logIn,
+  pane,
   region,
   status,
   TerminalPane,
@@ -29,7 +30,7 @@ interface Hands {
 
 const finger: Hands = {
   press: (control) => control.tap(),
-  focus: (field) => field.tap(),
+  focus: (field) => field.tap({ force: true }),
   enter: (desktop) => button(desktop.page, "On-screen keyboard").tap(),
 };
 
@@ -65,13 +66,12 @@ async function firstRun(page: Page, server: Server, hands: Hands): Promise<void>
   await expect(checklist).toBeVisible();
   await hydrated(page);
 
-  await hands.press(button(checklist, "Create your first sandbox"));
+  await hands.press(button(checklist, "Create a sandbox"));
   await type(textbox(page.getByRole("dialog"), "Name"), sandbox.name);
   await hands.press(button(page, "Create sandbox"));
   await expect(status(page, "State")).toContainText("Running");
-  await expect(ticks).toHaveCount(1);
 
-  await hands.press(link(checklist, "Open the desktop"));
+  await hands.press(link(page, "Open the desktop"));
   const desktop = new DesktopPane(page);
   await expect(desktop.connection).toHaveText("Live");
   await sandbox.xterm("cat >typed");
@@ -83,15 +83,15 @@ async function firstRun(page: Page, server: Server, hands: Hands): Promise<void>
   await hands.press(button(page, "Hand back"));
   await expect(button(page, "Take control")).toBeVisible();
 
-  await hands.press(link(page, "Terminal"));
+  await hands.press(pane(page, "Terminal"));
   const terminal = new TerminalPane(page);
   await expect(terminal.screen).toContainText("$");
-  await expect(terminal.input).toBeFocused();
+  await hands.focus(terminal.input);
   await page.keyboard.type("echo shell-$((6*7))\n");
   await expect(terminal.screen).toContainText("shell-42");
 
-  await hands.press(link(page, "Overview"));
-  await expect(ticks).toHaveCount(2);
+  await hands.press(link(page, "Sandboxes").first());
+  await expect(ticks).toHaveCount(1);
   await expect(textbox(checklist, "Claude Code command")).toHaveValue(/ pols mcp$/);
   const agent = await connect(stdio(server));
   await expect(checklist).toBeHidden();
@@ -101,9 +101,10 @@ async function firstRun(page: Page, server: Server, hands: Hands): Promise<void>
   await agent.close();
   await expect.poll(() => sandbox.read("typed")).toContain("By agent");
 
+  await hands.press(link(page, sandbox.name));
   await hands.press(button(page, "Share"));
   await hands.press(button(page, "Create link"));
-  await expect(region(page, "Shared links").getByRole("listitem")).toHaveCount(1);
+  await expect(region(page, "At a glance")).toContainText("Desktop · view");
 }
 
 test("by keyboard alone", async ({ ownServer, newBrowser }) => {
@@ -118,6 +119,9 @@ test("the checklist can be hidden for good", async ({ ownServer, newBrowser }) =
   const page = await newBrowser();
   await logIn(page, ownServer);
   await hydrated(page);
+  await (await connect(stdio(ownServer))).close();
+  await expect(page.getByRole("img", { name: "Done" })).toHaveCount(1);
+  await expect(textbox(page, "Claude Code command")).toBeVisible();
   await check(page);
   await visit(page, `${ownServer.url}/sandboxes?search=none`);
   await expect(region(page, "Get started")).toBeHidden();

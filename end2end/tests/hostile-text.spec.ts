@@ -48,10 +48,10 @@ test("every name, title, file name and command stays text, and the layout stays 
   let files = 0;
   /** The page that must show the text if it is taken, and how to send it. */
   const inputs: Record<string, [string, (text: string) => Promise<APIResponse>]> = {
-    person: ["team", (name) => form("update_profile", { name, email: "owner@example.test" })],
-    org: ["team", (name) => form("rename_org", { name })],
+    person: ["settings", (name) => form("update_profile", { name, email: "owner@example.test" })],
+    org: ["settings", (name) => form("rename_org", { name })],
     "another org": ["system", (name) => form("create_org", { name })],
-    invitation: ["team", (note) => form("create_invitation", { note, role: "viewer", expiry: "3600" })],
+    invitation: ["settings", (note) => form("create_invitation", { note, role: "viewer", expiry: "3600" })],
     key: ["account", (name) => form("create_key", { name })],
     sandbox: ["sandboxes", (name) => api("sandboxes", { name })],
     template: ["templates", (name) => api("templates", { sandbox: sandbox.name, name })],
@@ -80,13 +80,13 @@ test("every name, title, file name and command stays text, and the layout stays 
           gone: false,
         }),
     ],
-    terminal: [`${own}/workbench`, (name) => api(`${own}/terminals`, { name })],
-    file: [`${own}/workbench`, (name) => api(`${own}/files/directories`, { path: name })],
+    terminal: [`${own}/terminal`, (name) => api(`${own}/terminals`, { name })],
+    file: [`${own}/files`, (name) => api(`${own}/files/directories`, { path: name })],
     change: [
       `${own}/changes`,
       (name) => api(`${own}/files/symlinks`, { path: `link ${name}`, target: name }),
     ],
-    command: [`${own}/timeline`, (text) => api(`${own}/exec`, { command: ["echo", text] })],
+    command: [`${own}/history`, (text) => api(`${own}/exec`, { command: ["echo", text] })],
     "parked command": ["inbox", (text) => api(`${own}/exec`, { command: ["parked", text] })],
     "request for help": ["inbox", (reason) => api(`${own}/help-requests`, { reason })],
   };
@@ -96,8 +96,8 @@ test("every name, title, file name and command stays text, and the layout stays 
     "sandboxes?view=wall",
     own,
     `${own}/desktop`,
-    `${own}/replay`,
-    `${own}/changes?view=checkpoints`,
+    `${own}/settings`,
+    `${own}/history?view=checkpoints`,
   ];
 
   const inspect = async (path: string, kinds: Kind[]) => {
@@ -106,7 +106,7 @@ test("every name, title, file name and command stays text, and the layout stays 
     // Long text may be cut short.
     for (const kind of kinds.filter((kind) => kind !== "reversing"))
       await expect(page.getByRole("main"), what).toContainText(TEXTS[kind].slice(0, 40));
-    if (["activity", "team", "connections"].includes(path))
+    if (["activity", "settings", "connections"].includes(path))
       await expect(page.locator("main")).not.toContainText("\u202e");
     await expect(page.locator("[data-planted]"), what).toHaveCount(0);
     for (const width of [390, 1440]) {
@@ -127,7 +127,7 @@ test("every name, title, file name and command stays text, and the layout stays 
         } else pages.set(path, [...new Set(pages.get(path)).add(kind)]);
       }
       // The next text will replace the names of the person and the org.
-      if (kind !== tour.at(-1)) await inspect("team", pages.get("team") ?? []);
+      if (kind !== tour.at(-1)) await inspect("settings", pages.get("settings") ?? []);
       if (kind !== "long" && kind !== "reversing") {
         const invited = await form("create_invitation", { role: "viewer", expiry: "3600" });
         await visit(page, ((await invited.json()) as { value: string }).value);

@@ -7,8 +7,10 @@ import {
   hydrated,
   link,
   logIn,
+  pane,
   region,
   status,
+  step,
   TerminalPane,
   textbox,
   visit,
@@ -87,7 +89,7 @@ test("a new user goes from the set-up link to a shared desktop and a published p
   });
 
   await test.step("a terminal outlasts a reload and a server restart, and two browsers share it", async () => {
-    await link(page, "Terminal").click();
+    await pane(page, "Terminal").click();
     const terminal = new TerminalPane(page);
     await expect(terminal.screen).toContainText("$");
     await terminal.run("vim note.txt");
@@ -129,7 +131,6 @@ test("a new user goes from the set-up link to a shared desktop and a published p
     await stranger.keyboard.type("echo Typed on the desktop > proof.txt\n");
     await expect.poll(() => sandbox.read("proof.txt")).toBe("Typed on the desktop\n");
 
-    await link(page, "Overview").click();
     await button(region(page, "Shared links"), "Revoke").click();
     await button(page, "Revoke link").click();
     await expect(heading(stranger, "This link was revoked")).toBeVisible();
@@ -174,14 +175,15 @@ test("a new user goes from the set-up link to a shared desktop and a published p
     await expect.poll(() => server.json("ls")).toEqual([]);
   });
 
-  await test.step("its name still leads to its timeline, which tells agents from people", async () => {
-    await visit(page, sandbox.page("timeline"));
+  await test.step("its name still leads to its history, which tells agents from people", async () => {
+    await visit(page, sandbox.page("history"));
     await expect(status(page, "State")).toContainText("Deleted");
-    const events = page.getByRole("list", { name: "Events" });
-    await expect(events).toContainText("Asked to delete");
+    await expect(step(page, "Asked to delete")).toBeVisible();
     await page.getByRole("combobox", { name: "Filter by who did it" }).selectOption("Agents");
-    await expect(events).not.toContainText("Asked to delete");
-    await expect(events.getByRole("listitem").first()).toContainText("Agent of Owner");
+    await expect(step(page, "Asked to delete")).toBeHidden();
+    await expect(page.getByRole("list", { name: "Steps" }).getByRole("listitem").first()).toContainText(
+      "Agent of Owner",
+    );
     const others = await server.json<{ by_agent: boolean }[]>("events", "--by-agent=false");
     expect(new Set(others.map((event) => event.by_agent))).toEqual(new Set([false]));
   });

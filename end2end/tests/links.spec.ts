@@ -66,7 +66,9 @@ test("a link's page follows its sandbox through a stop and a resume", async ({
   await server.pols(["resume", sandbox.name]);
   await expect(desktop.connection).toHaveText("Live");
   await server.pols(["rm", sandbox.name]);
-  await expect(holder.getByRole("heading", { name: /deleted|revoked/ })).toBeVisible();
+  await expect(heading(holder, "This sandbox was deleted")).toBeVisible();
+  await holder.reload();
+  await expect(heading(holder, "This sandbox was deleted")).toBeVisible();
 });
 
 test("Debian's stock noVNC shows and drives the desktop through /websockify", async ({

@@ -6,7 +6,11 @@ import { shiftOnHydration } from "../support/layout.ts";
 const PART = /\/assets\/.*\/(?!frontend_bg)[^/]*\.wasm$/;
 
 test("nothing moves when a page hydrates", async ({ server, sandbox, member }) => {
-  for (const url of [`${server.url}/sandboxes`, sandbox.page(), `${server.url}/vault`])
+  for (const url of [
+    `${server.url}/sandboxes`,
+    ...["", "history", "files"].map((tab) => sandbox.page(tab)),
+    `${server.url}/vault`,
+  ])
     expect(await shiftOnHydration(member, url), url).toBe(0);
 });
 

@@ -14,7 +14,7 @@ test("a form follows another's save, or refuses to undo it once it has been type
   const [first, second] = [await newBrowser(), await newBrowser()];
   for (const page of [first, second]) {
     await logIn(page, server);
-    await visit(page, `${server.url}/connections`);
+    await visit(page, `${server.url}/settings`);
   }
   const policy = () => server.json("policy");
   const wait = second.getByRole("combobox", { name: "A call waits for approval" });
@@ -42,8 +42,8 @@ test("a form follows another's save, or refuses to undo it once it has been type
     storageState: await first.context().storageState(),
     javaScriptEnabled: false,
   });
-  await plain.goto(`${server.url}/team`);
-  await visit(first, `${server.url}/team`);
+  await plain.goto(`${server.url}/settings`);
+  await visit(first, `${server.url}/settings`);
   await textbox(first, "Ceiling").fill("@packages");
   await button(first, "Save the network policy").click();
   await expect(first.getByText("Saved.")).toBeVisible();

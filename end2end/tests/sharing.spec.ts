@@ -3,6 +3,8 @@ import {
   button,
   colourOf,
   DesktopPane,
+  entry,
+  expectInEditor,
   heading,
   link,
   region,
@@ -88,8 +90,8 @@ test("an owner, a viewer and a link holder meet on one sandbox, until the holder
       button(holder, "Upload").click(),
     ]);
     await chooser.setFiles({ name: "gift.txt", mimeType: "text/plain", buffer: Buffer.from("uploaded") });
-    await link(holder, "gift.txt").click();
-    await expect(textbox(holder, "File content")).toHaveValue("uploaded");
+    await entry(holder, "gift.txt").click();
+    await expectInEditor(holder, "uploaded");
     await textbox(holder, "File content").fill("edited");
     await button(holder, "Save").click();
     await expect.poll(() => sandbox.read("gift.txt")).toBe("edited");

@@ -45,6 +45,8 @@ for (const method of ["client_secret_basic", "client_secret_post"] as const) {
       );
       const namesake = await signOn("someone-else", ACCOUNT.email);
       await expect(namesake.getByText("No pols account is linked to that identity")).toBeVisible();
+      await link(namesake, "Back to the login page").click();
+      await expect(heading(namesake, "Log in")).toBeVisible();
       const invited = await signOn(
         "newcomer",
         "newcomer@example.test",

@@ -66,9 +66,10 @@ test("what the create form asks for reaches the sandbox, its fork and a sandbox 
   await expect(status(member, "State")).toHaveText("Running");
 
   await link(member, "Templates").click();
-  await button(member, "New sandbox from golden").click();
+  await link(member, "New sandbox from golden").click();
   await expect(member.getByRole("radio")).toHaveCount(4);
   await expect(member.getByRole("radio", { name: /The template's.*6 GiB/ })).toBeChecked();
+  await expect(member.getByText("Secrets, network, volumes and limits")).toBeVisible();
   await textbox(member, "Name").fill("child");
   await button(member, "Create sandbox").click();
   await expect(member.getByText("From the template golden")).toBeVisible();

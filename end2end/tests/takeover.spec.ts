@@ -9,8 +9,10 @@ import {
   colourOf,
   DesktopPane,
   link,
+  pane,
   region,
   status,
+  step,
   TerminalPane,
   textbox,
   visit,
@@ -20,8 +22,6 @@ import { Sandbox } from "../support/sandbox.ts";
 import { BLUE, GREEN, MAGENTA, openShop, recordedColours, YELLOW } from "../support/shop.ts";
 
 const activity = (page: Page) => page.getByRole("group", { name: "Activity" });
-const moment = (page: Page, name: RegExp) =>
-  page.getByRole("list", { name: "Moments" }).getByRole("button", { name });
 
 test("an agent asks for help, a person logs in privately, and the replay shows it all but the password", async ({
   agent,
@@ -110,8 +110,10 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
   await expect.poll(() => colourOf(watched.screen)).toEqual(GREEN);
   const command = ["sh", "-c", "xdotool getactivewindow getwindowname; until test -e go; do sleep 0.1; done"];
   const running = pols.call("sandbox_exec", { sandbox, command });
-  await button(member, "Activity").click();
-  await expect(activity(member)).toContainText(/Command running.*Ordered/s);
+  await pane(member, "Steps").click();
+  const latest = region(member, "Steps").getByRole("listitem").first();
+  await expect(latest).toContainText(/getwindowname.*Ordered/s);
+  await expect(latest.getByRole("img", { name: "Running" })).toBeVisible();
   await expect(activity(holder)).not.toContainText("Ordered");
   await pols.call("file_write", { sandbox, path: "go", content: "" });
   await running;
@@ -119,24 +121,26 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
   await expect.poll(() => recordedColours(member, sandbox)).toContainEqual(GREEN);
   const { id } = await pols.call<{ id: string }>("sandbox_delete", { sandbox });
 
-  await visit(member, `${server.url}/sandboxes/${id}/timeline?kind=takeover`);
-  await expect(member.getByRole("list", { name: "Events" }).getByRole("listitem")).toContainText([
+  await visit(member, `${server.url}/sandboxes/${id}/history?kind=takeover`);
+  await expect(step(member, /./)).toContainText([
     /Handed back|Private entry ended/,
     /Handed back|Private entry ended/,
     /Private entry began/,
     /Took control/,
     /Asked for help/,
   ]);
-  await member.getByRole("listitem").filter({ hasText: "Took control" }).getByRole("link").click();
+  await member.getByRole("combobox", { name: "Filter by kind" }).selectOption("All kinds");
+  await expect(step(member, "Deleted")).toBeVisible();
+  await step(member, "Took control").click();
   const picture = member.getByRole("img", { name: "The desktop at this moment" });
-  await expect(moment(member, /^Took control/)).toHaveAttribute("aria-current", "true");
+  await expect(step(member, "Took control")).toHaveAttribute("aria-current", "true");
   await expect.poll(() => colourOf(picture)).toEqual(BLUE);
-  await moment(member, /^Private entry began/).click();
+  await step(member, "Private entry began").click();
   await expect(member.getByText("Private entry. Nothing was recorded.")).toBeVisible();
   await expect(picture).toBeHidden();
   await button(member, "Play").click();
   await expect(picture).toBeVisible();
-  await expect(moment(member, /^Deleted/)).toHaveAttribute("aria-current", "true");
+  await expect(step(member, "Deleted")).toHaveAttribute("aria-current", "true");
   await expect.poll(() => colourOf(picture)).toEqual(GREEN);
   await check(member);
   expect(await recordedColours(member, id)).toEqual(expect.arrayContaining([BLUE, YELLOW, GREEN]));
@@ -234,12 +238,12 @@ test("a terminal replays in step, a moment has a link, and the timeline is searc
     await terminal.run(`clear; echo ${word}-$((6*7))`);
     await expect(terminal.screen).toContainText(`${word}-42`);
     await sandbox.sh(`sleep 1; echo after the ${word}`);
+    // A step is shown with the screen of just after it.
+    await member.waitForTimeout(1000);
   }
-  await link(member, "Timeline").click();
+  await link(member, "History").click();
   await member.getByRole("searchbox", { name: "Search the timeline" }).fill("the first");
-  const events = member.getByRole("list", { name: "Events" }).getByRole("listitem");
-  await expect(events).toContainText([/Command ended.*Exit 0/, /Command run/]);
-  await expect(events).toHaveCount(2);
+  await expect(step(member, /./)).toHaveText([/after the first.*~.*1\.\d s.*Exit 0/]);
   await button(member, "Export").click();
   const [download] = await Promise.all([member.waitForEvent("download"), link(member, "JSON Lines").click()]);
   expect(
@@ -248,11 +252,14 @@ test("a terminal replays in step, a moment has a link, and the timeline is searc
       .split("\n"),
   ).toHaveLength(2);
 
-  await link(member, "Replay").click();
+  await member.getByRole("searchbox", { name: "Search the timeline" }).clear();
   const replayed = member.getByRole("group", { name: "Recorded terminal" });
-  await moment(member, /^Command ended.*the second/).click();
+  await step(member, "the second").click();
   await expect(replayed).toContainText("second-42");
-  await moment(member, /^Command run.*the first/).click();
+  await step(member, "the first").click();
+  await expect(region(member, "Step").getByRole("group", { name: "Output" })).toContainText(
+    "after the first",
+  );
   await expect(replayed).toContainText("first-42");
   await member.context().grantPermissions(["clipboard-read", "clipboard-write"]);
   await button(member, "Copy a link to this moment").click();
@@ -266,7 +273,7 @@ test("a terminal replays in step, a moment has a link, and the timeline is searc
   await button(member, "Delete the recordings").click();
   await button(member, "Delete recordings").click();
   await expect(replayed).toBeHidden();
-  await visit(member, `${server.url}/team`);
+  await visit(member, `${server.url}/settings`);
   const record = member.getByRole("checkbox", { name: "Record desktops and terminals" });
   for (const on of [false, true]) {
     await record.setChecked(on);

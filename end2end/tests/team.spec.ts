@@ -3,6 +3,7 @@ import { expect, type Page } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
 import { button, heading, hydrated, link, logIn, region, textbox, visit } from "../support/console.ts";
 import { refusal, SERVER_AWAY, test } from "../support/fixtures.ts";
+import { ACCOUNT } from "../support/server.ts";
 import { invite, join, PASSWORD } from "../support/team.ts";
 
 const dialog = (page: Page) => page.getByRole("dialog");
@@ -131,9 +132,9 @@ test("a second org has its own sandboxes, and shows its quota and its ceiling wh
   await expect(region(page, "Organizations")).toContainText("0 B of 4 GiB");
   await button(page, "Account menu").click();
   await button(page, "Second").click();
-  await expect(button(page, "Create your first sandbox")).toBeVisible();
+  await expect(button(page, "Start your first agent")).toBeVisible();
 
-  await visit(page, `${server.url}/team`);
+  await visit(page, `${server.url}/settings`);
   await textbox(page, "Ceiling").fill("none");
   await button(page, "Save the network policy").click();
   await expect(page.getByText("Saved.")).toBeVisible();
@@ -148,7 +149,7 @@ test("a second org has its own sandboxes, and shows its quota and its ceiling wh
   await button(page, "Create sandbox").click();
   await expect(page.getByRole("alert")).toContainText("ceiling");
 
-  await visit(page, `${server.url}/team`);
+  await visit(page, `${server.url}/settings`);
   await button(page, "Delete").click();
   await textbox(page, "Type its name to confirm").fill("Second");
   await button(page, "Delete organization").click();
@@ -197,4 +198,55 @@ test("a key that is made for administration lists invitations, and creates no sa
   const headers = { authorization: `Bearer ${await textbox(member, "New API key").inputValue()}` };
   expect((await fetch(`${server.url}/api/v1/invitations`, { headers })).status).toBe(200);
   expect((await fetch(`${server.url}/api/v1/sandboxes`, { method: "POST", headers })).status).toBe(403);
+});
+
+test("a member's invitation says what it does to their role, and their other org outlasts a removal", async ({
+  ownServer: server,
+  newBrowser,
+  allowedComplaints,
+}) => {
+  allowedComplaints.push(refusal(401), SERVER_AWAY);
+  const [owner, page] = [await newBrowser(), await newBrowser()];
+  await logIn(owner, server);
+  await join(page, await invite(owner, server, "twice", "Viewer"), "twice");
+  await visit(page, await invite(owner, server, "raised", "Member"));
+  await expect(page.getByText("changes your role from viewer to member")).toBeVisible();
+  await check(page);
+  await button(page, "Accept invitation").click();
+  await expect(button(page, "New sandbox")).toBeEnabled();
+  await visit(page, await invite(owner, server, "lowered", "Viewer"));
+  await expect(page.getByText("You keep that role")).toBeVisible();
+
+  const form = { name: "OWN", kind: "env", access: "personal", hidden_value: "a value" };
+  await expect(
+    await page.request.post(`${server.url}/fn/add_secret`, { form, headers: { origin: server.url } }),
+  ).toBeOK();
+  await button(owner, "Change role of twice").click();
+  await owner.getByRole("radio", { name: /^Viewer/ }).check();
+  await button(owner, "Save role").click();
+  await expect(owner.getByText("Changed the role.")).toBeVisible();
+  await visit(page, `${server.url}/vault`);
+  await button(page, "Actions for OWN").click();
+  await button(page, "Delete").click();
+  await dialog(page)
+    .getByRole("button", { name: /^Delete/ })
+    .click();
+  await expect(heading(page, "The vault is empty")).toBeVisible();
+
+  // A second org of the same name.
+  await visit(owner, `${server.url}/system`);
+  await button(owner, "New organization").click();
+  await textbox(owner, "Name").fill(ACCOUNT.org);
+  await button(owner, "Create organization").click();
+  await button(owner, "Account menu").click();
+  const orgs = owner.getByRole("group", { name: "Organizations" }).getByRole("button");
+  await expect(orgs).toHaveText([/^Example \(\w{4}\)$/, /^Example \(\w{4}\)$/]);
+  await orgs.and(owner.locator(":not([aria-current])")).click();
+  await expect(heading(owner, "Sandboxes")).toBeVisible();
+  await visit(page, await invite(owner, server, "elsewhere", "Member"));
+  await button(page, "Accept invitation").click();
+  await expect(button(page, "New sandbox")).toBeEnabled();
+  await button(owner, "Remove twice").click();
+  await button(owner, "Remove member").click();
+  await expect(button(page, "New sandbox")).toHaveAccessibleDescription("Viewers cannot create sandboxes.");
 });

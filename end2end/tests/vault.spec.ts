@@ -144,8 +144,8 @@ test("a denied connection appears live, and one click adds its host to the polic
 }) => {
   allowedComplaints.push(refusal(400));
   const sandbox = await createSandbox(server, { name: "fenced", egress: "none" });
-  await visit(member, sandbox.page("network"));
-  const policy = region(member, "Policy");
+  await visit(member, sandbox.page("settings"));
+  const policy = region(member, "Network policy");
   await expect(policy).toContainText("Nothing");
 
   await button(member, "Change policy").click();

@@ -263,10 +263,10 @@ test("a phone's terminal has the missing keys, and terminals open once and are r
   await expect(tabs.nth(1)).toHaveAttribute("aria-current", "true");
   await second.run("echo second-$((6*7))");
   await expect(second.screen).toContainText("second-42");
-  await link(member, "Timeline").click();
-  await expect(member).toHaveURL(sandbox.page("timeline"));
+  await link(member, "History").click();
+  await expect(member).toHaveURL(sandbox.page("history"));
   await visit(member, member.url());
-  await link(member, "Terminal").click();
+  await link(member, "Live").click();
   await expect(second.screen).toContainText("second-42");
   await expect(tabs).toHaveCount(2);
   await sandbox.closeTerminals();

@@ -2,7 +2,7 @@
 
 import { expect } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
-import { button, link, region, textbox, visit } from "../support/console.ts";
+import { button, entry, link, region, step, textbox, visit } from "../support/console.ts";
 import { refusal, test } from "../support/fixtures.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
@@ -39,7 +39,7 @@ test("a watch link opens the ports that were picked, and says why a file is with
   await expect(region(guest, "Ports").getByRole("link")).toHaveCount(2);
 
   await link(guest, "Files").click();
-  await link(guest, "app").click();
+  await entry(guest, "app").click();
   await expect(guest.getByText("1 entry is not shown")).toBeVisible();
   await expect(guest.getByRole("table", { name: "Files" })).not.toContainText(".env");
   await check(guest);
@@ -49,25 +49,23 @@ test("a watch link opens the ports that were picked, and says why a file is with
   await server.pols(["rm", sandbox.name]);
 });
 
-test("the timeline shows a command whole, and an admin redacts it", async ({ member, server }) => {
+test("History shows a command whole, and an admin redacts it", async ({ member, server }) => {
   const sandbox = await Sandbox.create(server, "redacted");
   const script = `echo one # harmless\n${"true\n".repeat(8)}echo open sesame`;
   await server.pols(
     ["exec", sandbox.name, "--cwd", "/etc", "--", "bash", "-c", `${script}; cat >/dev/null`],
     "piped in",
   );
-  await visit(member, `${sandbox.page("timeline")}?kind=command`);
-  const events = member.getByRole("list", { name: "Events" }).getByRole("listitem");
-  await expect(events).toHaveCount(2);
-  const end = events.first();
-  await expect(end).toContainText("In /etc · 8 B on stdin");
-  for (const name of ["Whole text", "Start of stdin"]) await end.getByText(name).click();
-  expect(await end.innerText()).toMatch(/harmless\ntrue\n.*echo open sesame.*piped in/s);
+  await visit(member, sandbox.page("history?kind=command"));
+  await expect(step(member, /./)).toHaveText([/echo one.*\/etc.*Exit 0/]);
+  const shown = region(member, "Step");
+  await expect(shown).toContainText(/In \/etc · .*s · 8 B on stdin/);
+  expect(await shown.innerText()).toMatch(/harmless\ntrue\n.*echo open sesame.*piped in/s);
   await check(member);
 
-  await end.getByRole("button", { name: /^Redact event/ }).click();
+  await shown.getByRole("button", { name: /^Redact event/ }).click();
   await button(member, "Redact").click();
-  await expect(events).toContainText(["Redacted", "Redacted"]);
-  await expect(events.filter({ hasText: /sesame|piped in/ })).toHaveCount(0);
+  await expect(step(member, "Redacted")).toBeVisible();
+  await expect(member.getByRole("main")).not.toContainText(/sesame|piped in/);
   await server.pols(["rm", sandbox.name]);
 });

@@ -19,11 +19,16 @@ const LICENCES: &[(&str, &[&str])] = &[
     ("@fontsource-variable/jetbrains-mono", &["LICENSE"]),
     ("@novnc/novnc", &["LICENSE.txt", "AUTHORS", "docs/LICENSE.MPL-2.0", "vendor/pako/LICENSE"]),
     ("@xterm/xterm", &["LICENSE"]),
+    ("crelt", &["LICENSE"]),
     ("devlop", &["license"]),
     ("highlight.js", &["LICENSE"]),
     ("lowlight", &["license"]),
+    ("style-mod", &["LICENSE"]),
     ("tailwindcss", &["LICENSE"]),
+    ("w3c-keyname", &["LICENSE"]),
 ];
+/// CodeMirror's core, and a package for each of its languages.
+const EDITOR_SCOPES: &[&str] = &["@codemirror", "@lezer", "@marijn"];
 const LICENCES_PREFACE: &str =
     "The pols console includes the software and fonts below, unmodified but for bundling.
 The source of noVNC is the npm package @novnc/novnc, and is at https://github.com/novnc/noVNC.
@@ -102,9 +107,16 @@ fn copy_fonts(modules: &Path, out: &Path) -> Result<()> {
 
 fn join_licences(build: &Build, modules: &Path, out: &Path) -> Result<()> {
     let mut text = LICENCES_PREFACE.to_owned();
-    for (package, files) in LICENCES {
-        for file in *files {
-            let terms = fs::read_to_string(modules.join(package).join(file))
+    let mut packages = Vec::from_iter(LICENCES.iter().map(|(package, files)| (package.to_string(), *files)));
+    for scope in EDITOR_SCOPES {
+        for package in fs::read_dir(modules.join(scope))? {
+            packages.push((format!("{scope}/{}", package?.file_name().display()), &["LICENSE"]));
+        }
+    }
+    packages.sort();
+    for (package, files) in packages {
+        for file in files {
+            let terms = fs::read_to_string(modules.join(&package).join(file))
                 .with_context(|| format!("cannot read {file} of {package}"))?;
             text += &format!("\n===== {package}: {file} =====\n\n{terms}");
         }

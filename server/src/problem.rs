@@ -28,14 +28,30 @@ impl Refusal {
     }
 
     pub fn render(self, as_page: bool) -> Response {
-        if as_page { self.page(&self.0.title, &[]) } else { self.into_response() }
+        if as_page {
+            self.page(&self.0.title, &[("Go to the console", "/".into())])
+        } else {
+            self.into_response()
+        }
     }
 
     /// It needs nothing from the console, since it is also served on other origins. Each link is a label and a URL.
     pub fn page(&self, title: &str, links: &[(&str, String)]) -> Response {
+        self.page_with(title, links, "_self")
+    }
+
+    /// Its links open in a new tab.
+    pub fn page_in_frame(&self, title: &str, links: &[(&str, String)]) -> Response {
+        self.page_with(title, links, "_blank")
+    }
+
+    fn page_with(&self, title: &str, links: &[(&str, String)], target: &str) -> Response {
         let escape = html_escape::encode_text;
         let link = |(label, url): &(&str, String)| {
-            format!(r#"<a href="{}">{label}</a>"#, html_escape::encode_double_quoted_attribute(url))
+            format!(
+                r#"<a href="{}" target="{target}">{label}</a>"#,
+                html_escape::encode_double_quoted_attribute(url)
+            )
         };
         let links: String = links.iter().map(link).collect();
         let page = include_str!("problem.html")

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::{
     api::extract::{Query, Tokens},
-    problem::{Refusal, Result},
+    problem::{Refusal, Result, wants_page},
 };
 
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ pub async fn start(
         Ok((url, flow)) => {
             ([(header::SET_COOKIE, cookies::sso(control.site(), &flow))], Redirect::to(&url)).into_response()
         }
-        Err(error) => Refusal::from(error).negotiate(&headers),
+        Err(error) => failure(error.into(), &headers),
     }
 }
 
@@ -58,7 +58,14 @@ pub async fn callback(
 ) -> Response {
     arrive(&control, arrival, &tokens, pols_app::browser_of(address, &headers))
         .await
-        .unwrap_or_else(|refusal| refusal.negotiate(&headers))
+        .unwrap_or_else(|refusal| failure(refusal, &headers))
+}
+
+fn failure(refusal: Refusal, request: &HeaderMap) -> Response {
+    match wants_page(request) {
+        true => refusal.page("Single sign-on did not work", &[("Back to the login page", "/login".into())]),
+        false => refusal.into_response(),
+    }
 }
 
 async fn arrive(
@@ -69,7 +76,7 @@ async fn arrive(
 ) -> Result<Response> {
     let code = arrival.code.ok_or_else(|| {
         let detail = format!(
-            "The provider did not sign you on ({:.40}). Go back and try again.",
+            "The provider did not sign you on ({:.40}). Try again.",
             arrival.error.unwrap_or_default()
         );
         Refusal::new(ErrorCode::Forbidden, detail)

@@ -1,4 +1,4 @@
-// The recorded screens, as app/src/replay/screens.rs sees them. Times are milliseconds since the epoch.
+// The recorded screens, as app/src/history/screens.rs sees them. Times are milliseconds since the epoch.
 
 import type { Listener } from "../events.ts";
 import { RecordedDesktop } from "./desktop.ts";

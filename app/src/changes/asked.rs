@@ -11,7 +11,7 @@ use crate::{browser, paths, ui::*};
 /// Each is a dialog's id, and the name in the query whose value says what it is about.
 pub const RESTORE: &str = "restore";
 pub const FORK: &str = "fork-from";
-pub(super) const DELETE: &str = "delete-checkpoint";
+pub const DELETE: &str = "delete-checkpoint";
 pub(super) const REVERT: &str = "revert";
 
 fn without_dialogs(query: &str) -> String {

@@ -6,10 +6,17 @@ use pols_api::{Checkpoint, FileChange, FoldKind, NoLines, PREVIOUS};
 use super::{
     PAGE, RANGE, Shown, asked, checkpoints,
     data::Entry,
-    file::{self, HOME, short, visible},
+    file::{self, HOME, short},
     tree,
 };
-use crate::{error::Error, format, pages::use_query_value, paths, ui::*};
+use crate::{
+    error::Error,
+    format::{self, visible},
+    pages::use_query_value,
+    paths,
+    ui::*,
+    zone::use_zone,
+};
 
 const PATCH_FOLDERS: usize = 8;
 
@@ -43,8 +50,8 @@ pub(super) fn pickers(shown: Shown) -> AnyView {
     let picker = move |label, name, fixed: &[(&str, &str)], value: String| {
         let (options, chosen) = (options(fixed), value.clone());
         let option = move |checkpoint: &Checkpoint| {
-            let (title, time) = (checkpoints::title(checkpoint), format::exact(checkpoint.created_at));
-            let text = format!("{}: {title} · {}", format::capitalized(name), &time[5..]);
+            let (title, at, zone) = (checkpoints::title(checkpoint), checkpoint.created_at, use_zone());
+            let text = move || format!("{}: {title} · {}", format::capitalized(name), zone.clock(at));
             let is_chosen = checkpoint.id.as_str() == chosen || checkpoint.name_or_id() == chosen;
             view! { <option value=checkpoint.id.to_string() selected=is_chosen>{text}</option> }.into_any()
         };
@@ -52,7 +59,11 @@ pub(super) fn pickers(shown: Shown) -> AnyView {
             each(shown.data, |data| &data.checkpoints, |checkpoint| checkpoint.id.to_string(), option);
         view! { <div class="min-w-0 flex-1 basis-36 sm:max-w-72"><Select label name options value hide_label=true>{taken}</Select></div> }
     };
+    let take = shown.target.with_value(|target| {
+        target.link.is_none().then(|| checkpoints::take_button(&target.sandbox, shown.unavailable))
+    });
     view! {
+        <div class="flex flex-wrap items-start gap-2 *:first:flex-1 *:first:basis-96">
         <FilterForm path=shown.path() names=&RANGE>
             {picker("Compare from", "from", &[("", "From: the start"), (PREVIOUS, "From: the checkpoint before")], from)}
             {picker("Compare to", "to", &[("", "To: now")], to)}
@@ -60,6 +71,8 @@ pub(super) fn pickers(shown: Shown) -> AnyView {
             {hidden("fold", fold)}
             {patch_menu(shown)}
         </FilterForm>
+        {take}
+        </div>
     }
     .into_any()
 }

@@ -86,7 +86,7 @@ pub async fn first(
     query: &str,
 ) -> Option<Changes> {
     const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
-    with_context(|request: &http::request::Parts| request.method.is_safe()).filter(|is_page| *is_page)?;
+    crate::server::is_page().then_some(())?;
     tokio::time::timeout(PATIENCE, read(control, actor, sandbox, query)).await.ok()?.ok()
 }
 
@@ -99,21 +99,19 @@ async fn read(
 ) -> pols_control::Result<Changes> {
     let value = |name| Some(crate::paths::query_value(query, name)).filter(|value| !value.is_empty());
     let mut changes = Changes::default();
-    if value(super::VIEW).is_none() {
-        let [from, to, path, fold] = super::RANGE.map(value);
-        let fold = fold.and_then(|kind| kind.parse().ok());
-        let asked = pols_api::DiffQuery { from, to, path, fold, all: None, hunks: Some(true) };
-        match control.checkpoints.diff(actor, sandbox, asked).await {
-            Ok(diff) => {
-                (changes.folded, changes.files) =
-                    diff.items.into_iter().map(Entry::new).partition(|entry| entry.change.folded.is_some());
-                changes.keep_page(value(super::PAGE).and_then(|page| page.parse().ok()).unwrap_or(1));
-                changes.tree = super::tree::rows(&changes.files);
-                (changes.from, changes.withheld_items) = (diff.from, diff.withheld_items);
-                changes.is_incomplete = !diff.complete;
-            }
-            Err(error) => changes.problem = Some(error.into()),
+    let [from, to, path, fold] = super::RANGE.map(value);
+    let fold = fold.and_then(|kind| kind.parse().ok());
+    let asked = pols_api::DiffQuery { from, to, path, fold, all: None, hunks: Some(true) };
+    match control.checkpoints.diff(actor, sandbox, asked).await {
+        Ok(diff) => {
+            (changes.folded, changes.files) =
+                diff.items.into_iter().map(Entry::new).partition(|entry| entry.change.folded.is_some());
+            changes.keep_page(value(super::PAGE).and_then(|page| page.parse().ok()).unwrap_or(1));
+            changes.tree = super::tree::rows(&changes.files);
+            (changes.from, changes.withheld_items) = (diff.from, diff.withheld_items);
+            changes.is_incomplete = !diff.complete;
         }
+        Err(error) => changes.problem = Some(error.into()),
     }
     changes.checkpoints = control.checkpoints.list_checkpoints(actor, sandbox).await?;
     changes.checkpoints.reverse();

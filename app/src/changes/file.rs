@@ -6,9 +6,14 @@ use leptos::prelude::*;
 use pols_api::{ChangeKind, FileChange, FileKind, Hunk};
 use wasm_bindgen::prelude::*;
 
-use crate::{format, ui::*};
+use crate::{
+    format::{self, visible},
+    ui::*,
+};
 
-pub(super) const HOME: &str = "/home/user";
+pub const HOME: &str = "/home/user";
+/// The browser lays out and colours so many at once, and only near the window.
+const BLOCK_LINES: usize = 60;
 
 #[wasm_bindgen(raw_module = "./glue.js")]
 extern "C" {
@@ -22,32 +27,11 @@ pub fn use_highlighting() {
 }
 
 /// With `~` for the home.
-pub(super) fn short(path: &str) -> String {
+pub fn short(path: &str) -> String {
     match path.strip_prefix(HOME).filter(|rest| rest.is_empty() || rest.starts_with('/')) {
         Some(rest) => format!("~{rest}"),
         None => path.to_owned(),
     }
-}
-
-/// Spells out the characters with which a file could hide or reorder what a reviewer reads.
-pub(super) fn visible(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '\t' => shown.push(c),
-            '\0'..' ' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
-            '\u{7f}'..='\u{9f}'
-            | '\u{200b}'
-            | '\u{200e}'
-            | '\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}' => {
-                _ = write!(shown, "<U+{:04X}>", u32::from(c));
-            }
-            _ => shown.push(c),
-        }
-    }
-    shown
 }
 
 pub(super) fn kind_mark(kind: ChangeKind) -> AnyView {
@@ -80,11 +64,8 @@ pub fn file(change: &FileChange, anchor: Option<String>, action: AnyView, more: 
     let remarks =
         change.remarks().into_iter().chain(size.map(|state| format::bytes(state.size_bytes).to_string()));
     let remarks = remarks.collect::<Vec<_>>().join(", ");
-    let lines = (!change.hunks.is_empty()).then(|| {
-        let height =
-            format!("--lines:{}", change.hunks.iter().map(|hunk| hunk.lines.len() + 1).sum::<usize>());
-        view! { <div style=height inner_html=markup(&change.path, &change.hunks)></div> }
-    });
+    let lines = (!change.hunks.is_empty())
+        .then(|| view! { <div inner_html=markup(&change.path, &change.hunks)></div> });
     view! {
         <article class="changed-file" id=anchor aria-label=path.clone()>
             <header>
@@ -103,6 +84,16 @@ pub fn file(change: &FileChange, anchor: Option<String>, action: AnyView, more: 
     .into_any()
 }
 
+/// Changes that can only be read. The folded ones come last.
+pub fn list<'a>(changes: impl Iterator<Item = &'a FileChange>) -> AnyView {
+    let (many, single): (Vec<_>, Vec<_>) = changes.partition(|change| change.folded.is_some());
+    let single =
+        single.into_iter().map(|change| file(change, None, ().into_any(), ().into_any())).collect_view();
+    let many = (!many.is_empty())
+        .then(|| many.into_iter().map(|change| folded(change, ().into_any())).collect_view());
+    (single, many.map(|lines| view! { <ul class="card">{lines}</ul> })).into_any()
+}
+
 /// Thousands of lines would be slow to hydrate as views. app/js/highlight.ts colours them.
 fn markup(path: &str, hunks: &[Hunk]) -> String {
     let escaped = |text: &str| html_escape::encode_double_quoted_attribute(&visible(text)).into_owned();
@@ -110,8 +101,11 @@ fn markup(path: &str, hunks: &[Hunk]) -> String {
         format!("<pols-diff data-name=\"{}\">", escaped(path.rsplit('/').next().unwrap_or_default()));
     for Hunk { old_start, new_start, lines } in hunks {
         let (mut old, mut new) = (u64::from(*old_start), u64::from(*new_start));
-        html += "<div>";
-        for line in lines {
+        for (index, line) in lines.iter().enumerate() {
+            if index % BLOCK_LINES == 0 {
+                let opening = if index == 0 { "<div" } else { "</div><div data-goes-on" };
+                _ = write!(html, "{opening} style=--lines:{}>", BLOCK_LINES.min(lines.len() - index));
+            }
             let mut chars = line.chars();
             let (mark, text) = (chars.next(), escaped(chars.as_str()));
             _ = match mark {
@@ -123,7 +117,7 @@ fn markup(path: &str, hunks: &[Hunk]) -> String {
             old += u64::from(matches!(mark, Some('-' | ' ')));
             new += u64::from(matches!(mark, Some('+' | ' ')));
         }
-        html += "</div>";
+        html += if lines.is_empty() { "" } else { "</div>" };
     }
     html + "</pols-diff>"
 }
@@ -156,7 +150,7 @@ mod tests {
         let lines = [" a", "-<b>&", "+\u{202e}c\r", "\\ No newline", " d"].map(String::from).to_vec();
         assert_eq!(
             markup("/x/\"><i>", &[Hunk { old_start: 4, new_start: 9, lines }]),
-            "<pols-diff data-name=\"&quot;&gt;&lt;i&gt;\"><div><p data-old=4 data-new=9><code>a</code></p>\
+            "<pols-diff data-name=\"&quot;&gt;&lt;i&gt;\"><div style=--lines:5><p data-old=4 data-new=9><code>a</code></p>\
              <del data-old=5><code>&lt;b&gt;&amp;</code></del><ins data-new=10><code>&lt;U+202E&gt;c␍</code></ins>\
              <p><i> No newline</i></p><p data-old=6 data-new=11><code>d</code></p></div></pols-diff>"
         );

@@ -1,9 +1,10 @@
-//! The Changes tab: what differs between two states of a sandbox's disk, and its checkpoints.
+//! The Changes tab: what differs between two states of a sandbox's disk.
 
 pub mod asked;
 mod checkpoints;
 mod comparison;
 mod data;
+mod excerpt;
 pub mod file;
 mod tree;
 
@@ -15,16 +16,18 @@ use pols_api::Change;
 
 #[cfg(feature = "ssr")]
 pub use self::data::first;
-pub use self::{checkpoints::described, data::Changes};
+pub use self::{
+    checkpoints::{described, take_button, title as checkpoint_title},
+    data::Changes,
+    excerpt::Excerpt,
+};
 use crate::{
-    browser, live::use_live, pages::use_query_value, paths, screen::run_while_mounted, target::Target, ui::*,
+    browser, live::use_live, pages::use_query_value, paths, screen::run_while_mounted, target::Target,
 };
 
 /// The names in the query that say what is compared.
 const RANGE: [&str; 4] = ["from", "to", "path", "fold"];
 const PAGE: &str = "page";
-/// With any value, the list of checkpoints is shown.
-const VIEW: &str = "view";
 /// Between two reads, so that an open page never keeps a busy sandbox's disk under comparison.
 const REST: Duration = Duration::from_millis(300);
 
@@ -53,11 +56,11 @@ impl Shown {
 
 /// `target` names the sandbox by its id. `first` is what the server has read, if it rendered this page.
 pub fn changes(target: Target, first: Option<Changes>, unavailable: Signal<Option<&'static str>>) -> AnyView {
-    let (range, view) = (RANGE.map(use_query_value), use_query_value(VIEW));
+    let range = RANGE.map(use_query_value);
     let page = use_query_value(PAGE);
     let range = Memo::new(move |_| range.map(|value| value.get()));
     let wanted = Memo::new(move |_| {
-        let pairs = RANGE.into_iter().zip(range.get()).chain([(PAGE, page.get()), (VIEW, view.get())]);
+        let pairs = RANGE.into_iter().zip(range.get()).chain([(PAGE, page.get())]);
         pairs.map(|(name, value)| format!("{name}={}", paths::escape(&value))).collect::<Vec<_>>().join("&")
     });
     let answered = RwSignal::new(first.is_some().then(|| wanted.get_untracked()));
@@ -66,36 +69,15 @@ pub fn changes(target: Target, first: Option<Changes>, unavailable: Signal<Optio
         data.set(changes);
         answered.set(Some(query));
     });
-    let is_list = move || !view.read().is_empty();
-    let is_member = target.link.is_none();
     let shown = Shown {
         target: StoredValue::new(target),
         data: data.read_only(),
-        // The list's read holds no comparison.
-        is_loaded: Memo::new(move |_| {
-            answered.read().as_ref().is_some_and(|query| is_list() || query.ends_with('='))
-        }),
+        is_loaded: Memo::new(move |_| answered.read().is_some()),
         is_behind: Memo::new(move |_| answered.read().as_ref() != Some(&wanted.read())),
         range,
         unavailable,
     };
-    let count = move || shown.is_loaded.get().then(|| data.read().checkpoints.len().to_string());
-    view! {
-        <div class="grid shrink-0 grid-cols-1 gap-3">
-            <div class="flex flex-wrap items-center justify-between gap-2">
-                <nav class="segments" aria-label="Changes">
-                    <a href=shown.path() aria-current=move || (!is_list()).then_some("true") data-noscroll>"Files"</a>
-                    <a href=paths::with_query(&shown.path(), &[(VIEW, "checkpoints")]) aria-current=move || is_list().then_some("true") data-noscroll>
-                        "Checkpoints " <span class="text-xs text-muted tabular-nums">{count}</span>
-                    </a>
-                </nav>
-                {is_member.then(|| checkpoints::take_button(shown))}
-            </div>
-            {when(move || !is_list(), move || (comparison::pickers(shown), comparison::comparison(shown)).into_any())}
-            {when(is_list, move || checkpoints::list(shown))}
-        </div>
-    }
-    .into_any()
+    view! { <div class="grid shrink-0 grid-cols-1 gap-3">{comparison::pickers(shown)} {comparison::comparison(shown)}</div> }.into_any()
 }
 
 /// One read at a time. Another address cuts it short, and a change on the disk waits for its end.

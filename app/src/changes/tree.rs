@@ -4,8 +4,8 @@ use leptos::prelude::*;
 use pols_api::ChangeKind;
 use serde::{Deserialize, Serialize};
 
-use super::file::{kind_mark, visible};
-use crate::ui::icon;
+use super::file::kind_mark;
+use crate::{format::visible, ui::icon};
 
 const DEEPEST_INDENT: usize = 12;
 

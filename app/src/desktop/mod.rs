@@ -1,6 +1,5 @@
 //! A sandbox's desktop, in the console or behind a shared link.
 
-mod feed;
 mod lease;
 mod panels;
 mod viewer;
@@ -12,9 +11,10 @@ use self::viewer::{Event, Mounted, Viewer, Zoom};
 use crate::{
     browser,
     files::{DropZone, Uploads, upload_status},
-    screen::{self, State, tool},
+    screen::{self, ScreenState, State, tool},
     target::Target,
-    ui::{use_toasts, when},
+    timeline::feed,
+    ui::{splitter, use_toasts, when},
 };
 
 /// Where dropped files go.
@@ -54,7 +54,7 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
         None => format!("/ws/sandboxes/{}/desktop", target.sandbox),
     };
     let (screen_state, feed_open) =
-        (screen::follow_screen_state(target.clone(), true), browser::remembered_switch("activity"));
+        (screen::follow_screen_state(target.clone(), true, None), browser::remembered_switch("activity"));
     let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
     let controls = Controls { viewer: StoredValue::new(None), state };
@@ -66,9 +66,10 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
     let zone = DropZone::new(uploads);
     let drop_folder = move || control.then(|| DESKTOP_FOLDER.to_owned());
 
-    let is_member = target.link.is_none();
+    // A member has the Steps pane instead.
+    let has_feed = target.link.is_some();
     let lease = lease::Lease::new(target, screen_state, control, controls);
-    feed::mark_clicks(screen_state, controls);
+    mark_clicks(screen_state, controls);
 
     let on_event = move |event| match event {
         Event::Live => _ = state.try_set(State::Live),
@@ -133,7 +134,7 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
                 {panel_tools}
                 {tool("icon-[camera]", "Save a screenshot", None, screenshot)}
                 {zoom::tools(controls, zoom.read_only())}
-                <span class="contents short:hidden">{switch("icon-[activity]", "Activity", feed_open)}</span>
+                <span class="contents short:hidden">{has_feed.then(|| switch("icon-[activity]", "Activity", feed_open))}</span>
                 {screen::full_screen_tool(full)}
             </div>
             {lease.bars()}
@@ -161,10 +162,37 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
                     <p class="drop-hint" hidden=move || !zone.is_dragging.get()>"Drop to upload to ~/Desktop"</p>
                     {screen::veil(state)}
                 </div>
-                {when(move || feed_open.get(), move || feed::feed(screen_state, is_member))}
+                {when(move || has_feed && feed_open.get(), move || activity(screen_state))}
             </div>
             {key_bar}
         </section>
+    }
+    .into_any()
+}
+
+/// Marks each click that comes after the page has opened.
+fn mark_clicks(screen_state: ReadSignal<ScreenState>, controls: Controls) {
+    Effect::new(move |seen: Option<Option<u64>>| {
+        let screen_state = screen_state.read();
+        let events = &screen_state.feed.as_ref()?.events;
+        let fresh = events.iter().take_while(|event| seen.flatten().is_some_and(|seen| event.id > seen));
+        for point in fresh.filter_map(|event| event.point) {
+            controls.with(|viewer| viewer.mark(point.x, point.y));
+        }
+        Some(events.first().map_or(0, |newest| newest.id))
+    });
+}
+
+fn activity(screen_state: ReadSignal<ScreenState>) -> AnyView {
+    let empty = || {
+        view! { <p class="p-4 text-center text-muted">"What an agent does here appears as it happens."</p> }
+            .into_any()
+    };
+    view! {
+        {splitter("feed", "Size of the picture")}
+        <div class="min-h-0 min-w-0 flex-[var(--pane-feed,0.4)_1_0] overflow-y-auto short:hidden" role="group" aria-label="Activity" tabindex="0">
+            {feed(screen_state, false, empty)}
+        </div>
     }
     .into_any()
 }

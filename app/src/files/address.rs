@@ -7,7 +7,6 @@ pub fn join(folder: &str, name: &str) -> String {
     if name.starts_with('/') { name.to_owned() } else { format!("{}/{name}", folder.trim_end_matches('/')) }
 }
 
-#[cfg(any(feature = "ssr", test))]
 pub fn parent(path: &str) -> &str {
     path.trim_end_matches('/')
         .rsplit_once('/')
@@ -27,13 +26,18 @@ pub fn steps(path: &str) -> Vec<(String, String)> {
     steps
 }
 
-/// `path`, or the home folder if that is empty, on whichever tab is showing the files.
+/// `path`, or the home folder if that is empty, on the page that shows the files.
 pub fn page(path: &str, cursor: &str) -> String {
     paths::with_query(&format!("?path={}", paths::escape(path)), &[("cursor", cursor)])
 }
 
 pub fn download(target: &Target, path: &str) -> String {
     paths::with_query(&target.request(&format!("/files/{}", target.sandbox)), &[("path", path)])
+}
+
+/// As a tar file.
+pub fn download_folder(target: &Target, path: &str) -> String {
+    paths::with_query(&target.request(&format!("/folders/{}", target.sandbox)), &[("path", path)])
 }
 
 pub fn upload(target: &Target, path: &str) -> String {

@@ -8,6 +8,7 @@ use super::{
     functions::{MakeFile, MakeFolder, RemoveFile, RenameFile},
 };
 use crate::{
+    format::visible,
     target::Target,
     ui::{Done, Field, FormDialog, Kind, hidden},
 };
@@ -38,7 +39,7 @@ pub fn for_folder(target: &Target, folder: &str) -> AnyView {
 pub fn for_entry(target: &Target, FileInfo { path, name, kind, .. }: FileInfo, shown: bool) -> AnyView {
     let names_it = || (target.fields(), hidden("path", &path), hidden("shown", shown));
     let (to_rename, to_remove) = (names_it(), names_it());
-    let (rename, remove) = (format!("Rename {name}"), format!("Remove {name}?"));
+    let (rename, remove) = (format!("Rename {}", visible(&name)), format!("Remove {}?", visible(&name)));
     let consequence = match kind {
         FileKind::Directory => "This removes the folder and everything in it. It cannot be undone.",
         FileKind::Symlink => "This removes the link, and leaves what it points to.",
@@ -51,7 +52,7 @@ pub fn for_entry(target: &Target, FileInfo { path, name, kind, .. }: FileInfo, s
     view! {
         <FormDialog id=RENAME title=rename action=RenameFile::PATH confirm="Rename" on_done>
             {to_rename}
-            <Field label="Name" name="name" value=name hint="A path moves it to another folder." required=true autofocus=true mono=true />
+            <Field label="Name" name="name" value=name hint="A path moves it: src/ into that folder, ~/notes.txt to the home." required=true autofocus=true mono=true />
         </FormDialog>
         <FormDialog id=REMOVE title=remove action=RemoveFile::PATH confirm="Remove" kind=Kind::Danger>
             {to_remove}

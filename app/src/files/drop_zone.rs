@@ -3,7 +3,10 @@
 use leptos::{ev, prelude::*, task::spawn_local};
 
 use super::{transfer, uploads::Uploads};
-use crate::ui::{Toasts, use_toasts};
+use crate::{
+    browser,
+    ui::{Toasts, use_toasts},
+};
 
 #[derive(Clone, Copy)]
 pub struct DropZone {
@@ -30,6 +33,9 @@ impl DropZone {
         if folder.is_some() {
             event.prevent_default();
             self.is_dragging.set(true);
+            let row = browser::closest(&event_target(event), "[data-drop]");
+            browser::find("[data-over]").iter().for_each(|earlier| _ = earlier.remove_attribute("data-over"));
+            row.iter().for_each(|row| _ = row.set_attribute("data-over", ""));
         }
     }
 

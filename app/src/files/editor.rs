@@ -5,10 +5,11 @@ use pols_api::{ErrorCode, Problem};
 
 use super::{
     Files, Place,
+    code_mirror::code_editor,
     drafts::{self, Draft},
     file::no_preview,
     functions::{read_text, save_text},
-    text::{TEXT_BYTES, Text},
+    text::{Content, TEXT_BYTES, Text},
 };
 use crate::ui::{Button, Kind, Notice, Tone, use_toasts, when};
 
@@ -19,6 +20,8 @@ struct Editor {
     /// As it was last read or saved.
     saved: RwSignal<Option<Text>>,
     edited: RwSignal<String>,
+    /// Of a Markdown file, as it was last read.
+    html: RwSignal<Option<String>>,
     /// Why there is no text.
     absent: RwSignal<Option<String>>,
     refusal: RwSignal<Option<Problem>>,
@@ -50,6 +53,11 @@ impl Editor {
                 return;
             }
             let is_dirty = untrack(|| self.is_dirty());
+            let result = result.map(|content| {
+                let (text, html) = content.map(|content| (content.text, content.html)).unzip();
+                self.html.set(html.flatten());
+                text
+            });
             match result {
                 Ok(now) if is_dirty && now == before => {}
                 Ok(_) if is_dirty => self.refusal.set(Some(Problem::new(ErrorCode::Conflict, ""))),
@@ -91,12 +99,16 @@ impl Editor {
     }
 }
 
-pub fn editor(files: Files, path: String) -> AnyView {
+/// `first` is what the server has read, if it rendered this page.
+pub fn editor(files: Files, path: String, first: Option<Content>) -> AnyView {
+    let (first, html) = first.map(|content| (content.text, content.html)).unzip();
+    let was_read = first.is_some();
     let editor = Editor {
         files,
         path: StoredValue::new(path),
-        saved: RwSignal::default(),
-        edited: RwSignal::default(),
+        edited: RwSignal::new(first.as_ref().map(Text::shown).unwrap_or_default()),
+        saved: RwSignal::new(first),
+        html: RwSignal::new(html.flatten()),
         absent: RwSignal::default(),
         refusal: RwSignal::default(),
         saving: RwSignal::default(),
@@ -109,23 +121,24 @@ pub fn editor(files: Files, path: String) -> AnyView {
         files.refreshes.track();
         let (sandbox, path) = editor.key();
         let draft = (earlier.is_none() && files.can_control).then(|| drafts::get(&sandbox, &path));
+        let is_current = was_read && earlier.is_none() && !matches!(draft, Some(Some(_)));
         if let Some(Draft { began_from, edited }) = draft.flatten() {
             editor.edited.set(edited);
             editor.saved.set(Some(began_from));
         }
-        if version.read().is_some() {
+        if version.read().is_some() && !is_current {
             editor.read(false);
         }
     });
     view! {
-        {when(move || editor.saved.read().is_some() && editor.absent.read().is_none(), move || text_area(editor))}
+        {when(move || editor.saved.read().is_some() && editor.absent.read().is_none(), move || content(editor))}
         {move || editor.absent.read().as_deref().map(no_preview)}
     }
     .into_any()
 }
 
-fn text_area(editor: Editor) -> AnyView {
-    let Editor { files, saved, edited, refusal, .. } = editor;
+fn content(editor: Editor) -> AnyView {
+    let Editor { files, saved, edited, html, refusal, .. } = editor;
     let dirty = Memo::new(move |_| editor.is_dirty());
     let read_only =
         Memo::new(move |_| files.unavailable().or_else(|| saved.read().as_ref()?.why_read_only()));
@@ -163,7 +176,7 @@ fn text_area(editor: Editor) -> AnyView {
             problem.detail
         };
         Some(view! {
-            <div class="border-t p-3">
+            <div class="border-b p-3">
                 <Notice tone=Tone::Bad>
                     {text}
                     {changed.then(|| view! { <div class="mt-2"><Button on:click=move |_| save(true)>"Save anyway"</Button></div> })}
@@ -173,23 +186,35 @@ fn text_area(editor: Editor) -> AnyView {
     };
     let unavailable =
         Signal::derive(move || read_only.get().or((!dirty.get()).then_some("There are no edits to save.")));
+    // Markdown opens as it reads, unless there is a line to go to or an edit to finish.
+    let wants_source = RwSignal::new(!crate::pages::use_query_value("line").read_untracked().is_empty());
+    Effect::new(move || _ = dirty.get().then(|| wants_source.set(true)));
+    let shows_source = Memo::new(move |_| wants_source.get() || html.read().is_none());
+    let switch = move || {
+        let unavailable = Signal::derive(move || {
+            (dirty.get() && wants_source.get()).then_some("Save first. The preview shows the saved file.")
+        });
+        let switch = move |_| {
+            _ = unavailable.get_untracked().is_none().then(|| wants_source.update(|wants| *wants = !*wants))
+        };
+        view! { <Button unavailable on:click=switch>{move || if wants_source.get() { "Preview" } else if read_only.get().is_some() { "Source" } else { "Edit" }}</Button> }.into_any()
+    };
+    let name = editor.path.with_value(|path| path.rsplit('/').next().unwrap_or_default().to_owned());
+    let source = move || code_editor(name.clone(), edited, Signal::derive(move || read_only.get().is_some()));
+    let rendered = move || {
+        view! { <div class="min-h-40 flex-1 basis-0 overflow-y-auto -outline-offset-2" tabindex="0"><article class="markdown" aria-label="Preview" inner_html=move || html.get().unwrap_or_default()></article></div> }.into_any()
+    };
     view! {
-        <textarea
-            class="block h-[max(16rem,100dvh-23rem)] w-full resize-none border-t bg-subtle px-4 py-3 font-mono text-xs/5 -outline-offset-2"
-            aria-label="File content"
-            wrap="off"
-            spellcheck="false"
-            autocapitalize="none"
-            readonly=move || read_only.get().is_some()
-            prop:value=move || edited.get()
-            on:input=move |event| edited.set(event_target_value(&event))
-            on:keydown=on_key
-        ></textarea>
-        {refused}
-        <div class="row">
-            <p class="flex-1 text-muted" role="status">{move || read_only.get().or(dirty.get().then_some("Unsaved edits"))}</p>
-            <Button on:click=move |_| editor.read(true)>{move || if dirty.get() { "Discard edits" } else { "Read again" }}</Button>
-            <Button kind=Kind::Primary unavailable on:click=move |_| save(is_gone())>"Save"</Button>
+        <div class="flex flex-1 flex-col" on:keydown=on_key>
+            <div class="row needs-script min-h-10 gap-x-2 border-b py-1.5 pr-3">
+                <p class="flex-1 text-muted" role="status">{move || read_only.get().or(dirty.get().then_some("Unsaved edits"))}</p>
+                {when(move || html.read().is_some(), switch)}
+                <Button on:click=move |_| editor.read(true)>{move || if dirty.get() { "Discard edits" } else { "Read again" }}</Button>
+                <Button kind=Kind::Primary unavailable on:click=move |_| save(is_gone())>"Save"</Button>
+            </div>
+            {refused}
+            {when(move || shows_source.get(), source)}
+            {when(move || !shows_source.get(), rendered)}
         </div>
     }
     .into_any()

@@ -19,23 +19,33 @@ const COLUMNS: &[(&str, &str)] = &[
 ];
 
 pub fn actions(files: Files, folder: String) -> AnyView {
-    let picker = NodeRef::<html::Input>::new();
     let unavailable = files.unavailable();
     let dialogs = files.can_control.then(|| dialogs::for_folder(&files.target.read_value(), &folder));
-    let pick = move |_| {
-        if let Some(picker) = picker.get_untracked().filter(|_| files.can_control) {
-            picker.click();
+    let download = address::download_folder(&files.target.read_value(), &folder);
+    let folder = StoredValue::new(folder);
+    let words = |text: &'static str| view! { <span class="@max-4xl:sr-only">{text}</span> };
+    let upload = move |kind: Kind, icon: &'static str, text: &'static str, of_folder: bool| {
+        let picker = NodeRef::<html::Input>::new();
+        let pick = move |_| {
+            if let Some(picker) = picker.get_untracked().filter(|_| files.can_control) {
+                picker.set_webkitdirectory(of_folder);
+                picker.click();
+            }
+        };
+        let picked = move |event| {
+            files.uploads.get_value().add(&folder.read_value(), picked_files(&event_target(&event)))
+        };
+        view! {
+            <span class="needs-script flex"><Button kind icon unavailable attr:title=text on:click=pick>{words(text)}</Button></span>
+            <input type="file" multiple hidden node_ref=picker on:change=picked />
         }
     };
-    let picked = move |event| files.uploads.get_value().add(&folder, picked_files(&event_target(&event)));
-    let words = |text: &'static str| view! { <span class="@max-xl:sr-only">{text}</span> };
     view! {
-        <Button icon="icon-[file-plus]" opens=dialogs::NEW_FILE unavailable>{words("New file")}</Button>
-        <Button icon="icon-[folder-plus]" opens=dialogs::NEW_FOLDER unavailable>{words("New folder")}</Button>
-        <span class="needs-script flex">
-            <Button kind=Kind::Primary icon="icon-[upload]" unavailable on:click=pick>{words("Upload")}</Button>
-        </span>
-        <input type="file" multiple hidden node_ref=picker on:change=picked />
+        <Button icon="icon-[file-plus]" opens=dialogs::NEW_FILE palette="New file" unavailable attr:title="New file">{words("New file")}</Button>
+        <Button icon="icon-[folder-plus]" opens=dialogs::NEW_FOLDER palette="New folder" unavailable attr:title="New folder">{words("New folder")}</Button>
+        {files.can_control.then(|| view! { <a class="btn" href=download download="" title="Download folder">{icon("icon-[folder-down]")} <span class="sr-only">"Download folder"</span></a> })}
+        {upload(Kind::Plain, "icon-[folder-up]", "Upload folder", true)}
+        {upload(Kind::Primary, "icon-[upload]", "Upload", false)}
         {dialogs}
     }
     .into_any()
@@ -117,7 +127,8 @@ pub fn listing(files: Files) -> AnyView {
 fn row(files: Files, entry: &FileInfo, chosen: RwSignal<Option<FileInfo>>) -> AnyView {
     let FileInfo { path, name, kind, size_bytes, mode, modified_at, owner, link_target, links_to_directory } =
         entry.clone();
-    let target = files.target.get_value();
+    let (target, name, is_folder) =
+        (files.target.get_value(), format::visible(&name), kind == FileKind::Directory || links_to_directory);
     let symbol = match kind {
         FileKind::Directory => "icon-[folder] text-accent",
         FileKind::Symlink if links_to_directory => "icon-[folder-symlink] text-accent",
@@ -137,18 +148,19 @@ fn row(files: Files, entry: &FileInfo, chosen: RwSignal<Option<FileInfo>>) -> An
     let changes = files.can_control.then(|| {
         (ask("icon-[pencil]", "Rename", dialogs::RENAME), ask("icon-[trash-2]", "Remove", dialogs::REMOVE))
     });
-    let download = (kind == FileKind::File).then(|| {
-        let (href, label) = (address::download(&target, &path), format!("Download {name}"));
+    let download = (kind == FileKind::File || is_folder && files.can_control).then(|| {
+        let href = if is_folder { address::download_folder(&target, &path) } else { address::download(&target, &path) };
+        let label = format!("Download {name}");
         view! { <a class="btn btn-quiet" data-icon-only href=href download="" aria-label=label>{icon("icon-[download]")}</a> }
     });
     let href = address::page(&path, "");
     view! {
-        <tr>
+        <tr data-drop=is_folder.then_some(path)>
             <td>
                 <div class="flex items-center gap-2.5">
                     {icon(symbol)}
                     <a class="truncate font-mono text-xs/6 whitespace-pre hover:underline" href=href>{name}</a>
-                    {link_target.map(|target| view! { <span class="min-w-0 flex-1 truncate font-mono text-xs text-muted">{format!("→ {target}")}</span> })}
+                    {link_target.map(|target| view! { <span class="min-w-0 flex-1 truncate font-mono text-xs text-muted">{format!("→ {}", format::visible(&target))}</span> })}
                 </div>
             </td>
             <td class="text-right">{(kind == FileKind::File).then(|| amount(format::bytes(size_bytes)))}</td>

@@ -2,50 +2,51 @@ use leptos::{prelude::*, server_fn::codec::Json};
 use pols_api::{LinkId, Timestamp};
 #[cfg(feature = "ssr")]
 use {
-    super::{Place, address},
-    crate::server,
-    pols_api::{ErrorCode, FileKind, ListFiles, Problem, StatFile},
+    super::address,
+    crate::{server, target::Target},
+    pols_api::{ErrorCode, FileKind, Problem, StatFile},
     pols_control::{Actor, Control},
 };
 
-use super::text::Text;
+use super::text::Content;
 use crate::{
     error::Error,
     ui::{Done, Fields},
 };
 
-/// What is at `path`, or in the home folder if that is empty.
+/// None if the file is not text.
 #[cfg(feature = "ssr")]
-pub async fn look(control: &Control, actor: &Actor, sandbox: &str, query: &str) -> Place {
-    const PAGE_ITEMS: u32 = 200;
-    // A page reads again at every change, and so would undo each pause.
-    let actor = &actor.passive();
-    let [path, cursor] = ["path", "cursor"].map(|name| crate::paths::query_value(query, name));
-    let path = if path.is_empty() { "~/".to_owned() } else { path };
-    let place = async {
-        let stat = StatFile { path: path.clone(), follow_symlink: true, root: false };
-        let info = control.files.stat_file(actor, sandbox, stat).await?;
-        if info.kind != FileKind::Directory {
-            return Ok(Place::File(info));
-        }
-        let listing =
-            ListFiles { path: info.path, cursor: Some(cursor), limit: Some(PAGE_ITEMS), root: false };
-        control.files.list_files(actor, sandbox, listing).await.map(Place::Folder)
+pub async fn content_of(
+    control: &Control,
+    actor: &Actor,
+    target: &Target,
+    path: String,
+) -> pols_control::Result<Option<Content>> {
+    use futures::TryStreamExt;
+
+    use super::{
+        markdown,
+        text::{TEXT_BYTES, Text},
     };
-    place.await.unwrap_or_else(|error| Place::Refused { path, problem: error.into() })
+    let request = pols_api::ReadFile { path, max_bytes: Some(TEXT_BYTES as u64 + 1), ..Default::default() };
+    let (info, pieces) = control.files.read_file(actor, &target.sandbox, request).await?;
+    let text = Text::read(&pieces.map_ok(Vec::from).try_concat().await?, info.modified_at);
+    Ok(text.map(|text| {
+        let html =
+            markdown::is_markdown(&info.path).then(|| markdown::to_html(&text.content, target, &info.path));
+        Content { text, html }
+    }))
 }
 
-/// None if the file is not text.
 #[server(prefix = "/fn", endpoint = "read_text", input = Json)]
-pub async fn read_text(sandbox: String, link: Option<LinkId>, path: String) -> Result<Option<Text>, Error> {
-    use futures::TryStreamExt;
-    server::run_by(link, |control, actor| async move {
-        let max_bytes = Some(super::text::TEXT_BYTES as u64 + 1);
-        let request = pols_api::ReadFile { path, max_bytes, ..Default::default() };
-        let (info, pieces) = control.files.read_file(&actor, &sandbox, request).await?;
-        Ok(Text::read(&pieces.map_ok(Vec::from).try_concat().await?, info.modified_at))
-    })
-    .await
+pub async fn read_text(
+    sandbox: String,
+    link: Option<LinkId>,
+    path: String,
+) -> Result<Option<Content>, Error> {
+    let target = Target { sandbox, link: link.clone() };
+    server::run_by(link, |control, actor| async move { content_of(&control, &actor, &target, path).await })
+        .await
 }
 
 /// Returns the file's new time.
@@ -88,7 +89,10 @@ pub async fn file_exists(sandbox: String, link: Option<LinkId>, path: String) ->
 fn named(fields: &Fields, folder: &str) -> Result<String, Problem> {
     let name = Some(fields.text("name")).filter(|name| !name.trim().is_empty());
     let name = name.ok_or_else(|| Problem::new(ErrorCode::InvalidRequest, "The name is empty. Type one."))?;
-    Ok(address::join(folder, name))
+    Ok(match name.strip_prefix("~/") {
+        Some(rest) => address::join(crate::changes::file::HOME, rest.trim_start_matches('/')),
+        None => address::join(folder, name),
+    })
 }
 
 #[server(prefix = "/fn", endpoint = "make_folder")]
@@ -132,8 +136,29 @@ pub async fn make_file(#[server(flatten)] fields: Fields) -> Result<Done, Error>
 pub async fn rename_file(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit_by(fields, |control, actor, fields| async move {
         let (sandbox, path) = (fields.text("sandbox"), fields.text("path").to_owned());
-        let request =
-            pols_api::MoveFile { to: named(&fields, address::parent(&path))?, path, ..Default::default() };
+        let mut to = named(&fields, address::parent(&path))?;
+        // As with mv, a slash at the end means into that folder, or else names a folder.
+        if to.ends_with('/') {
+            let is_folder = async |path: &str| {
+                let stat = StatFile { path: path.to_owned(), follow_symlink: true, root: false };
+                control
+                    .files
+                    .stat_file(&actor, sandbox, stat)
+                    .await
+                    .is_ok_and(|info| info.kind == FileKind::Directory)
+            };
+            let plain = to.trim_end_matches('/').to_owned();
+            to = match is_folder(&to).await {
+                true if plain != path => address::join(&to, path.rsplit('/').next().unwrap_or_default()),
+                _ if is_folder(&path).await => plain,
+                _ => {
+                    return Err(pols_control::Error::not_found(format!(
+                        "There is no folder {plain}. Create it first."
+                    )));
+                }
+            };
+        }
+        let request = pols_api::MoveFile { to, path, ..Default::default() };
         let moved = control.files.move_file(&actor, sandbox, request).await?;
         let location = fields.is_on("shown").then(|| address::page(&moved.path, ""));
         Ok(Done { location, ..Done::with_value(moved.path) })

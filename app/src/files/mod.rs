@@ -1,7 +1,9 @@
-//! The Files tab. A sandbox's file reaches the browser only as text in a field, as a picture in an
-//! `<img>`, or as a download; never as a page.
+//! The Files tab. A sandbox's file reaches the browser only as text, as a picture in an `<img>`, as Markdown that
+//! the server has made safe, or as a download; never as a page.
 
 mod address;
+mod browse;
+mod code_mirror;
 mod dialogs;
 mod drafts;
 mod drop_zone;
@@ -9,54 +11,34 @@ mod editor;
 mod file;
 mod folder;
 mod functions;
+#[cfg(feature = "ssr")]
+mod markdown;
+mod search;
 mod text;
 mod transfer;
+mod tree;
 mod uploads;
 
 pub use drafts::move_drafts;
-use leptos::prelude::*;
-use pols_api::{Change, FileInfo, FilePage, Problem};
-use serde::{Deserialize, Serialize};
+use leptos::{ev, prelude::*};
+use pols_api::{Change, Problem};
 
+use self::browse::Place;
 #[cfg(feature = "ssr")]
-pub use self::functions::look;
+pub use self::browse::browse;
 pub use self::{
+    browse::Browsed,
     drop_zone::DropZone,
     uploads::{Uploads, upload_status},
 };
 use crate::{
+    browser, format,
     live::{Live, use_live},
+    pages::use_query_value,
     screen::tool,
     target::Target,
     ui::{EmptyState, LinkButton, Notice, Tone, icon, keyed, when},
 };
-
-/// What the address leads to.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum Place {
-    Folder(FilePage),
-    File(FileInfo),
-    Refused { path: String, problem: Problem },
-}
-
-impl Place {
-    fn path(&self) -> &str {
-        match self {
-            Self::Folder(FilePage { path, .. })
-            | Self::File(FileInfo { path, .. })
-            | Self::Refused { path, .. } => path,
-        }
-    }
-
-    /// A view lasts as long as this stays the same.
-    fn identity(&self) -> String {
-        match self {
-            Self::Folder(page) => format!("folder {}", page.path),
-            Self::File(file) => format!("file {}", file.path),
-            Self::Refused { path, problem } => format!("refused {path} {}", problem.detail),
-        }
-    }
-}
 
 /// What every part of the tab reads.
 #[derive(Clone, Copy)]
@@ -91,17 +73,30 @@ impl Files {
         }
     }
 
-    /// Where a drop would go.
-    fn drop_target(self) -> Option<String> {
-        match &*self.place.read_untracked() {
-            Some(Place::Folder(page)) if self.can_control => Some(page.path.clone()),
-            _ => None,
-        }
+    fn folder(self) -> String {
+        self.place.read().as_ref().map(|place| place.folder().to_owned()).unwrap_or_default()
+    }
+
+    /// Where a drop would go: into the folder whose row it is over, or else the one that is open.
+    fn drop_target(self, event: &ev::DragEvent) -> Option<String> {
+        let row = browser::closest(&event_target(event), "[data-drop]")
+            .and_then(|row| row.get_attribute("data-drop"));
+        let open =
+            matches!(*self.place.read_untracked(), Some(Place::Folder(_))).then(|| untrack(|| self.folder()));
+        row.or(open).filter(|_| self.can_control)
     }
 }
 
 /// `cursor` is the address's.
-pub fn files(target: Target, can_control: bool, place: Memo<Option<Place>>, cursor: Memo<String>) -> AnyView {
+pub fn files(
+    target: Target,
+    can_control: bool,
+    browsed: Memo<Option<Browsed>>,
+    cursor: Memo<String>,
+) -> AnyView {
+    let place = Memo::new(move |_| browsed.read().as_ref().map(|browsed| browsed.place.clone()));
+    let find = use_query_value(search::FIND);
+    let is_searching = move || !find.read().is_empty();
     let uploads = StoredValue::new(Uploads::of(target.clone()));
     let files = Files {
         target: StoredValue::new(target),
@@ -121,7 +116,9 @@ pub fn files(target: Target, can_control: bool, place: Memo<Option<Place>>, curs
     };
     let content = move || match place.get_untracked() {
         Some(Place::Folder(_)) => folder::listing(files),
-        Some(Place::File(file)) => file::preview(files, file),
+        Some(Place::File(file)) => {
+            file::preview(files, file, browsed.get_untracked().and_then(|browsed| browsed.content))
+        }
         Some(Place::Refused { path, problem }) => refused(files, path, problem),
         None => ().into_any(),
     };
@@ -131,24 +128,34 @@ pub fn files(target: Target, can_control: bool, place: Memo<Option<Place>>, curs
         files.list_drafts();
     });
     let zone = DropZone::new(uploads);
+    let results =
+        move || search::results(files, find, browsed.get_untracked().and_then(|browsed| browsed.found));
     view! {
-        <section
-            class="card @container flex-1 outline-accent data-dragging:bg-accent/5 data-dragging:outline-2 data-dragging:outline-dashed"
-            aria-label="Files"
-            data-dragging=move || zone.is_dragging.get()
-            on:dragover=move |event| zone.drag_over(&event, files.drop_target())
-            on:dragleave=move |_| zone.is_dragging.set(false)
-            on:drop=move |event| zone.drop(&event, files.drop_target())
-        >
-            <div class="flex flex-wrap items-center gap-2 py-2.5 pr-3 pl-2.5">
-                {move || place.read().as_ref().map(|place| breadcrumbs(place.path()))}
-                {tool("icon-[refresh-cw]", "Refresh", None, move || files.refresh())}
-                {keyed(identity, actions)}
-            </div>
-            {upload_status(uploads)}
-            {move || other_drafts(files)}
-            {keyed(identity, content)}
-        </section>
+        <div class="files">
+            <section
+                class="card"
+                aria-label="Files"
+                data-dragging=move || zone.is_dragging.get()
+                on:dragover=move |event| zone.drag_over(&event, files.drop_target(&event))
+                on:dragleave=move |_| zone.is_dragging.set(false)
+                on:drop=move |event| zone.drop(&event, files.drop_target(&event))
+            >
+                <div class="flex shrink-0 flex-col @max-3xl:border-b @3xl:w-64 @3xl:border-r">{search::form(files, find)} {tree::tree(files, browsed)}</div>
+                <div class="@container flex min-h-0 min-w-0 flex-1 flex-col">
+                    <div class="flex min-h-13 shrink-0 flex-wrap items-center gap-2 border-b py-2 pr-3 pl-2.5">
+                        {move || place.read().as_ref().map(|place| breadcrumbs(place.path()))}
+                        {tool("icon-[refresh-cw]", "Refresh", None, move || files.refresh())}
+                        {keyed(identity, actions)}
+                    </div>
+                    <div class="-mt-px flex min-h-0 flex-1 flex-col overflow-y-auto *:shrink-0">
+                        {upload_status(uploads)}
+                        {move || other_drafts(files)}
+                        {when(is_searching, results)}
+                        {when(move || !is_searching(), move || keyed(identity, content))}
+                    </div>
+                </div>
+            </section>
+        </div>
     }
     .into_any()
 }
@@ -165,7 +172,7 @@ fn breadcrumbs(path: &str) -> AnyView {
                 href=href
                 aria-current=(index == last).then_some("location")
             >
-                {name}
+                {format::visible(&name)}
             </a>
         }
     });
@@ -180,7 +187,7 @@ fn other_drafts(files: Files) -> Option<AnyView> {
     paths.retain(|path| files.place.read().as_ref().map(Place::path) != Some(path));
     let link = |path: String| {
         let href = address::page(&path, "");
-        view! { <a class="link font-mono text-xs/6 wrap-anywhere" href=href>{path}</a> }
+        view! { <a class="link font-mono text-xs/6 wrap-anywhere" href=href>{format::visible(&path)}</a> }
     };
     let links = (!paths.is_empty()).then(|| paths.into_iter().map(link).collect_view())?;
     Some(view! { <p class="row gap-y-0 bg-warn/8">{icon("icon-[file-pen] text-warn")} "Unsaved edits:" {links}</p> }.into_any())
@@ -198,7 +205,7 @@ fn refused(files: Files, path: String, problem: Problem) -> AnyView {
                     <p>"Your unsaved edits are below. Saving writes them to this path."</p>
                 </Notice>
             </div>
-            {editor::editor(files, path.get_value())}
+            {editor::editor(files, path.get_value(), None)}
         }
         .into_any()
     };

@@ -14,6 +14,13 @@ pub struct Text {
     pub modified_at: Timestamp,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    pub text: Text,
+    /// Of a Markdown file, and safe to put in the page.
+    pub html: Option<String>,
+}
+
 impl Text {
     /// `start` is the file's first bytes, one more than the limit if it has them. None unless it is UTF-8 text.
     #[cfg(any(feature = "ssr", test))]
@@ -24,12 +31,12 @@ impl Text {
         (!content.contains('\0')).then(|| Self { content: content.to_owned(), whole, modified_at })
     }
 
-    /// As a text area holds it.
+    /// As the editor holds it.
     pub fn shown(&self) -> String {
         self.content.replace("\r\n", "\n").replace('\r', "\n")
     }
 
-    /// What a text area holds, with this file's line ends.
+    /// What the editor holds, with this file's line ends.
     pub fn to_save(&self, edited: &str) -> String {
         if self.content.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited.to_owned() }
     }

@@ -6,6 +6,7 @@ use crate::server;
 use crate::{
     boot::{Theme, use_theme},
     error::Error,
+    format::org_name,
     paths,
     ui::*,
 };
@@ -44,19 +45,20 @@ fn org_switcher(current: &OrgId, memberships: Vec<Membership>) -> Option<AnyView
     if memberships.len() < 2 {
         return None;
     }
-    let item = |Membership { org, .. }| {
-        let (here, palette) = (org.id == *current, format!("Switch to {}", org.name));
+    let item = |Membership { org, .. }: &Membership| {
+        let name = org_name(org, memberships.iter().map(|other| &other.org));
+        let (here, palette, id) = (org.id == *current, format!("Switch to {name}"), hidden("org", &org.id));
         let icon = if here { "icon-[check]" } else { "icon-[building-2]" };
         view! {
             <Form action=SwitchOrg::PATH>
-                {hidden("org", org.id)}
+                {id}
                 <Button kind=Kind::MenuItem icon submit=true palette attr:aria-current=here.then_some("true")>
-                    <span class="max-w-44 truncate">{org.name}</span>
+                    <span class="max-w-56 flex-1 wrap-anywhere">{name}</span>
                 </Button>
             </Form>
         }
     };
-    let items = memberships.into_iter().map(item).collect_view();
+    let items = memberships.iter().map(item).collect_view();
     Some(view! { <div class="max-h-60 overflow-y-auto" role="group" aria-label="Organizations">{items}</div> <hr /> }.into_any())
 }
 
@@ -64,6 +66,7 @@ pub(super) fn account_menu(
     Identity { user, email, org, .. }: Identity,
     memberships: Vec<Membership>,
 ) -> AnyView {
+    let org_name = org_name(&org, memberships.iter().map(|other| &other.org));
     let orgs = org_switcher(&org.id, memberships);
     let theme = use_theme();
     let chosen = Callback::new(move |done: Done| theme.set(Theme::parse(&done.value.unwrap_or_default())));
@@ -90,7 +93,7 @@ pub(super) fn account_menu(
             {avatar(&user.name)}
             <p class="grid flex-1 max-lg:hidden">
                 <span class="truncate font-medium">{user.name}</span>
-                <span class="truncate text-xs text-muted">{org.name}</span>
+                <span class="truncate text-xs text-muted">{org_name}</span>
             </p>
             <Menu
                 id="account-menu"

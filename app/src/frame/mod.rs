@@ -1,6 +1,7 @@
 //! What surrounds every page of a person who is logged in.
 
 mod account_menu;
+mod commands;
 mod palette;
 mod waiting;
 
@@ -25,16 +26,20 @@ type Section = [&'static str; 4];
 const SYSTEM: Section =
     [paths::SYSTEM, "icon-[server]", "System", "images accounts organizations quotas sso"];
 const PAGES: &[Section] = &[
-    [paths::SANDBOXES, "icon-[box]", "Sandboxes", "list wall"],
-    [paths::AGENTS, "icon-[bot]", "Agents", "claude codex start prompt tries"],
-    [paths::INBOX, "icon-[inbox]", "Inbox", "approvals help webhook"],
-    [paths::CONNECTIONS, "icon-[plug]", "Connections", "agents mcp clients rules policy"],
+    [paths::SANDBOXES, "icon-[box]", "Sandboxes", "list wall agents"],
+    [paths::INBOX, "icon-[inbox]", "Inbox", "approvals help questions"],
+    [paths::ACTIVITY, "icon-[history]", "Activity", "audit events log timeline"],
     [paths::TEMPLATES, "icon-[layers]", "Templates", "snapshots"],
     [paths::VOLUMES, "icon-[hard-drive]", "Volumes", "storage disks"],
     [paths::VAULT, "icon-[key-round]", "Vault", "secrets tokens env"],
-    [paths::ACTIVITY, "icon-[history]", "Activity", "audit events log timeline"],
+    [paths::CONNECTIONS, "icon-[plug]", "Connections", "agents mcp clients"],
     [paths::USAGE, "icon-[chart-column]", "Usage", "cost billing"],
-    [paths::TEAM, "icon-[users]", "Team", "invite members people roles quota recording"],
+    [
+        paths::SETTINGS,
+        "icon-[settings]",
+        "Org settings",
+        "team members roles keys rules policy network recording webhook quota",
+    ],
     [paths::REFERENCE, "icon-[book-open]", "API reference", "rest routes openapi docs"],
 ];
 

@@ -1,64 +1,14 @@
-//! The command palette. Its commands are the page's own links and buttons that carry `data-palette`,
-//! so it offers exactly what the page does, and it finds sandboxes by name.
+//! The command palette, and the keys that open it.
 
-use leptos::{ev, prelude::*, server_fn::codec::Json, task::spawn_local};
+use leptos::{ev, prelude::*, task::spawn_local};
 use leptos_router::hooks::use_navigate;
-use pols_api::Status;
 use wasm_bindgen::JsCast;
 use web_sys::HtmlElement;
 
-use crate::{browser, error::Error, paths, ui::*};
+use super::commands::{self, Command};
+use crate::{browser, ui::*};
 
 const DIALOG: &str = "palette";
-
-#[server(prefix = "/fn", endpoint = "find_sandboxes", input = Json)]
-async fn find_sandboxes(search: String) -> Result<Vec<(String, Status)>, Error> {
-    crate::server::run(|control, actor| async move {
-        let query = pols_api::SandboxQuery { search: Some(search), limit: Some(6), ..Default::default() };
-        let found = control.sandboxes.list_sandboxes(&actor, query).await?;
-        Ok(found.items.into_iter().map(|sandbox| (sandbox.name, sandbox.status)).collect())
-    })
-    .await
-}
-
-#[derive(Clone)]
-struct Entry {
-    text: String,
-    icon: String,
-    /// Only sandboxes have one.
-    status: Option<Status>,
-}
-
-fn commands() -> Vec<(String, HtmlElement)> {
-    let mut commands: Vec<(String, HtmlElement)> = Vec::new();
-    // The page's own come first.
-    for element in ["main [data-palette]", "[data-palette]"].into_iter().flat_map(browser::find_all) {
-        let text = element.get_attribute("data-palette").unwrap_or_default();
-        if !element.has_attribute("aria-disabled") && commands.iter().all(|(other, _)| *other != text) {
-            commands.push((text, element));
-        }
-    }
-    commands
-}
-
-fn matching_commands(search: &str) -> Vec<Entry> {
-    let search = search.trim().to_ascii_lowercase();
-    let matches = |(text, element): &(String, HtmlElement)| {
-        let words =
-            text.to_ascii_lowercase() + " " + &element.get_attribute("data-keywords").unwrap_or_default();
-        search.split_whitespace().all(|word| words.contains(word))
-    };
-    let entry = |(text, element): (String, HtmlElement)| {
-        let icon = element.first_element_child().map(|icon| icon.class_name()).unwrap_or_default();
-        Entry { text, icon, status: None }
-    };
-    // Until something is typed, links come first, so that a stray Enter changes nothing.
-    let (first, rest): (Vec<_>, Vec<_>) = commands()
-        .into_iter()
-        .filter(matches)
-        .partition(|(_, element)| element.has_attribute("href") || !search.is_empty());
-    first.into_iter().chain(rest).map(entry).collect()
-}
 
 fn open() {
     browser::close_menus();
@@ -81,7 +31,9 @@ fn on_shortcut(event: ev::KeyboardEvent) {
         _ if within("[data-captures-keys]") => return,
         "k" if command && within("#palette") => browser::close_dialog(DIALOG),
         "k" if command && !within("dialog") => open(),
-        "/" if !command && !within("input:not([type=checkbox]), textarea, select, dialog") => {
+        "/" if !command
+            && !within("input:not([type=checkbox]), textarea, select, [contenteditable], dialog") =>
+        {
             match browser::find("main [type=search]") {
                 Some(search) => _ = search.focus(),
                 None => open(),
@@ -120,7 +72,7 @@ fn shortcut_label() -> AnyView {
 
 #[component]
 pub fn Palette() -> impl IntoView {
-    let entries = RwSignal::new(Vec::<Entry>::new());
+    let entries = RwSignal::new(Vec::<Command>::new());
     let active = RwSignal::new(0);
     let searches = StoredValue::new(0u32);
     Effect::new(|| {
@@ -132,26 +84,22 @@ pub fn Palette() -> impl IntoView {
         let text = event_target_value(event);
         searches.update_value(|count| *count += 1);
         let this_search = searches.get_value();
-        entries.set(matching_commands(&text));
+        entries.set(commands::matching(&text));
         active.set(0);
         spawn_local(async move {
-            let found = find_sandboxes(text).await.unwrap_or_default();
-            let entry = |(text, status)| Entry { text, icon: "icon-[box]".to_owned(), status: Some(status) };
+            let found = commands::of_sandboxes(text).await;
             // Added below the commands, so that nothing moves under a finger on its way to Enter.
             if searches.try_get_value() == Some(this_search) {
-                entries.update(|entries| entries.extend(found.into_iter().map(entry)));
+                entries.update(|entries| entries.extend(found));
             }
         });
     };
-    let navigate = use_navigate();
+    let (navigate, toasts) = (use_navigate(), use_toasts());
     let choose = Callback::new(move |index: usize| {
-        let Some(entry) = entries.read_untracked().get(index).cloned() else { return };
+        let Some(command) = entries.read_untracked().get(index).cloned() else { return };
         browser::close_dialog(DIALOG);
-        if entry.status.is_some() {
-            navigate(&paths::sandbox(&entry.text), Default::default());
-        } else if let Some((_, element)) = commands().into_iter().find(|(text, _)| *text == entry.text) {
-            element.click();
-        }
+        command.page.iter().for_each(|page| navigate(page, Default::default()));
+        spawn_local(command.press(toasts));
     });
     let on_key = move |event: ev::KeyboardEvent| {
         let count = entries.read().len().max(1);
@@ -166,7 +114,7 @@ pub fn Palette() -> impl IntoView {
             browser::reveal(&option);
         }
     };
-    let option = move |(index, Entry { text, icon, status }): (usize, Entry)| {
+    let option = move |(index, Command { text, icon, status, .. }): (usize, Command)| {
         view! {
             <li
                 id=format!("palette-{index}")
@@ -194,7 +142,7 @@ pub fn Palette() -> impl IntoView {
                     aria-controls="palette-entries"
                     aria-expanded="true"
                     aria-activedescendant=move || (!is_empty()).then(|| format!("palette-{}", active.get()))
-                    placeholder="Type a command or a sandbox's name"
+                    placeholder="Type a command, a sandbox, or both: web terminal"
                     autocomplete="off"
                     spellcheck="false"
                     on:focus=move |event| {
@@ -220,6 +168,5 @@ pub fn Palette() -> impl IntoView {
                 "No command or sandbox has that name."
             </p>
         </dialog>
-        <a href=paths::NEW_SANDBOX data-palette="New sandbox" hidden>{icon("icon-[plus]")}</a>
     }
 }

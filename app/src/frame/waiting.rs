@@ -55,7 +55,7 @@ pub async fn read(
         id: format!("{} {}", agent.sandbox_id, agent.state_changed_at),
         title: format!("{} needs you in {}", agent.kind.facts().title, agent.sandbox),
         text: pols_api::text::shortened(&agent.detail, 200),
-        href: crate::paths::agent(agent.sandbox_id.as_str()),
+        href: crate::paths::sandbox(agent.sandbox_id.as_str()),
     });
     Ok(questions.chain(help).chain(approvals).chain(abandoned).collect())
 }

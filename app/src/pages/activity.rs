@@ -28,7 +28,7 @@ pub fn ActivityPage() -> impl IntoView {
                 |(events, _)| events,
                 None,
                 |(_, may_redact)| *may_redact,
-                crate::timeline::StepActions::OnItsPage,
+                crate::timeline::StepActions::All,
             )
         },
     );

@@ -4,18 +4,13 @@ use leptos::{
     prelude::*,
     server_fn::{ServerFn, codec::Json},
 };
-use leptos_router::{
-    NavigateOptions,
-    hooks::{use_navigate, use_query_map},
-};
-use pols_api::{Change, QuotaStatus, Resources, ScreenSize, Size, Template, UpdateSandbox};
+use pols_api::{Change, QuotaStatus, Resources, ScreenSize, Size, UpdateSandbox};
 use serde::{Deserialize, Serialize};
 
-use super::{quota, resources, secret_picker, timers};
+use super::{agents, quota, resources, secret_picker, timers};
 #[cfg(feature = "ssr")]
 use crate::server;
 use crate::{
-    browser,
     error::Error,
     format,
     load::{aside, load},
@@ -25,7 +20,7 @@ use crate::{
 
 pub(super) const DIALOG: &str = "new-sandbox";
 /// The field `source` is one of these and a name, or empty for the default image.
-const TEMPLATE: &str = "template:";
+pub(super) const TEMPLATE: &str = "template:";
 #[cfg(feature = "ssr")]
 const IMAGE: &str = "image:";
 /// Followed by a volume's name, these name the fields that say whether to attach it, and where.
@@ -34,8 +29,9 @@ const PATH: &str = "path-";
 
 #[derive(Serialize, Deserialize)]
 pub struct Offer {
-    /// Each value of `source`, and its text.
-    sources: Vec<(String, String)>,
+    /// Each value of `source`, its text, and a template's own size.
+    sources: Vec<(String, String, Option<Resources>)>,
+    pub(super) agent: agents::Choices,
     volumes: Vec<String>,
     secrets: Vec<secret_picker::Attachable>,
     egress: String,
@@ -55,16 +51,17 @@ async fn sandbox_offer() -> Result<Offer, Error> {
         let image_is_old = images.iter().any(|image| image.default && image.old);
         let images = images.into_iter().map(|image| {
             let value = if image.default { String::new() } else { format!("{IMAGE}{}", image.name) };
-            (value, image.recipe.map_or(image.name, |recipe| recipe.title))
+            (value, image.recipe.map_or(image.name, |recipe| recipe.title), None)
         });
-        let templates = control.templates.list_templates(&actor, Default::default()).await?.into_iter().map(
-            |Template { name, disk_bytes, .. }| {
-                (
-                    format!("{TEMPLATE}{name}"),
-                    format!("Template {name} ({} of disk or more)", format::bytes(disk_bytes)),
-                )
-            },
-        );
+        let templates = control.templates.list_templates(&actor, Default::default()).await?;
+        let agent = agents::choices(&control, &actor, &templates).await?;
+        let templates = templates.iter().map(|template| {
+            (
+                format!("{TEMPLATE}{}", template.name),
+                format!("Template {}", template.name),
+                Some(template.resources()),
+            )
+        });
         let volumes = control
             .volumes
             .list_volumes(&actor, Default::default())
@@ -73,6 +70,7 @@ async fn sandbox_offer() -> Result<Offer, Error> {
             .filter(|volume| volume.can_control);
         Ok(Offer {
             sources: images.chain(templates).collect(),
+            agent,
             volumes: volumes.map(|volume| volume.name).collect(),
             secrets: secret_picker::attachable(&control, &actor, &[]).await?,
             egress: control.egress.default_policy(&actor).await?.to_string(),
@@ -113,7 +111,7 @@ fn request(fields: &Fields) -> pols_control::Result<pols_api::CreateSandbox> {
         image: fields.filled("reference").or(source(IMAGE)),
         volumes: attached.collect(),
         secrets: secret_picker::chosen(fields),
-        egress: super::team::read_policy(fields, "egress")?,
+        egress: super::settings::read_policy(fields, "egress")?,
         idle_pause_seconds: timers.idle_pause_seconds,
         idle_stop_seconds: timers.idle_stop_seconds,
         max_life_seconds: timers.max_life_seconds,
@@ -135,39 +133,41 @@ pub(super) fn environment(text: &str) -> pols_control::Result<std::collections::
     lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(variable).collect()
 }
 
-pub(super) fn dialog() -> AnyView {
+/// This form, and the one that starts an agent.
+pub(super) fn dialogs() -> AnyView {
     let stale = |change: &Change| {
         matches!(
             change,
             Change::Templates | Change::Volumes | Change::Image | Change::Vault | Change::Sandbox { .. }
         )
     };
-    aside(load(sandbox_offer, stale, form))
+    aside(load(sandbox_offer, stale, |offer| (form(offer), agents::start_dialog(offer)).into_any()))
 }
 
 fn form(offer: ReadSignal<Offer>) -> AnyView {
-    let (query, navigate) = (use_query_map(), use_navigate());
-    Effect::new(move || {
-        if query.read().get_str("new").is_some() {
-            navigate(paths::SANDBOXES, NavigateOptions { replace: true, ..Default::default() });
-            request_animation_frame(|| browser::open_dialog(DIALOG));
-        }
+    let asked = asked_by_address(DIALOG, "new");
+    let picked = RwSignal::new(None::<String>);
+    let template = Memo::new(move |_| {
+        let chosen = picked.get().unwrap_or_else(|| asked.get());
+        offer.read().sources.iter().find(|(value, ..)| *value == chosen)?.2
     });
-    let source = |(value, text): &(String, String)| {
-        let (value, text, selected) = (value.clone(), text.clone(), kept("source").as_ref() == Some(value));
-        view! { <option value=value selected=selected>{text}</option> }.into_any()
+    let source = move |(value, text, _): &(String, String, _)| option((value, text), asked.into());
+    let forget = move |_: web_sys::Event| {
+        asked.set(String::new());
+        picked.set(None);
     };
     let old_image = || {
         view! { <Notice tone=Tone::Warn>"The default image is old and has probably missed security updates. The operator can refresh it under System."</Notice> }.into_any()
     };
     view! {
-        <FormDialog id=DIALOG title="New sandbox" action=CreateSandbox::PATH confirm="Create sandbox">
+        <FormDialog id=DIALOG title="New sandbox" action=CreateSandbox::PATH confirm="Create sandbox" open=cfg!(feature = "ssr") && !asked.read_untracked().is_empty() on:close=forget>
+            {kept("source").map(|source| asked.set(source))}
             {name_field()}
-            <Select label="Start from" name="source" options=Vec::new()>
-                {each(offer, |offer| &offer.sources, |(value, text)| format!("{value} {text}"), source)}
+            <Select label="Start from" name="source" options=Vec::new() on:change=move |event| picked.set(Some(event_target_value(&event)))>
+                {each(offer, |offer| &offer.sources, |(value, text, _)| format!("{value} {text}"), source)}
             </Select>
             {when(move || offer.read().image_is_old, old_image)}
-            {sizes(None)}
+            {keyed(move || template.get().map(|size| size.to_string()).unwrap_or_default(), move || sizes(template.get()))}
             {move || offer.read().quota.as_ref().map(quota::reminder)}
             {more_options(offer)}
         </FormDialog>
@@ -278,19 +278,6 @@ fn more_options(offer: ReadSignal<Offer>) -> AnyView {
                 />
             </div>
         </details>
-    }
-    .into_any()
-}
-
-/// The short form, for a template's own row.
-pub(super) fn from_template(id: String, template: &Template) -> AnyView {
-    let (source, size) = (format!("{TEMPLATE}{}", template.id), template.resources());
-    view! {
-        <FormDialog id title=format!("New sandbox from {}", template.name) action=CreateSandbox::PATH confirm="Create sandbox">
-            {hidden("source", source)}
-            {name_field()}
-            {sizes(Some(size))}
-        </FormDialog>
     }
     .into_any()
 }

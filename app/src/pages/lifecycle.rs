@@ -1,7 +1,8 @@
 //! Pausing, stopping, resuming and deleting, and the one place that says when each is possible.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{DesiredState, SandboxSummary, Status};
+use pols_api::{DesiredState, Sandbox, SandboxId, SandboxSummary, Status};
+use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "ssr")]
 use crate::server;
@@ -44,24 +45,47 @@ async fn delete_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Error
     .await
 }
 
-/// Why the person cannot change this sandbox, if they cannot.
-pub(super) fn cannot_change(summary: &SandboxSummary) -> Option<&'static str> {
-    if summary.sandbox.desired_state == DesiredState::Deleted {
-        Some("It has been deleted.")
-    } else {
-        (!summary.can_control).then_some("Only its owner or an admin can.")
+/// What the buttons here need to know of a sandbox.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Lifecycle {
+    pub id: SandboxId,
+    pub name: String,
+    pub status: Status,
+    desired_state: DesiredState,
+    can_control: bool,
+}
+
+impl From<&SandboxSummary> for Lifecycle {
+    fn from(SandboxSummary { sandbox, can_control, .. }: &SandboxSummary) -> Self {
+        let Sandbox { id, name, status, desired_state, .. } = sandbox;
+        Self {
+            id: id.clone(),
+            name: name.clone(),
+            status: *status,
+            desired_state: *desired_state,
+            can_control: *can_control,
+        }
     }
 }
 
-pub(super) fn why_not_change(summary: Memo<SandboxSummary>) -> Signal<Option<&'static str>> {
-    Signal::derive(move || cannot_change(&summary.read()))
+/// Why the person cannot change this sandbox, if they cannot.
+pub(super) fn cannot_change(state: &Lifecycle) -> Option<&'static str> {
+    if state.desired_state == DesiredState::Deleted {
+        Some("It has been deleted.")
+    } else {
+        (!state.can_control).then_some("Only its owner or an admin can.")
+    }
+}
+
+pub(super) fn why_not_change(state: Memo<Lifecycle>) -> Signal<Option<&'static str>> {
+    Signal::derive(move || cannot_change(&state.read()))
 }
 
 /// Stop or Resume, whichever applies. It is one button, so that it keeps the focus when it changes.
-pub(super) fn power_button(summary: Memo<SandboxSummary>, kind: Kind, in_palette: bool) -> AnyView {
-    let sandbox = summary.read_untracked().sandbox.id.clone();
+pub(super) fn power_button(state: Memo<Lifecycle>, kind: Kind, in_palette: bool) -> AnyView {
+    let sandbox = state.read_untracked().id.clone();
     let resumes = move || {
-        let sandbox = &summary.read().sandbox;
+        let sandbox = state.read();
         sandbox.desired_state == DesiredState::Stopped || sandbox.status == Status::Failed
     };
     let pick = move |resume: &'static str, stop: &'static str| move || if resumes() { resume } else { stop };
@@ -69,7 +93,7 @@ pub(super) fn power_button(summary: Memo<SandboxSummary>, kind: Kind, in_palette
     view! {
         <Form action=Signal::derive(pick(ResumeSandbox::PATH, StopSandbox::PATH))>
             {hidden("sandbox", sandbox)}
-            <Button kind submit=true unavailable=why_not_change(summary) attr:data-palette=move || in_palette.then(palette)>
+            <Button kind submit=true unavailable=why_not_change(state) attr:data-palette=move || in_palette.then(palette)>
                 <span class=pick("icon-[play]", "icon-[circle-stop]") aria-hidden="true"></span>
                 {pick("Resume", "Stop")}
             </Button>
@@ -79,21 +103,21 @@ pub(super) fn power_button(summary: Memo<SandboxSummary>, kind: Kind, in_palette
 }
 
 /// Pause or Resume, for as long as the sandbox has processes to keep.
-pub(super) fn pause_button(summary: Memo<SandboxSummary>, kind: Kind, in_palette: bool) -> AnyView {
+pub(super) fn pause_button(state: Memo<Lifecycle>, kind: Kind, in_palette: bool) -> AnyView {
     let has_processes = move || {
-        let sandbox = &summary.read().sandbox;
+        let sandbox = state.read();
         matches!(sandbox.desired_state, DesiredState::Running | DesiredState::Paused)
             && (sandbox.status == Status::Running || sandbox.status.is_within_pause())
     };
-    let resumes = move || summary.read().sandbox.desired_state == DesiredState::Paused;
+    let resumes = move || state.read().desired_state == DesiredState::Paused;
     let pick =
         move |resume: &'static str, pause: &'static str| move || if resumes() { resume } else { pause };
     let palette = pick("Resume this sandbox", "Pause this sandbox");
     let button = move || {
         view! {
             <Form action=Signal::derive(pick(ResumeSandbox::PATH, PauseSandbox::PATH))>
-                {hidden("sandbox", &summary.read_untracked().sandbox.id)}
-                <Button kind submit=true unavailable=why_not_change(summary) attr:data-palette=move || in_palette.then(palette)>
+                {hidden("sandbox", &state.read_untracked().id)}
+                <Button kind submit=true unavailable=why_not_change(state) attr:data-palette=move || in_palette.then(palette)>
                     <span class=pick("icon-[play]", "icon-[pause]") aria-hidden="true"></span>
                     {pick("Resume", "Pause")}
                 </Button>
@@ -104,36 +128,36 @@ pub(super) fn pause_button(summary: Memo<SandboxSummary>, kind: Kind, in_palette
     when(has_processes, button)
 }
 
-pub(super) fn delete_dialog_id(summary: Memo<SandboxSummary>) -> String {
-    format!("delete-{}", summary.read_untracked().sandbox.id)
+pub(super) fn delete_dialog_id(state: Memo<Lifecycle>) -> String {
+    format!("delete-{}", state.read_untracked().id)
 }
 
 /// `leave` is for the sandbox's own page, which has nothing to show afterwards.
-pub(super) fn delete_dialog(summary: Memo<SandboxSummary>, leave: bool) -> AnyView {
-    let sandbox = summary.read_untracked().sandbox.clone();
+pub(super) fn delete_dialog(state: Memo<Lifecycle>, leave: bool) -> AnyView {
+    let sandbox = state.get_untracked();
     view! {
         <FormDialog
-            id=delete_dialog_id(summary)
-            title=Signal::derive(move || format!("Delete {}?", summary.read().sandbox.name))
+            id=delete_dialog_id(state)
+            title=Signal::derive(move || format!("Delete {}?", state.read().name))
             action=DeleteSandbox::PATH
             confirm="Delete sandbox"
             kind=Kind::Danger
         >
             {hidden("sandbox", sandbox.id)}
             {hidden("leave", leave)}
-            <p>"Its disk is erased, and its links and published ports end. This cannot be undone. Its timeline and replay are kept."</p>
+            <p>"Its disk is erased, and its links and published ports end. This cannot be undone. Its history is kept."</p>
         </FormDialog>
     }
     .into_any()
 }
 
 /// The next step on a page that needs the sandbox to run.
-pub(super) fn resume_button(summary: Memo<SandboxSummary>, text: &'static str) -> AnyView {
-    let sandbox = summary.read_untracked().sandbox.id.clone();
+pub(super) fn resume_button(state: Memo<Lifecycle>, text: &'static str) -> AnyView {
+    let sandbox = state.read_untracked().id.clone();
     view! {
         <Form action=ResumeSandbox::PATH>
             {hidden("sandbox", sandbox)}
-            <Button icon="icon-[play]" submit=true unavailable=why_not_change(summary)>{text}</Button>
+            <Button icon="icon-[play]" submit=true unavailable=why_not_change(state)>{text}</Button>
         </Form>
     }
     .into_any()

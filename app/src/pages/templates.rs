@@ -127,9 +127,15 @@ fn row(template: &Template, may_create: bool) -> AnyView {
         can_control,
         ..
     } = template.clone();
-    let opens = format!("use-{id}");
-    let dialog = create::from_template(opens.clone(), template);
     let (label, object) = (format!("New sandbox from {name}"), name.clone());
+    let href = paths::with_query(paths::SANDBOXES, &[("new", &format!("{}{name}", create::TEMPLATE))]);
+    let start = match may_create {
+        true => view! { <LinkButton href label>"New sandbox"</LinkButton> }.into_any(),
+        false => {
+            view! { <Button label unavailable="Viewers cannot create sandboxes.">"New sandbox"</Button> }
+                .into_any()
+        }
+    };
     let labelling = labels_button(
         (LabelTemplate::PATH, "template"),
         (id.as_str(), &name),
@@ -148,8 +154,7 @@ fn row(template: &Template, may_create: bool) -> AnyView {
             <td class="@max-4xl:hidden">{format::capitalized(size.as_str())}</td>
             <td>
                 <div class="flex justify-end gap-1">
-                    <Button opens label unavailable={(!may_create).then_some("Viewers cannot create sandboxes.")}>"New sandbox"</Button>
-                    {dialog}
+                    {start}
                     {labelling}
                     {sharing(template)}
                     <DeleteButton

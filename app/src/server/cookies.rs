@@ -10,6 +10,7 @@ const HOST_PREFIX: &str = "__Host-";
 const OUR_PREFIX: &str = "pols_";
 const LOGIN: &str = "login";
 const PORT: &str = "port";
+const PREVIEW: &str = "preview";
 const OTHER_PORTS: &str = "other_ports";
 const SSO: &str = "sso";
 
@@ -71,6 +72,15 @@ pub fn port(site: &Site, caller: Option<u16>, pass: &str) -> String {
 
 pub fn read_port(site: &Site, headers: &HeaderMap, caller: Option<u16>) -> Option<String> {
     find(site, headers, &port_name(caller))
+}
+
+/// A port's pass for the console's frame, where that is on another site.
+pub fn preview(site: &Site, pass: &str) -> String {
+    set(site, PREVIEW, pass, limits::LINK_MAX_SECONDS)
+}
+
+pub fn read_preview(site: &Site, headers: &HeaderMap) -> Option<String> {
+    find(site, headers, PREVIEW)
 }
 
 fn port_name(caller: Option<u16>) -> String {

@@ -26,6 +26,8 @@ use crate::{
 
 const THEME_COOKIE: &str = "pols_theme";
 const CHECKLIST_COOKIE: &str = "pols_checklist";
+/// app/js/boot.ts sets it.
+const ZONE_COOKIE: &str = "pols_zone";
 
 pub fn control() -> Result<Control, Problem> {
     use_context().ok_or_else(|| Problem::new(ErrorCode::Internal, "The console has no control plane."))
@@ -128,9 +130,14 @@ fn page_address() -> Option<String> {
     })?
 }
 
+/// Whether a page is being rendered, rather than a call from the browser answered.
+pub fn is_page() -> bool {
+    page_address().is_some()
+}
+
 /// Sends the page being rendered elsewhere. A call from the browser is answered as usual.
 pub fn redirect_page(path: &str) {
-    if page_address().is_some() {
+    if is_page() {
         redirect(path);
     }
 }
@@ -162,6 +169,13 @@ pub fn remember_theme(theme: Theme) {
     write_cookie(THEME_COOKIE, theme.as_str(), Duration::days(400));
 }
 
+/// How far the visitor's clock is ahead of UTC. Zero until their browser has said.
+pub fn offset_minutes() -> i32 {
+    read_cookie(ZONE_COOKIE)
+        .and_then(|minutes| minutes.parse::<i16>().ok())
+        .map_or(0, |minutes| minutes.clamp(-1440, 1440).into())
+}
+
 pub fn is_checklist_hidden() -> bool {
     read_cookie(CHECKLIST_COOKIE).is_some()
 }
@@ -170,14 +184,14 @@ pub fn hide_checklist() {
     write_cookie(CHECKLIST_COOKIE, "hidden", Duration::days(400));
 }
 
-fn read_cookie(name: &str) -> Option<String> {
+pub fn read_cookie(name: &str) -> Option<String> {
     let headers = headers();
     let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
     let found = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)?;
     Some(found.value().to_owned())
 }
 
-fn write_cookie(name: &str, value: &str, life: Duration) {
+pub fn write_cookie(name: &str, value: &str, life: Duration) {
     let secure = control().is_ok_and(|control| control.site().is_https());
     let cookie = Cookie::build((name, value)).path("/").http_only(true).same_site(SameSite::Lax);
     add_header(header::SET_COOKIE, &cookie.secure(secure).max_age(life).to_string());

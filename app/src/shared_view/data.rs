@@ -9,7 +9,7 @@ use {
 
 use crate::{
     error::Error,
-    files::Place,
+    files::Browsed,
     ui::{Done, Fields, History},
 };
 
@@ -21,7 +21,7 @@ pub struct Opened {
     pub viewers: Vec<Viewer>,
     /// The desktop as a data URL, in the first response alone.
     pub picture: Option<String>,
-    pub files: Option<Place>,
+    pub files: Option<Browsed>,
     pub changes: Option<crate::changes::Changes>,
     pub ports: Vec<Port>,
     pub history: History,
@@ -43,7 +43,7 @@ pub async fn read_shared_view(
     #[server(default)] query: String,
 ) -> Result<Opened, Error> {
     use base64::prelude::*;
-    let is_page = with_context(|request: &http::request::Parts| request.method.is_safe()) == Some(true);
+    let is_page = server::is_page();
     let opened = async {
         let control = server::control()?;
         let holder = control.authz.link_actor(&server::tokens(&control), &link_id(&link)?).await?;
@@ -73,11 +73,24 @@ pub async fn read_shared_view(
                     jpeg.map(|jpeg| format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(jpeg)));
             }
             LinkScope::Desktop | LinkScope::Terminal => {}
-            LinkScope::Files => opened.files = Some(crate::files::look(&control, &holder, &id, &query).await),
+            LinkScope::Files => {
+                opened.files = Some(
+                    crate::files::browse(&control, &holder, &id, Some(opened.view.link_id.clone()), &query)
+                        .await,
+                )
+            }
             LinkScope::Changes => {
                 opened.changes = crate::changes::first(&control, &holder, &id, &query).await
             }
-            LinkScope::Ports => opened.ports = control.ports.list_ports(&holder, &id).await?,
+            LinkScope::Ports => {
+                opened.ports = control.ports.list_ports(&holder, &id).await?;
+                if let ([_], [only]) = (&opened.view.scopes[..], &opened.ports[..]) {
+                    server::redirect_page(&crate::paths::with_query(
+                        &format!("/ports/{}-{id}", only.port),
+                        &[("link", &link)],
+                    ));
+                }
+            }
             LinkScope::Stats => {
                 let stats = control.stats.sandbox_stats(&holder, &id).await?;
                 opened.history = History::new(&stats.samples, pols_api::Timestamp::now());

@@ -113,7 +113,7 @@ fn open_link(link: ReadSignal<Link>, view: SharedView, changed: Trigger) -> AnyV
             let current = Signal::derive(move || tab.get() == scope);
             view! { <TabLink href=target.tab(scope.as_str()) icon text current /> }
         });
-        view! { <nav class="tabs mb-3 shrink-0 px-1.5" aria-label="Shared">{links.collect_view()}</nav> }
+        view! { <nav class="tabs max-w-full shadow-none max-lg:order-last max-lg:w-full" aria-label="Shared">{links.collect_view()}</nav> }
     });
     let waiting_on = move || {
         let needs_it = matches!(tab.get(), LinkScope::Desktop | LinkScope::Terminal | LinkScope::Files);
@@ -137,17 +137,17 @@ fn open_link(link: ReadSignal<Link>, view: SharedView, changed: Trigger) -> AnyV
     let lost = move || live.connection() == Connection::Lost;
     view! {
         <PageTitle text=move || name.get() />
-        <header class="flex min-h-12 shrink-0 flex-wrap items-center gap-x-2.5 px-3 py-2 short:not-focus-within:sr-only short:min-h-0">
+        <header class="flex min-h-10 shrink-0 flex-wrap items-center gap-x-2.5 border-b px-3 max-sm:pt-1.5 short:min-h-0 short:not-has-[nav]:not-focus-within:sr-only">
             <h1 class="truncate text-base font-semibold">{move || name.get()}</h1>
             <span class="flex" role="status" aria-label="State">{move || status_badge(status.get())}</span>
+            {tabs}
             <span class="mr-auto text-xs text-warn" role="status" aria-label="Connection">
                 {move || lost().then_some("Reconnecting…")}
             </span>
             <p class="text-xs whitespace-nowrap text-muted">"Link expires " {relative_time(expires_at)}</p>
             <div class="flex min-w-0 text-xs max-sm:w-full sm:ml-2">{presence(link, Link::viewers, None)}</div>
         </header>
-        {tabs}
-        <div class="flex min-h-0 flex-1 flex-col gap-3 overflow-y-auto px-1.5 pb-1.5 sm:px-3 sm:pb-3">
+        <div class="shared-content" data-whole=move || SCREENS.contains(&tab.get()) && waiting_on().is_none()>
             {when(move || status.get() == Status::Running, screens)}
             {keyed(move || format!("{} {:?}", tab.get(), waiting_on()), body)}
         </div>

@@ -1,7 +1,7 @@
 //! What the holder of a link sees in place of what it opens.
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{ErrorCode, LinkId, Problem, Status};
+use pols_api::{ErrorCode, LINKED_SANDBOX_IS_DELETED, LinkId, Problem, Status};
 
 use super::data::{UnlockLink, WakeByLink};
 use crate::{
@@ -25,6 +25,9 @@ pub fn refused(Problem { code, detail, .. }: Problem, link: String) -> AnyView {
         ErrorCode::Forbidden => ("icon-[lock]", "You cannot open this link", detail.as_str()),
         ErrorCode::LinkExpired => {
             ("icon-[clock]", "This link has expired", "Ask the person who shared it for a new one.")
+        }
+        ErrorCode::LinkRevoked if detail == LINKED_SANDBOX_IS_DELETED => {
+            ("icon-[trash-2]", "This sandbox was deleted", "There is nothing left for this link to show.")
         }
         ErrorCode::LinkRevoked => (
             "icon-[link-2-off]",

@@ -34,10 +34,12 @@ pub(super) fn content(tab: LinkScope, link: ReadSignal<Link>, view: &SharedView,
             let picture = link.read_untracked().opened().and_then(|opened| opened.picture.clone());
             screen(desktop(target, view.sandbox_name.clone(), view.control, picture))
         }
-        LinkScope::Terminal => screen(terminals(target, view.sandbox_id.clone(), view.control)),
+        LinkScope::Terminal => {
+            screen(terminals(target, view.sandbox_id.clone(), view.control, Signal::stored(None)))
+        }
         LinkScope::Files => {
-            let place = Memo::new(move |_| link.read().opened()?.files.clone());
-            files(target, view.control, place, use_query_value("cursor"))
+            let browsed = Memo::new(move |_| link.read().opened()?.files.clone());
+            files(target, view.control, browsed, use_query_value("cursor"))
         }
         LinkScope::Ports => ports(link, target),
         LinkScope::Stats => charts(link),

@@ -8,7 +8,7 @@ mod socket;
 mod tabs;
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{SandboxId, Terminal, TerminalId};
+use pols_api::{Agent, AgentState, SandboxId, Terminal};
 
 use self::{
     functions::{CloseTerminal, RenameTerminal},
@@ -25,8 +25,16 @@ use crate::{
 const RENAME_DIALOG: &str = "rename-terminal";
 const CLOSE_DIALOG: &str = "close-terminal";
 
-pub fn terminals(target: Target, sandbox: SandboxId, can_control: bool) -> AnyView {
-    let tabs = Tabs::new(target, sandbox, can_control);
+/// The terminal of the sandbox's `agent` is shown first.
+pub fn terminals(
+    target: Target,
+    sandbox: SandboxId,
+    can_control: bool,
+    agent: Signal<Option<Agent>>,
+) -> AnyView {
+    let tabs = Tabs::new(target, sandbox, can_control, agent);
+    let is_starting =
+        Memo::new(move |_| agent.read().as_ref().is_some_and(|agent| agent.state == AgentState::Working));
     let search = Search::default();
     let full = RwSignal::new(false);
 
@@ -41,7 +49,7 @@ pub fn terminals(target: Target, sandbox: SandboxId, can_control: bool) -> AnyVi
     let shown_id = move || tabs.shown.get().map(|terminal| terminal.id.to_string()).unwrap_or_default();
     let body = move || match tabs.shown.get_untracked() {
         Some(terminal) => session::session(&tabs.target.get_value(), &terminal.id, can_control, search),
-        None => (move || nothing_shown(tabs, can_control)).into_any(),
+        None => (move || nothing_shown(tabs, can_control, is_starting.get())).into_any(),
     };
     let shown_label = move || format!("{:?}", tabs.shown.get());
     let dialogs =
@@ -67,12 +75,6 @@ pub fn terminals(target: Target, sandbox: SandboxId, can_control: bool) -> AnyVi
     .into_any()
 }
 
-/// One terminal without the tabs of the others.
-pub fn single(target: &Target, terminal: &TerminalId, can_control: bool) -> AnyView {
-    let session = session::session(target, terminal, can_control, Search::default());
-    view! { <section class="card @container flex h-full flex-col overflow-hidden" aria-label="Terminal">{session}</section> }.into_any()
-}
-
 fn tab(tabs: Tabs, first: &Terminal) -> AnyView {
     let terminal =
         follow(tabs.all.read_only(), first, |all, first| all.iter().find(|other| other.id == first.id));
@@ -90,12 +92,15 @@ fn tab(tabs: Tabs, first: &Terminal) -> AnyView {
     .into_any()
 }
 
-fn nothing_shown(tabs: Tabs, can_control: bool) -> AnyView {
+fn nothing_shown(tabs: Tabs, can_control: bool, is_agent_starting: bool) -> AnyView {
     const ICON: &str = "icon-[square-terminal]";
     let content = match tabs.loaded.get() {
         None => return view! { <div class="flex-1 bg-screen"></div> }.into_any(),
         Some(Err(text)) => {
             view! { <EmptyState icon="icon-[triangle-alert]" title="The terminals could not be read" text /> }.into_any()
+        }
+        Some(Ok(())) if is_agent_starting => {
+            view! { <EmptyState icon=ICON title="The agent is starting" text="Its terminal shows here once its code is in place." /> }.into_any()
         }
         Some(Ok(())) if can_control => view! {
             <EmptyState icon=ICON title="No terminal is open" text="A terminal keeps running when you close this page.">

@@ -19,7 +19,7 @@ pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Se
     let path = target.request(&format!("/ws/sandboxes/{}/terminals/{terminal}", target.sandbox));
     let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
-    let screen_state = screen::follow_screen_state(target.clone(), false);
+    let screen_state = screen::follow_screen_state(target.clone(), false, None);
     let (symbol, role) =
         if control { ("icon-[keyboard]", "You can type") } else { ("icon-[eye]", "View only") };
     let socket = Socket::default();
@@ -52,7 +52,7 @@ pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Se
             };
             emulator.try_set_value(Some(Emulator::clone(&mounted)));
             // Among other panes, it takes the keyboard only when its own buttons opened it.
-            let is_elsewhere = "input:focus, textarea:focus, dialog[open], .workbench [aria-label=Terminal]:not(:focus-within)";
+            let is_elsewhere = "input:focus, textarea:focus, dialog[open], .live:not([data-alone]) [aria-label=Terminal]:not(:focus-within)";
             if control && browser::find(is_elsewhere).is_none() {
                 mounted.focus();
             }

@@ -2,7 +2,7 @@
 
 use leptos::{prelude::*, task::spawn_local};
 use leptos_router::{NavigateOptions, hooks::query_signal_with_options};
-use pols_api::{Change, SandboxId, Terminal, TerminalId};
+use pols_api::{Agent, Change, SandboxId, Terminal, TerminalId};
 
 use super::functions::{list_terminals, open_terminal};
 use crate::{
@@ -20,7 +20,7 @@ const MAX_RECENT: usize = 50;
 pub struct Tabs {
     pub target: StoredValue<Target>,
     pub all: RwSignal<Vec<Terminal>>,
-    /// The one that the address names, or else the one that this browser showed last, or else the first.
+    /// The one that the address names, or else the agent's, the one that this browser showed last, or else the first.
     pub shown: Memo<Option<Terminal>>,
     /// None until the first answer, then why the latest read failed, if it did.
     pub loaded: RwSignal<Option<Result<(), String>>>,
@@ -33,7 +33,8 @@ pub struct Tabs {
 }
 
 impl Tabs {
-    pub fn new(target: Target, sandbox: SandboxId, can_control: bool) -> Self {
+    pub fn new(target: Target, sandbox: SandboxId, can_control: bool, agent: Signal<Option<Agent>>) -> Self {
+        let of_agent = Memo::new(move |_| agent.read().as_ref()?.terminal_id.clone());
         let options = NavigateOptions { replace: true, scroll: false, ..Default::default() };
         let (chosen, choose) = query_signal_with_options::<TerminalId>("terminal", options);
         // Other tabs of the page have other addresses.
@@ -57,16 +58,19 @@ impl Tabs {
             shown: Memo::new(move |_| {
                 let (all, chosen) = (all.read(), chosen.get());
                 let named = |id: &str| all.iter().find(|terminal| terminal.id.as_str() == id);
-                let chosen = chosen.and_then(|id| named(id.as_str()));
+                let chosen = [chosen, of_agent.get()].into_iter().flatten().find_map(|id| named(id.as_str()));
                 chosen.or_else(|| recent.read().iter().find_map(|id| named(id))).or(all.first()).cloned()
             }),
             loaded: RwSignal::new(None),
             choose,
             reads: StoredValue::new(0),
-            wants_one: StoredValue::new(can_control),
+            wants_one: StoredValue::new(can_control && agent.read_untracked().is_none()),
             toasts: use_toasts(),
         };
-        Effect::new(move || tabs.read());
+        Effect::new(move || {
+            of_agent.track();
+            tabs.read();
+        });
         if let Some(live) = use_live() {
             live.on_change(move |change| match change {
                 Change::Sandbox { id } if *id == sandbox => tabs.read(),

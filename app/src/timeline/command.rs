@@ -9,14 +9,20 @@ use crate::{format, ui::icon};
 const SHOWN_LINES: usize = 6;
 const LINE_CHARS: usize = 30;
 
-pub(super) fn details(event: &Event) -> AnyView {
-    let Event { detail, cwd, stdin_bytes, stdin, output, .. } = event.clone();
-    let lines: usize = detail.lines().map(|line| line.chars().count() / LINE_CHARS + 1).sum();
+/// Its folder, how long it took and how much input it had, as far as those are known.
+pub fn facts(event: &Event) -> String {
     let facts = [
-        cwd.map(|cwd| format!("In {cwd}")),
-        stdin_bytes.map(|count| format!("{} on stdin", format::bytes(count))),
+        event.cwd.as_ref().map(|cwd| format!("In {}", format::visible(cwd))),
+        event.started_at.map(|start| format::elapsed(event.at.since(start).as_millis() as u64)),
+        event.stdin_bytes.map(|count| format!("{} on stdin", format::bytes(count))),
     ];
-    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+    facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+pub(super) fn details(event: &Event) -> AnyView {
+    let Event { detail, stdin, output, .. } = event.clone();
+    let lines: usize = detail.lines().map(|line| line.chars().count() / LINE_CHARS + 1).sum();
+    let facts = facts(event);
     view! {
         {(!facts.is_empty()).then(|| view! { <p class="text-xs text-muted">{facts}</p> })}
         {notices(event)}
@@ -27,7 +33,7 @@ pub(super) fn details(event: &Event) -> AnyView {
     .into_any()
 }
 
-pub(super) fn notices(event: &Event) -> AnyView {
+pub fn notices(event: &Event) -> AnyView {
     let notice = |text: &String| {
         view! { <span class="mt-1 flex gap-1.5 text-xs">{icon("icon-[triangle-alert] mt-px shrink-0 text-warn")} {text.clone()}</span> }
     };

@@ -1,15 +1,19 @@
-//! The timeline, of the org and of one sandbox.
+//! Events as pages show them: the org's timeline, a link's, and the latest steps of a sandbox.
 
 mod command;
+mod feed;
+mod icons;
 mod redact;
 mod step;
-mod words;
 
+pub use command::{facts, notices};
+pub use feed::feed;
+pub use icons::icon_of;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
-use pols_api::{Event, EventKind, Page};
-pub use step::{StepActions, step_actions};
-pub use words::describe;
+use pols_api::{Event, EventKind, Page, event_title};
+pub use redact::button as redact_button;
+pub use step::{StepActions, remark};
 
 use crate::{format, paths, target::Target, ui::*};
 
@@ -25,6 +29,7 @@ pub fn asked(sandbox: Option<String>, query: &str) -> pols_control::Result<pols_
         search: Some(search),
         kind: kind.parse().ok(),
         by_agent: by_agent.parse().ok(),
+        merge_commands: Some(true),
         cursor: Some(paths::query_value(query, "cursor")),
         ..Default::default()
     })
@@ -43,7 +48,7 @@ pub fn timeline<D: Send + Sync + 'static>(
         // A step's checkpoint comes later, and must not close what the reader has opened in the row.
         let (id, steps) = (event.id, steps.clone());
         let latest = Memo::new(move |_| events(&data.read()).items.iter().find(|now| now.id == id).cloned());
-        let actions = move || step_actions(latest.read().as_ref()?, &steps);
+        let actions = move || step::links(latest.read().as_ref()?, &steps);
         row(event, of_org, by_link, may_redact(&data.read()), actions.into_any())
     };
     let rows = each(data, move |data| &events(data).items, key, row);
@@ -58,43 +63,29 @@ pub fn key(event: &Event) -> String {
     format!("{} {}", event.id, event.redacted)
 }
 
-/// `state` is whether there are no rows, and the cursor of the next page.
-fn around(rows: AnyView, state: Signal<(bool, Option<String>)>, target: Option<Target>) -> AnyView {
-    let query = use_location().search;
-    let value = move |name| paths::query_value(&query.read(), name);
-    let filtered = move |path: &str| {
-        FILTERS
-            .iter()
-            .fold(path.to_owned(), |address, name| paths::with_query(&address, &[(name, &value(name))]))
-    };
-    let path = target.as_ref().map_or_else(|| paths::ACTIVITY.to_owned(), |target| target.tab("timeline"));
-    let first_page = path.clone();
-    let pages = move || {
-        let first = filtered(&first_page);
-        let next = state.get().1.map(|cursor| paths::with_query(&first, &[("cursor", &cursor)]));
-        pager((!value("cursor").is_empty()).then_some(first), next)
-    };
-    let of_org = target.is_none();
+/// `address`, with the filters that `query` has.
+pub fn with_filters(address: &str, query: &str) -> String {
+    let add =
+        |address: String, name| paths::with_query(&address, &[(name, &paths::query_value(query, name))]);
+    FILTERS.into_iter().fold(address.to_owned(), add)
+}
+
+/// The search field, the filters and the export, for the page at `path`.
+pub fn filter_form(path: String, target: Option<&Target>) -> AnyView {
+    let (query, of_org) = (use_location().search, target.is_none());
     let export = target.map_or_else(
         || paths::TIMELINE_EXPORT.to_owned(),
         |target| paths::with_query(&target.request(paths::TIMELINE_EXPORT), &[("sandbox", &target.sandbox)]),
     );
     let download = |format: &'static str, text: &'static str| {
         let address = paths::with_query(&export, &[("format", format)]);
-        view! { <a class="menu-item" href=move || filtered(&address) download>{text}</a> }
+        view! { <a class="menu-item" href=move || with_filters(&address, &query.read()) download>{text}</a> }
     };
     let downloads = (download("csv", "CSV, for a spreadsheet"), download("jsonl", "JSON Lines"));
     let mut kinds = options(&[("", "All kinds")]);
     kinds.extend(EventKind::ALL.iter().map(|kind| (kind.to_string(), format::capitalized(kind.as_str()))));
     let actors = options(&[("", "Anyone"), ("true", "Agents"), ("false", "People and pols")]);
-    let [_, kind, by_agent, _] = untrack(move || FILTERS.map(value));
-    let none = move || {
-        let text = match FILTERS.map(value).concat() {
-            filter if filter.is_empty() => "Commands, links and changes of state appear as they happen.",
-            _ => "No event fits. Search for less, or choose all kinds.",
-        };
-        state.read().0.then(|| view! { <EmptyState icon="icon-[history]" title="Nothing here" text /> })
-    };
+    let [_, kind, by_agent, _] = FILTERS.map(|name| paths::query_value(&query.read_untracked(), name));
     view! {
         <FilterForm path names=&FILTERS label="Search the timeline" placeholder="Search commands, output, people">
             {of_org.then(label_filter)}
@@ -102,11 +93,54 @@ fn around(rows: AnyView, state: Signal<(bool, Option<String>)>, target: Option<T
             <Select label="Filter by kind" name="kind" options=kinds value=kind hide_label=true />
             <Menu id="export" label="Export" class="btn" face=(icon("icon-[download]"), "Export").into_any()>{downloads}</Menu>
         </FilterForm>
+    }
+    .into_any()
+}
+
+pub fn no_events(query: &str) -> AnyView {
+    let text = match with_filters("", query).is_empty() {
+        true => "Commands, links and changes of state appear as they happen.",
+        false => "No event fits. Search for less, or choose all kinds.",
+    };
+    view! { <EmptyState icon="icon-[history]" title="Nothing here" text /> }.into_any()
+}
+
+/// `state` is whether there are no rows, and the cursor of the next page.
+fn around(rows: AnyView, state: Signal<(bool, Option<String>)>, target: Option<Target>) -> AnyView {
+    let query = use_location().search;
+    let path = target.as_ref().map_or_else(|| paths::ACTIVITY.to_owned(), |target| target.tab("timeline"));
+    let form = filter_form(path.clone(), target.as_ref());
+    let pages = move || {
+        let first = with_filters(&path, &query.read());
+        let next = state.get().1.map(|cursor| paths::with_query(&first, &[("cursor", &cursor)]));
+        pager((!paths::query_value(&query.read(), "cursor").is_empty()).then_some(first), next)
+    };
+    view! {
+        {form}
         <div class="card">
             <ol class="*:first:border-t-0" aria-label="Events">{rows}</ol>
-            {none}
+            {move || state.read().0.then(|| no_events(&query.read()))}
         </div>
         {pages}
+    }
+    .into_any()
+}
+
+pub fn is_command(event: &Event) -> bool {
+    matches!(event.operation.as_str(), "command.run" | "command.start" | "command.exit")
+}
+
+/// Stays the same when a command ends.
+pub fn step_id(event: &Event) -> u64 {
+    event.start_id.unwrap_or(event.id)
+}
+
+/// Who did it, and whether pols has only the sandbox's word for that.
+pub fn actor(event: &Event) -> AnyView {
+    view! {
+        {(event.by_agent && !event.reported).then(|| view! { <span class="text-ink">"Agent"</span> " of " })}
+        {event.reported.then(|| view! { <span class="text-ink" title="The sandbox said this of itself.">"Reported"</span> " by " })}
+        {event.actor.clone()}
     }
     .into_any()
 }
@@ -123,11 +157,11 @@ pub fn exit_badge(event: &Event) -> Option<AnyView> {
 }
 
 fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, actions: AnyView) -> AnyView {
-    let Event { id, at, operation, sandbox_id, sandbox_name, actor, detail, redacted, .. } = event.clone();
-    let (symbol, what) = describe(&operation);
+    let Event { id, at, operation, sandbox_id, sandbox_name, detail, redacted, .. } = event.clone();
+    let (symbol, what) = (icon_of(&operation), event_title(&operation).to_owned());
     let time = match sandbox_id.as_ref().filter(|_| !by_link) {
         Some(sandbox) => view! {
-            <a class="group flex min-h-6 items-center justify-end gap-1 hover:text-accent" href=paths::moment(sandbox.as_str(), id) aria-description="Replay this moment">
+            <a class="group flex min-h-6 items-center justify-end gap-1 hover:text-accent" href=paths::moment(sandbox.as_str(), id) aria-description="Open this moment in its history">
                 {icon("icon-[circle-play] opacity-0 group-hover:opacity-100 group-focus-visible:opacity-100")}
                 {relative_time(at)}
             </a>
@@ -136,7 +170,7 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, actio
         None => view! { <span class="leading-6">{relative_time(at)}</span> }.into_any(),
     };
     let sandbox = sandbox_id.zip(sandbox_name).map(|(id, name)| {
-        view! { <a class="hover:underline" href=paths::sandbox_tab(id.as_str(), "timeline")>{name}</a> }
+        view! { <a class="hover:underline" href=paths::sandbox_tab(id.as_str(), "history")>{name}</a> }
     });
     view! {
         <li class="row flex-nowrap items-start py-2.5">
@@ -155,48 +189,11 @@ fn row(event: &Event, name_sandbox: bool, by_link: bool, may_redact: bool, actio
                     {actions}
                 </div>
                 {name_sandbox.then(|| view! { <p class="truncate empty:hidden @4xl:w-48 @4xl:empty:block">{sandbox}</p> })}
-                <p class="text-muted @max-4xl:text-xs @4xl:w-60">
-                    {(event.by_agent && !event.reported).then(|| view! { <span class="text-ink">"Agent"</span> " of " })}
-                    {event.reported.then(|| view! { <span class="text-ink" title="The sandbox said this of itself.">"Reported"</span> " by " })}
-                    {actor}
-                </p>
+                <p class="text-muted @max-4xl:text-xs @4xl:w-60">{actor(event)}</p>
             </div>
             <span class="shrink-0 pt-0.5 text-right text-xs text-muted @4xl:w-24">{time}</span>
             {may_redact.then(|| redact::button(event))}
         </li>
     }
     .into_any()
-}
-
-/// An event in a narrow column. `time` stands at its right.
-pub fn brief(event: &Event, time: AnyView) -> AnyView {
-    let (symbol, what) = describe(&event.operation);
-    let who = if event.reported {
-        "Reported".to_owned()
-    } else if event.by_agent {
-        "Agent".to_owned()
-    } else {
-        event.actor.split(" (").next().unwrap_or_default().to_owned()
-    };
-    view! {
-        <span class="mt-0.5 flex text-muted">{icon(symbol)}</span>
-        <span class="grid min-w-0 flex-1 grid-cols-1 gap-0.5">
-            <span class="flex items-baseline gap-2">
-                <span class="font-medium">{what}</span>
-                {exit_badge(event)}
-                <span class="ml-auto max-w-24 truncate text-xs text-muted" title=event.actor.clone()>{who}</span>
-                <span class="shrink-0 text-xs text-muted tabular-nums">{time}</span>
-            </span>
-            <span class="line-clamp-3 font-mono text-xs whitespace-pre-wrap text-muted wrap-anywhere empty:hidden">{event.detail.clone()}</span>
-            {command::notices(event)}
-            {event.output.as_deref().map(last_lines)}
-        </span>
-    }
-    .into_any()
-}
-
-pub fn last_lines(output: &str) -> AnyView {
-    let lines = output.trim_end().to_owned();
-    view! { <span class="output flex max-h-28 flex-col justify-end overflow-hidden">{lines}</span> }
-        .into_any()
 }

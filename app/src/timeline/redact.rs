@@ -13,7 +13,7 @@ async fn redact_event(#[server(flatten)] fields: Fields) -> Result<Done, Error> 
 }
 
 /// Its place stays in a row that has nothing to erase.
-pub(super) fn button(event: &Event) -> AnyView {
+pub fn button(event: &Event) -> AnyView {
     let has_text = !event.detail.is_empty() && event.operation != "timeline.redact";
     let (id, dialog) = (event.id, format!("redact-{}", event.id));
     let button = has_text.then(|| {

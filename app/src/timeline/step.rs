@@ -1,4 +1,4 @@
-//! What can be done with the checkpoint that holds a step.
+//! Links from a step on a timeline to what can be done with its checkpoint.
 
 use leptos::prelude::*;
 use pols_api::{Event, PREVIOUS, StepCheckpoint};
@@ -10,44 +10,40 @@ use crate::{changes::asked, paths, target::Target, ui::icon};
 pub enum StepActions {
     None,
     DiffOnly(Target),
-    /// The page is the sandbox's, and opens the dialogs itself.
-    InPlace,
-    OnItsPage,
+    All,
 }
 
-pub fn step_actions(event: &Event, offered: &StepActions) -> Option<AnyView> {
+pub(super) fn links(event: &Event, offered: &StepActions) -> Option<AnyView> {
     let (StepCheckpoint { id, steps }, sandbox) = (event.checkpoint.as_ref()?, event.sandbox_id.as_ref()?);
     let target = match offered {
         StepActions::None => return None,
         StepActions::DiffOnly(target) => target.clone(),
-        _ => Target::of_member(sandbox),
+        StepActions::All => Target::of_member(sandbox),
     };
-    let link = |href: Signal<String>, symbol, text: &'static str, stays: bool| {
-        view! { <a class="flex min-h-6 items-center gap-1 hover:text-accent" href=href data-noscroll=stays>{icon(symbol)} {text}</a> }
+    let link = |href: String, symbol, text: &'static str| {
+        view! { <a class="flex min-h-6 items-center gap-1 hover:text-accent" href=href>{icon(symbol)} {text}</a> }
     };
     let diff = paths::with_query(&target.tab("changes"), &[("from", PREVIOUS), ("to", id.as_str())]);
-    let dialog = |dialog, symbol, text| match offered {
-        StepActions::OnItsPage => Some(link(
-            paths::with_query(&target.tab("timeline"), &[(dialog, id.as_str())]).into(),
-            symbol,
-            text,
-            false,
-        )),
-        StepActions::InPlace => Some(link(asked::opening(dialog, id.to_string()), symbol, text, true)),
-        _ => None,
-    };
-    let remark = match steps {
-        0 => Some("Wrote nothing".to_owned()),
-        1 => None,
-        _ => Some(format!("{steps} steps share this checkpoint")),
+    let dialog = |dialog, symbol, text| {
+        let href = paths::with_query(&paths::moment(sandbox.as_str(), event.id), &[(dialog, id.as_str())]);
+        matches!(offered, StepActions::All).then(|| link(href, symbol, text))
     };
     let view = view! {
         <p class="flex flex-wrap items-center gap-x-4 text-xs text-muted">
-            {(*steps > 0).then(|| link(diff.into(), "icon-[file-diff]", "Diff", false))}
+            {(*steps > 0).then(|| link(diff, "icon-[file-diff]", "Diff"))}
             {dialog(asked::RESTORE, "icon-[undo-2]", "Restore to here")}
             {dialog(asked::FORK, "icon-[git-fork]", "Fork from here")}
-            {remark.map(|remark| view! { <span>{remark}</span> })}
+            {remark(*steps).map(|remark| view! { <span>{remark}</span> })}
         </p>
     };
     Some(view.into_any())
+}
+
+/// For a checkpoint that holds so many steps.
+pub fn remark(steps: u32) -> Option<String> {
+    match steps {
+        0 => Some("Wrote nothing".to_owned()),
+        1 => None,
+        _ => Some(format!("{steps} steps share this checkpoint")),
+    }
 }

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use wasm_bindgen::JsCast;
 
 use super::amount;
-use crate::format::{self, Amount};
+use crate::{
+    format::{self, Amount},
+    zone::use_zone,
+};
 
 /// The side of the square that a chart is drawn in, before CSS stretches it.
 const SIDE: u64 = 1000;
@@ -103,17 +106,31 @@ fn plot(class: &'static str, (line, area): (String, String)) -> AnyView {
 }
 
 /// The shape of the last two minutes, and the present figure.
-pub fn sparkline(metric: Metric, recent: &[Sample]) -> AnyView {
-    let Some(last) = recent.last() else { return no_figure() };
-    let series = History::new(recent, last.at).series(metric);
-    let peak = series.iter().map(|point| point.1).max().unwrap_or(0);
-    // Scaled to the peak alone, an idle sandbox's noise would look like work.
-    let floor = if metric == Metric::Cpu { 1000 } else { 256 << 20 };
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sparkline {
+    paths: (String, String),
+    value: u64,
+}
+
+impl Sparkline {
+    /// None without a sample.
+    pub fn new(metric: Metric, recent: &[Sample]) -> Option<Self> {
+        let last = recent.last()?;
+        let series = History::new(recent, last.at).series(metric);
+        let peak = series.iter().map(|point| point.1).max().unwrap_or(0);
+        // Scaled to the peak alone, an idle sandbox's noise would look like work.
+        let floor = if metric == Metric::Cpu { 1000 } else { 256 << 20 };
+        Some(Self { paths: trace(&series, 115, peak.max(floor)), value: metric.of(last) })
+    }
+}
+
+pub fn sparkline(metric: Metric, line: Option<Sparkline>) -> AnyView {
+    let Some(Sparkline { paths, value }) = line else { return no_figure() };
     view! {
-        <div class="flex items-center gap-2.5">
-            {plot("h-5 w-14 shrink-0 overflow-visible border-b", trace(&series, 115, peak.max(floor)))}
-            {amount(metric.amount(metric.of(last)))}
-        </div>
+        <span class="flex items-center gap-2">
+            {plot("h-4 w-10 shrink-0 overflow-visible border-b", paths)}
+            {amount(metric.amount(value))}
+        </span>
     }
     .into_any()
 }
@@ -130,6 +147,7 @@ pub fn Chart(
     limit: u64,
     pointed: RwSignal<Option<u64>>,
 ) -> impl IntoView {
+    let zone = use_zone();
     let window = move || history.read().window_seconds();
     let shown = move || {
         let age = pointed.get().unwrap_or(0);
@@ -141,7 +159,7 @@ pub fn Chart(
         match pointed.get() {
             Some(age) => {
                 let age = shown().map_or(age, |point| point.0);
-                format::exact(Timestamp::from(history.end_millis).minus_seconds(age)).split_off(11)
+                zone.clock(Timestamp::from(history.end_millis).minus_seconds(age))
             }
             None => match history.series(metric).iter().map(|point| point.1).max() {
                 Some(peak) => format!("Peak {}", metric.amount(peak)),
@@ -175,7 +193,7 @@ pub fn Chart(
                 <h2 class="font-medium text-muted">{metric.title()}</h2>
                 <p class="text-xs text-muted tabular-nums">{caption}</p>
             </div>
-            <p class="mt-0.5 text-2xl font-semibold tracking-tight">
+            <p class="mt-0.5 -mb-4 text-xl font-semibold tracking-tight">
                 {move || shown().map_or_else(no_figure, |point| amount(metric.amount(point.1)))}
             </p>
             <p class="mb-0.5 text-right text-xs text-muted">{format!("Limit {}", metric.amount(limit))}</p>

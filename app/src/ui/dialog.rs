@@ -1,10 +1,14 @@
 //! Dialogs and menus are the browser's own, so they open before the WASM has loaded, or without it.
 
 use leptos::{ev, prelude::*};
+use leptos_router::{
+    NavigateOptions,
+    hooks::{use_location, use_navigate},
+};
 use wasm_bindgen::JsCast;
 
 use super::{Button, Done, Form, FormError, Kind, has_flash};
-use crate::browser;
+use crate::{browser, paths};
 
 /// Open it with `<Button opens=id>`.
 #[component]
@@ -17,9 +21,17 @@ pub fn Dialog(
     children: Children,
 ) -> impl IntoView {
     let (title_id, closes) = (format!("{id}-title"), id.clone());
-    let labelled_by = title_id.clone();
+    let (labelled_by, own_forms) = (title_id.clone(), format!("[id='{id}'] form"));
+    let clear_error = super::form::error_clearer();
+    // What was cancelled, such as a password, must not be there the next time.
+    let forget = move |_: ev::Event| {
+        browser::find_all(&own_forms)
+            .iter()
+            .for_each(|form| form.unchecked_ref::<web_sys::HtmlFormElement>().reset());
+        clear_error();
+    };
     view! {
-        <dialog id=id class="dialog" aria-labelledby=labelled_by closedby="closerequest" open=open>
+        <dialog id=id class="dialog" aria-labelledby=labelled_by closedby="closerequest" open=open on:close=forget>
             <h2 id=title_id>{move || title.get()}</h2>
             {children()}
             <div class="absolute top-3.5 right-3.5">
@@ -111,6 +123,24 @@ pub fn DeleteButton(
             <p>{effect}</p>
         </FormDialog>
     }
+}
+
+/// For a dialog that an address opens with `?{name}=VALUE`. Gives that value, until the dialog is closed.
+pub fn asked_by_address(dialog: &'static str, name: &'static str) -> RwSignal<String> {
+    let (location, navigate) = (use_location(), use_navigate());
+    let asked = move || paths::query_value(&location.search.read(), name);
+    let value = RwSignal::new(untrack(asked));
+    Effect::new(move || {
+        if !asked().is_empty() {
+            value.set(asked());
+            navigate(
+                &location.pathname.get_untracked(),
+                NavigateOptions { replace: true, ..Default::default() },
+            );
+            request_animation_frame(move || browser::open_as_modal(dialog));
+        }
+    });
+    value
 }
 
 /// The value that the [`FormDialog`] of this id got, if the browser posted it just before this page.

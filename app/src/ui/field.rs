@@ -75,6 +75,12 @@ pub fn Select(
     }
 }
 
+/// For the children of a [`Select`] whose choice is `chosen` until someone makes another.
+pub fn option((value, text): (&str, &str), chosen: Signal<String>) -> AnyView {
+    let (own, value, text) = (value.to_owned(), value.to_owned(), text.to_owned());
+    view! { <option value=value selected=move || *chosen.read() == own>{text}</option> }.into_any()
+}
+
 pub fn options(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
     pairs.iter().map(|&(value, text)| (value.to_owned(), text.to_owned())).collect()
 }

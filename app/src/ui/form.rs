@@ -64,7 +64,7 @@ pub struct Done {
     pub afresh: bool,
     /// For the page to show, such as a new key.
     pub value: Option<String>,
-    /// Settings as they were saved, in JSON.
+    /// Settings as they were saved, in JSON, or the id of what was made.
     pub stored: Option<String>,
 }
 
@@ -135,6 +135,12 @@ pub(super) fn forget_refusal() {
         form.error.set(None);
         form.refused.set_value(None);
     }
+}
+
+/// Takes the error off the surrounding form, if there is one.
+pub(super) fn error_clearer() -> impl Fn() + Copy {
+    let error = with_context(|form: &FormContext| form.error);
+    move || _ = error.map(|error| error.try_set(None))
 }
 
 #[component]
@@ -209,6 +215,7 @@ pub fn Form(
             class=class
             aria-busy=move || pending.get().then_some("true")
             on:submit=submit
+            on:reset=move |_| _ = error.try_set(None)
         >
             {named.then(|| hidden(NAME_FIELD, name))}
             <Provider value=FormContext { error, refused }>{children()}</Provider>

@@ -92,9 +92,12 @@ pub fn TabLink(
     icon: &'static str,
     text: &'static str,
     #[prop(into)] current: Signal<bool>,
+    /// Of what the tab holds.
+    #[prop(optional, into)]
+    count: MaybeProp<u32>,
 ) -> impl IntoView {
     view! {
-        <a href=move || href.get() class="tab" data-noscroll data-palette=format!("Open {text}") aria-current=move || current.get().then_some("page")>
+        <a href=move || href.get() class="tab" data-noscroll data-count=move || count.get().map(|count| count.to_string()) data-palette=format!("Open {text}") aria-current=move || current.get().then_some("page")>
             {self::icon(icon)}
             {text}
         </a>
@@ -187,6 +190,22 @@ pub fn avatar(name: &str) -> AnyView {
         <span class="grid size-7 shrink-0 place-items-center rounded-full bg-accent/12 text-xs font-semibold text-accent uppercase" aria-hidden="true">
             {initials}
         </span>
+    }
+    .into_any()
+}
+
+/// A long page of settings: each part's anchor, title and cards, with links to them at the side.
+pub fn sections(parts: Vec<(&'static str, &'static str, AnyView)>) -> AnyView {
+    let link = |(anchor, title, _): &(_, &'static str, _)| {
+        view! { <a class="nav-link" href=format!("#{anchor}") target="_self">{*title}</a> }
+    };
+    let links = parts.iter().map(link).collect_view();
+    let part = |(anchor, _, cards)| view! { <div id=anchor class="grid scroll-mt-4 grid-cols-1 gap-4">{cards}</div> };
+    view! {
+        <div class="flex items-start gap-x-8 gap-y-3 @max-3xl:flex-col @max-3xl:items-stretch">
+            <nav class="flex shrink-0 gap-0.5 overflow-x-auto [scrollbar-width:none] @3xl:sticky @3xl:top-4 @3xl:w-44 @3xl:flex-col" aria-label="Sections">{links}</nav>
+            <div class="grid max-w-4xl min-w-0 flex-1 grid-cols-1 gap-4">{parts.into_iter().map(part).collect_view()}</div>
+        </div>
     }
     .into_any()
 }

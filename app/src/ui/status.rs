@@ -5,6 +5,7 @@ use super::icon;
 use crate::{
     boot::use_now,
     format::{self, Amount},
+    zone::use_zone,
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -68,12 +69,18 @@ pub fn Notice(#[prop(optional)] tone: Tone, children: Children) -> impl IntoView
 /// A relative time that keeps itself up to date, with the exact one on hover.
 pub fn relative_time(at: Timestamp) -> AnyView {
     let now = use_now();
-    view! {
-        <time class="whitespace-nowrap" datetime=at.to_string() title=format::exact(at)>
-            {move || format::relative(at, now.get())}
-        </time>
-    }
-    .into_any()
+    time(at, Box::new(move || format::relative(at, now.get())))
+}
+
+/// The time of day, with the date on hover.
+pub fn clock_time(at: Timestamp) -> AnyView {
+    let zone = use_zone();
+    time(at, Box::new(move || zone.clock(at)))
+}
+
+fn time(at: Timestamp, words: Box<dyn Fn() -> String + Send>) -> AnyView {
+    let zone = use_zone();
+    view! { <time class="whitespace-nowrap tabular-nums" datetime=at.to_string() title=move || zone.exact(at)>{move || words()}</time> }.into_any()
 }
 
 pub fn amount(Amount { figure, unit }: Amount) -> AnyView {
@@ -96,4 +103,16 @@ pub fn prose(text: &str) -> AnyView {
         if index % 2 == 1 { view! { <code>{part}</code> }.into_any() } else { part.into_any() }
     };
     text.split('`').enumerate().filter(|(_, part)| !part.is_empty()).map(part).collect_view().into_any()
+}
+
+/// Opens a published port in a new tab.
+pub fn port_link(port: u16, url: &str, is_public: bool) -> AnyView {
+    let label = format!("Open port {port}{}", if is_public { ", which is public" } else { "" });
+    let symbol = if is_public { "icon-[globe] text-warn" } else { "icon-[ethernet-port]" };
+    view! {
+        <a class="flex items-center gap-1 font-mono hover:text-accent" href=url.to_owned() target="_blank" rel="noopener" aria-label=label>
+            {icon(symbol)} {port.to_string()}
+        </a>
+    }
+    .into_any()
 }

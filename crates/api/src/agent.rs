@@ -82,6 +82,9 @@ wire! {
         pub request: String,
         /// Its body, whole. Empty once it is answered.
         pub arguments: String,
+        /// The command among its arguments, as bash would take it.
+        #[serde(default)]
+        pub command: Option<String>,
         pub answered_by: Option<String>,
         pub created_at: Timestamp,
         pub expires_at: Timestamp,

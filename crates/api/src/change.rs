@@ -1,4 +1,4 @@
-use crate::SandboxId;
+use crate::{LatestStep, SandboxId};
 
 wire! {
     /// What an open page should read again.
@@ -8,11 +8,15 @@ wire! {
         Sandbox { id: SandboxId },
         /// A command, a file operation or computer input, which leaves all of that as it was.
         Work { id: SandboxId },
+        /// These two hold their news, since every list that is open shows it and would otherwise read again.
+        Step { id: SandboxId, step: LatestStep },
+        ChangedFiles { id: SandboxId, count: u32 },
         /// There is a new sample of each running sandbox.
         Samples,
         Events,
         Image,
-        Keys,
+        /// Someone's logins.
+        Logins,
         Templates,
         Volumes,
         Vault,

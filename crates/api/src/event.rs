@@ -63,6 +63,12 @@ wire! {
         pub stdin: Option<String>,
         /// An admin has erased its text.
         pub redacted: bool,
+        /// Of a `command.exit`: the id of its command's start.
+        #[serde(default)]
+        pub start_id: Option<u64>,
+        /// The time of that start.
+        #[serde(default)]
+        pub started_at: Option<Timestamp>,
         /// Of a `command.exit`, unless the command was cut off.
         pub exit_code: Option<i32>,
         /// Of a `command.exit`: the last 4 KiB of both streams, with credentials masked.
@@ -96,7 +102,10 @@ wire! {
         pub kind: Option<EventKind>,
         /// True for only what API keys and programs inside did, false for all else.
         pub by_agent: Option<bool>,
-        /// Text in the operation, the actor, the detail or the output, in either case.
+        /// Leave out the start of each command that has ended, so that a command is listed once.
+        pub merge_commands: Option<bool>,
+        /// Text in the operation or its title, the actor, the detail, the folder or the output, in either case. For
+        /// the whole org, also in a sandbox's name.
         pub search: Option<String>,
         pub since: Option<Timestamp>,
         pub until: Option<Timestamp>,
@@ -115,7 +124,17 @@ wire! {
         pub format: Option<ExportFormat>,
     }
 
-    /// What stands beside the desktop.
+    /// From a sandbox's first event to its last.
+    #[derive(Default)]
+    pub struct TimelineSpan {
+        /// Like `end`, in milliseconds since the epoch.
+        pub start: i64,
+        pub end: i64,
+        /// For each of some equal parts of that time, whether it has an event.
+        pub busy: Vec<bool>,
+    }
+
+    /// A sandbox's latest steps, with each command once.
     #[derive(Default)]
     pub struct Feed {
         /// Newest first.
@@ -126,7 +145,6 @@ wire! {
     pub struct RunningCommand {
         /// Of its `command.run` or `command.start`.
         pub event_id: u64,
-        pub line: String,
         /// The last 4 KiB so far, with credentials masked.
         pub output: String,
     }

@@ -63,7 +63,7 @@ wire_enum! {
 
 wire! {
     pub struct FileInfo {
-        /// Absolute.
+        /// Absolute. A byte that is not UTF-8 is the character U+10FF00 plus its value, which any call takes back.
         pub path: String,
         pub name: String,
         pub kind: FileKind,
@@ -97,6 +97,8 @@ wire! {
         pub cursor: Option<String>,
         /// 1000 by default, and at most.
         pub limit: Option<u32>,
+        /// List the folders before the rest.
+        pub folders_first: bool,
     }
 
     #[derive(Default)]
@@ -112,6 +114,7 @@ wire! {
         pub pattern: String,
         /// Take `pattern` as plain text.
         pub literal: bool,
+        /// In the pattern, or else in the glob.
         pub ignore_case: bool,
         /// Before and after each match, 10 at most.
         pub context_lines: u32,

@@ -1,5 +1,8 @@
 use crate::{Hidden, LinkId, Person, SandboxId, Status, Timestamp, ViewerId};
 
+/// The detail of `link_revoked`, where that is why.
+pub const LINKED_SANDBOX_IS_DELETED: &str = "The sandbox of this link was deleted.";
+
 wire_enum! {
     /// What a link opens.
     pub enum LinkScope {

@@ -1,6 +1,6 @@
 //! Orgs, their people and their quotas.
 
-use crate::{EgressPolicy, InvitationId, Org, Person, Role, Timestamp};
+use crate::{EgressPolicy, InvitationId, Org, OrgId, Person, Role, Timestamp};
 
 wire! {
     pub struct Member {
@@ -52,6 +52,7 @@ wire! {
 
     /// What the holder of an invitation learns before accepting it.
     pub struct InvitationOffer {
+        pub org_id: OrgId,
         pub org_name: String,
         pub role: Role,
         pub invited_by: String,
@@ -61,6 +62,9 @@ wire! {
     /// Null means no limit.
     #[derive(Default, Copy)]
     #[serde(default, deny_unknown_fields)]
+    #[cfg_attr(feature = "openapi", schema(example = json!({
+        "running_sandboxes": 10, "memory_bytes": 34_359_738_368_u64, "disk_bytes": null, "monthly_budget_micros": null
+    })))]
     pub struct Quota {
         pub running_sandboxes: Option<u64>,
         /// The sizes of the running sandboxes, summed.

@@ -123,6 +123,17 @@ pub(crate) async fn check_quota(
         |limit: Option<u64>, amount: u64, applies: bool| limit.filter(|limit| applies && amount > *limit);
     let runs = matches!(claim, Claim::NewSandbox | Claim::Forks(..) | Claim::Start);
     let stores = matches!(claim, Claim::NewSandbox | Claim::Forks(..) | Claim::Disk);
+    let closed = [
+        ("running sandboxes", used.quota.running_sandboxes, runs),
+        ("memory", used.quota.memory_bytes, claim != Claim::Disk),
+        ("disk", used.quota.disk_bytes, stores),
+        ("monthly spending", used.quota.monthly_budget_micros, runs),
+    ];
+    // Nothing that the org could give up would make room.
+    if let Some((part, ..)) = closed.iter().find(|(_, limit, applies)| *applies && *limit == Some(0)) {
+        let detail = format!("The org's quota of {part} is 0. Ask the operator to raise it.");
+        return Err(Error::new(ErrorCode::QuotaExceeded, detail));
+    }
     let refusal = if let Some(limit) = past(used.quota.running_sandboxes, used.running_sandboxes, runs) {
         format!("The org's quota of running sandboxes is {limit}. Stop one")
     } else if let Some(limit) = past(used.quota.memory_bytes, used.memory_bytes, claim != Claim::Disk) {

@@ -27,6 +27,8 @@ mod agents;
 
 mod audit;
 
+mod work;
+
 // What any area may use.
 mod admission;
 mod browser_tokens;
@@ -76,7 +78,10 @@ pub use sessions::{
     takeover::{ControlConnection, moves::Move},
     terminals::{TerminalInput, TerminalOutput},
 };
-pub use sharing::{port_session::PortSession, port_visits::PortVisitor};
+pub use sharing::{
+    port_session::PortSession,
+    port_visits::{PortVisitor, REDEEM_PATH},
+};
 pub use site::{Destination, Site};
 pub use system::{
     health::ServerMetrics,

@@ -27,6 +27,7 @@ use crate::{
     system::{health::Health, images::Images, runtimes::RuntimeSettings},
     usage::{metering::Metering, quotas::Quotas, stats::Stats},
     vault::entry::Vault,
+    work::Overview,
 };
 
 /// What the operator sets when starting the server.
@@ -65,6 +66,7 @@ pub struct Services {
     pub tunnels: Tunnels,
     pub takeover: Takeover,
     pub agents: Agents,
+    pub overview: Overview,
     pub timeline: Timeline,
     pub recordings: Recordings,
     pub webhooks: Webhooks,
@@ -141,7 +143,18 @@ impl Control {
             inside: Arc::default(),
         };
         tokio::spawn(agents.clone().answer_guests());
+        let overview = Overview {
+            authz: authz.clone(),
+            store: store.clone(),
+            supervisor: supervisor.clone(),
+            sandboxes: sandboxes.clone(),
+            agents: agents.clone(),
+            counts: Arc::default(),
+        };
+        tokio::spawn(overview.clone().announce_steps());
+        tokio::spawn(overview.clone().count_changed_files());
         let services = Services {
+            overview,
             agents,
             policies,
             accounts: Accounts { authz: authz.clone(), store: store.clone(), site: site.clone() },
@@ -202,7 +215,12 @@ impl Control {
             changes: Changes { authz: authz.clone(), store: store.clone(), viewers: viewers.clone() },
             metering: Metering { authz: authz.clone(), store: store.clone(), supervisor: supervisor.clone() },
             quotas: Quotas { authz: authz.clone(), store: store.clone(), supervisor: supervisor.clone() },
-            stats: Stats { authz: authz.clone(), store: store.clone(), supervisor: supervisor.clone() },
+            stats: Stats {
+                authz: authz.clone(),
+                store: store.clone(),
+                supervisor: supervisor.clone(),
+                host: Arc::default(),
+            },
             images: Images { authz: authz.clone(), store: store.clone(), supervisor: supervisor.clone() },
             runtimes: RuntimeSettings {
                 authz: authz.clone(),

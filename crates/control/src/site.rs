@@ -106,6 +106,12 @@ impl Site {
         format!("{}://{address}.{}{port}", self.url.scheme(), self.ports_domain)
     }
 
+    /// The origins of all ports, as a content security policy names them.
+    pub fn any_port_origin(&self) -> String {
+        let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{}://*.{}{port}", self.url.scheme(), self.ports_domain)
+    }
+
     pub fn websocket_origin(&self) -> String {
         self.origin.replacen("http", "ws", 1)
     }

@@ -83,6 +83,8 @@ pub struct Capabilities {
     /// A paused sandbox keeps its memory, channel and network. Otherwise its memory is saved and given back.
     pub pauses_in_memory: bool,
     pub resizes_in_place: bool,
+    /// A reader starts in a moment, so changes can be counted before anyone asks to see them.
+    pub has_quick_readers: bool,
     /// The memory that the server's host must have free for a boot. `None` if sandboxes run elsewhere.
     pub boot_memory_bytes: Option<u64>,
     /// A sandbox whose guest has not answered for this long has failed.

@@ -1,8 +1,10 @@
 //! Accounts, straight from /etc/passwd and /etc/group: a static binary has no NSS.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs;
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
@@ -171,8 +173,8 @@ fn is_mapped(id: u32) -> bool {
 
 /// Makes a user's path absolute. `..` is left to the kernel, which knows the symlinks.
 pub fn resolve(home: &Path, path: &str) -> PathBuf {
-    let path = Path::new(path);
-    home.join(path.strip_prefix("~").unwrap_or(path)).components().collect()
+    let path = PathBuf::from(OsString::from_vec(crate::files::name::decode(path)));
+    home.join(path.strip_prefix("~").unwrap_or(&path)).components().collect()
 }
 
 pub fn names_by_uid(machine: &Machine) -> HashMap<u32, String> {

@@ -71,6 +71,7 @@ impl Runtime for Cluster {
         Capabilities {
             shares_volumes: false,
             pauses_in_memory: true,
+            has_quick_readers: false,
             // A Pod's own limits are fixed.
             resizes_in_place: false,
             boot_memory_bytes: None,

@@ -33,14 +33,14 @@ pub struct ApprovalRow {
     pub sandbox_id: Option<SandboxId>,
     sandbox_name: Option<String>,
     operation: String,
-    summary: String,
+    pub summary: String,
     pub event_detail: String,
     asked_by: String,
     request: String,
     sealed_arguments: Option<String>,
     sealed_command: Option<String>,
     sealed_rehearsal: Option<String>,
-    created_at: Timestamp,
+    pub created_at: Timestamp,
     expires_at: Timestamp,
 }
 
@@ -85,6 +85,7 @@ impl ApprovalRow {
         Ok(Approval {
             arguments: String::from_utf8(arguments.transpose()?.unwrap_or_default())
                 .map_err(Error::failed)?,
+            command: None,
             id: self.id,
             status: self.status,
             operation: self.operation,

@@ -102,6 +102,13 @@ pub async fn latest(db: &mut Db, sandbox: &SandboxId) -> Result<Option<Checkpoin
     Ok(select(db, sandbox, "ORDER BY serial DESC LIMIT 1").await?.pop())
 }
 
+/// For each of the sandboxes that has any.
+pub async fn latest_ids(db: &mut Db, sandboxes: &[&SandboxId]) -> Result<Vec<(SandboxId, CheckpointId)>> {
+    let select = "SELECT c.sandbox_id, c.id FROM json_each($1) asked JOIN checkpoints c ON c.id = (
+                      SELECT id FROM checkpoints WHERE sandbox_id = asked.value ORDER BY serial DESC LIMIT 1)";
+    db.all(sql!(select, serde_json::to_string(sandboxes)?)).await
+}
+
 /// The last step that each checkpoint holds, in a line.
 pub async fn last_steps(db: &mut Db, sandbox: &SandboxId) -> Result<Vec<(CheckpointId, String)>> {
     let select = "SELECT c.id, step.operation, substr(COALESCE(started.detail, step.detail), 1, 200)

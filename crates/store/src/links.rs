@@ -51,6 +51,12 @@ pub async fn find_grant(db: &mut Db, id: &LinkId) -> Result<Option<LinkGrant>> {
     db.optional(sql!([select, JOIN_MAKER, " WHERE g.id = $1 AND g.revoked_at IS NULL"], id)).await
 }
 
+pub async fn has_lost_sandbox(db: &mut Db, id: &LinkId) -> Result<bool> {
+    let select = "SELECT EXISTS (SELECT 1 FROM links g JOIN sandboxes s ON s.id = g.sandbox_id
+                      WHERE g.id = $1 AND s.desired_state = 'deleted')";
+    db.value(sql!(select, id)).await
+}
+
 /// Those that still work, newest first.
 pub async fn list_live(db: &mut Db, sandbox: &SandboxId) -> Result<Vec<LinkRow>> {
     let live =

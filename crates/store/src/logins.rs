@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use pols_api::{LoginId, OrgId, Timestamp, UserId};
+use pols_api::{Change, LoginId, OrgId, Timestamp, UserId};
 use sqlx::FromRow;
 
 use crate::{
@@ -69,6 +69,7 @@ pub async fn insert(tx: &mut Transaction, login: NewLogin<'_>) -> Result<()> {
     let NewLogin { org, user, secret, address, user_agent, expires_at } = login;
     let (id, now) = (LoginId::from_entropy(tokens::random()), Timestamp::now());
     tx.run(sql!("DELETE FROM logins WHERE expires_at <= $1", now)).await?;
+    announce(tx, user).await?;
     let insert = "INSERT INTO logins (id, org_id, user_id, secret_hash, address, user_agent, created_at, last_used_at, expires_at)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $8)";
     tx.run(sql!(
@@ -98,12 +99,22 @@ pub async fn move_to(tx: &mut Transaction, user: &UserId, id: &str, org: &OrgId)
 /// Says whether the person had it.
 pub async fn delete(tx: &mut Transaction, user: &UserId, id: &str) -> Result<bool> {
     tx.notify(Notice::Rights(user.to_string()));
+    announce(tx, user).await?;
     Ok(tx.run(sql!("DELETE FROM logins WHERE id = $1 AND user_id = $2", id, user)).await? > 0)
 }
 
 pub async fn delete_all(tx: &mut Transaction, user: &UserId, except: Option<&str>) -> Result<()> {
     tx.notify(Notice::Rights(user.to_string()));
+    announce(tx, user).await?;
     tx.run(sql!("DELETE FROM logins WHERE user_id = $1 AND id IS DISTINCT FROM $2", user, except))
         .await
         .map(drop)
+}
+
+/// To the orgs in which the person may have a page open.
+async fn announce(tx: &mut Transaction, user: &UserId) -> Result<()> {
+    let orgs: Vec<OrgId> =
+        tx.values(sql!("SELECT DISTINCT org_id FROM logins WHERE user_id = $1", user)).await?;
+    orgs.iter().for_each(|org| tx.publish(org, Change::Logins));
+    Ok(())
 }

@@ -114,6 +114,10 @@ pub async fn set_role(tx: &mut Transaction, org: &OrgId, user: &UserId, role: Ro
 pub async fn remove(tx: &mut Transaction, org: &OrgId, user: &UserId) -> Result<()> {
     for delete in [
         "DELETE FROM members WHERE org_id = $1 AND user_id = $2",
+        // A login belongs to one org at a time, and goes on in another if they have one.
+        "UPDATE logins SET org_id = other.org_id
+         FROM (SELECT org_id FROM members WHERE user_id = $2 ORDER BY joined_at LIMIT 1) other
+         WHERE logins.org_id = $1 AND logins.user_id = $2",
         "DELETE FROM logins WHERE org_id = $1 AND user_id = $2",
         "DELETE FROM invitations WHERE org_id = $1 AND user_id = $2",
         "DELETE FROM vault_entries WHERE org_id = $1 AND owner_id = $2",

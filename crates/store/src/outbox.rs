@@ -3,6 +3,8 @@
 //! A notice only says where to look. Whoever follows the rows also reads them at start, so a crash between a
 //! commit and its notices loses nothing. Work that no row implies is a job (`jobs.rs`).
 
+use std::collections::HashSet;
+
 use futures::{StreamExt, stream::BoxStream};
 use pols_api::{Change, OrgId, SandboxId, UserId};
 use tokio::sync::{Notify, broadcast, broadcast::error::RecvError, mpsc};
@@ -17,6 +19,7 @@ pub enum Topic {
     Approvals,
     Spares,
     Ports,
+    Steps,
     Recordings,
 }
 
@@ -27,6 +30,8 @@ pub(crate) enum Notice {
     /// The id of an org or a person whose rights may have shrunk.
     Rights(String),
     Sandbox(SandboxId),
+    /// The sandbox has a new event.
+    Step(SandboxId),
     Topic(Topic),
 }
 
@@ -35,6 +40,8 @@ pub struct Outbox {
     rights: broadcast::Sender<String>,
     sandboxes: mpsc::UnboundedSender<SandboxId>,
     changed_sandboxes: tokio::sync::Mutex<mpsc::UnboundedReceiver<SandboxId>>,
+    /// Since they were last taken.
+    stepped: parking_lot::Mutex<HashSet<SandboxId>>,
     topics: [Notify; Topic::Recordings as usize + 1],
 }
 
@@ -52,6 +59,7 @@ impl Outbox {
             rights: broadcast::Sender::new(BACKLOG),
             sandboxes,
             changed_sandboxes: changed_sandboxes.into(),
+            stepped: Default::default(),
             topics: Default::default(),
         }
     }
@@ -62,6 +70,11 @@ impl Outbox {
             Notice::Change(org, change) => drop(self.changes.send((org, change))),
             Notice::Rights(id) => drop(self.rights.send(id)),
             Notice::Sandbox(id) => drop(self.sandboxes.send(id)),
+            Notice::Step(_) if self.listeners() == 0 => {}
+            Notice::Step(id) => {
+                self.stepped.lock().insert(id);
+                self.wake(Topic::Steps);
+            }
             Notice::Topic(topic) => self.wake(topic),
         }
     }
@@ -103,6 +116,12 @@ impl Outbox {
     /// The next sandbox whose row a request has changed. For one caller only.
     pub async fn changed_sandbox(&self) -> Option<SandboxId> {
         self.changed_sandboxes.lock().await.recv().await
+    }
+
+    /// The sandboxes that have had an event since the last call, while anyone listened. For one caller only.
+    pub async fn stepped_sandboxes(&self) -> HashSet<SandboxId> {
+        self.woken(Topic::Steps).await;
+        std::mem::take(&mut self.stepped.lock())
     }
 
     pub fn wake(&self, topic: Topic) {

@@ -96,8 +96,11 @@ impl Images {
         if stored.iter().any(|image| image.is_called(name)) {
             return Ok(name.to_owned());
         }
-        let known: BTreeSet<String> =
-            stored.into_iter().flat_map(|image| image.names).chain(self.recipe_names()).collect();
+        let known: BTreeSet<String> = stored.into_iter().flat_map(|image| image.names).collect();
+        let unbuilt = match Vec::from_iter(self.recipe_names().filter(|name| !known.contains(name))) {
+            names if names.is_empty() => String::new(),
+            names => format!(" It can build {}, which takes several minutes.", names.join(", ")),
+        };
         let pulling =
             match self.registries.iter().map(|registry| registry.prefix.as_str()).collect::<Vec<_>>() {
                 allowed if allowed.is_empty() => {
@@ -105,9 +108,12 @@ impl Images {
                 }
                 allowed => format!("Images can also be pulled from {}", allowed.join(", ")),
             };
-        let known = shortened(&Vec::from_iter(known).join(", "), 1000);
+        let known = match known.is_empty() {
+            true => "none yet".to_owned(),
+            false => shortened(&Vec::from_iter(known).join(", "), 1000),
+        };
         Err(Error::not_found(format!(
-            "There is no image {}. The server has {known}. {pulling}.",
+            "There is no image {}. The server has {known}.{unbuilt} {pulling}.",
             quoted(name)
         )))
     }

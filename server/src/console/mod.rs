@@ -1,6 +1,7 @@
 //! Mounts the console: its pages, server functions and assets.
 
 mod files;
+mod moved;
 mod rendering;
 mod static_files;
 
@@ -8,7 +9,7 @@ use axum::{
     Router,
     body::Body,
     extract::{Request, State},
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
     routing::{any, get},
 };
 use http::{HeaderValue, StatusCode, header};
@@ -22,12 +23,14 @@ use crate::assets;
 
 const ASSET_ROUTE: &str = "/assets/{hash}/{*name}";
 const FILE_ROUTE: &str = "/files/{sb}";
+const FOLDER_ROUTE: &str = "/folders/{sb}";
 
 /// Takes every path that no other route has, since the app's own router knows its pages.
 pub fn router(control: Control) -> Router {
     Router::new()
         .route(ASSET_ROUTE, get(static_files::asset))
         .route(FILE_ROUTE, get(files::download).put(files::upload))
+        .route(FOLDER_ROUTE, get(files::download_folder))
         .route("/fn/{name}", any(server_function))
         .fallback(get(page))
         .with_state(control)
@@ -41,14 +44,18 @@ pub fn route_list() -> Vec<String> {
         leptos::server_fn::axum::server_fn_paths().map(|(path, method)| format!("{method} {path}"));
     pages
         .chain(functions)
-        .chain([format!("GET {ASSET_ROUTE}"), format!("GET {FILE_ROUTE}"), format!("PUT {FILE_ROUTE}")])
+        .chain([ASSET_ROUTE, FILE_ROUTE, FOLDER_ROUTE].map(|route| format!("GET {route}")))
+        .chain([format!("PUT {FILE_ROUTE}")])
         .collect()
 }
 
 async fn page(State(control): State<Control>, request: Request) -> Response {
+    if let Some(address) = moved::new_address(request.uri()) {
+        return Redirect::to(&address).into_response();
+    }
     let page = move || {
         provide_contexts(&control);
-        set_content_security_policy();
+        set_content_security_policy(&control);
         pols_app::shell(assets::BASE)
     };
     uncached(rendering::render(request, page).await.unwrap_or_else(|refusal| refusal.render(true)))
@@ -78,12 +85,13 @@ fn uncached(mut response: Response) -> Response {
 
 /// The nonce admits the scripts in which Leptos hands over data. xterm.js needs inline styles, and
 /// noVNC draws images and cursors from data URLs.
-fn set_content_security_policy() {
+fn set_content_security_policy(control: &Control) {
+    let ports = control.site().any_port_origin();
     let (Some(nonce), Some(response)) = (use_nonce(), use_context::<ResponseOptions>()) else { return };
     let policy = format!(
         "default-src 'self'; script-src 'self' 'nonce-{nonce}' 'wasm-unsafe-eval'; \
          style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; \
-         object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+         frame-src {ports}; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
     );
     if let Ok(policy) = policy.try_into() {
         response.insert_header(header::CONTENT_SECURITY_POLICY, policy);

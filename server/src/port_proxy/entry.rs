@@ -6,10 +6,14 @@ use axum::{
 };
 use http::{HeaderMap, Uri, header};
 use pols_api::{ErrorCode, LinkId};
-use pols_control::{Control, Error, PortAddress, Site};
+use pols_control::{Control, Error, PortAddress, REDEEM_PATH, Site};
 use serde::Deserialize;
 
-use super::{error_page, headers::partitioned, source::is_cross_site};
+use super::{
+    error_page,
+    headers::partitioned,
+    source::{is_console_frame, is_cross_site},
+};
 use crate::{
     api::extract::{ByLink, Path, Query, Tokens},
     problem::{Refusal, Result, wants_page},
@@ -17,8 +21,6 @@ use crate::{
 
 /// On the console's origin.
 pub const TICKET_ROUTE: &str = "/ports/{address}";
-/// On the port's origin, where it is the one path that the app does not get.
-pub const REDEEM_PATH: &str = "/.pols/enter";
 
 #[derive(Deserialize)]
 pub struct Onward {
@@ -103,7 +105,7 @@ pub async fn issue_ticket(
         Err(error) if needs_login(&error) && by.link.is_none() => {
             redirect(&format!("/login?next={}", encoded(&ticket_path(&address, path))))
         }
-        Err(error) if wants_page(&headers) => error_page::render(site, &address, path, &error.into()),
+        Err(error) if wants_page(&headers) => error_page::render(site, &address, path, &error.into(), false),
         Err(error) => Refusal::from(error).into_response(),
     }
 }
@@ -124,5 +126,17 @@ pub fn redeem_ticket(
         return Ok((empty_script, [(header::SET_COOKIE, cookie)]).into_response());
     }
     let url = format!("{}{}", control.site().port_origin(address), onward.safe_path());
+    if is_console_frame(control.site(), headers) {
+        let cookie = match is_cross_site(headers) {
+            true => partitioned(&pols_app::cookies::preview(control.site(), &pass)),
+            false => cookie,
+        };
+        // The referrer stays, since it shows that the frame is the console's.
+        return Ok((
+            [(header::SET_COOKIE, cookie), (header::CACHE_CONTROL, "no-store".into())],
+            Redirect::to(&url),
+        )
+            .into_response());
+    }
     Ok(([(header::SET_COOKIE, cookie)], redirect(&url)).into_response())
 }

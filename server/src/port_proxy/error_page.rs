@@ -2,13 +2,19 @@
 
 use axum::response::Response;
 use pols_api::ErrorCode;
-use pols_control::{PortAddress, Site};
+use pols_control::{PortAddress, REDEEM_PATH, Site};
 
-use super::entry::{REDEEM_PATH, login_url};
+use super::entry::login_url;
 use crate::problem::Refusal;
 
 /// `path` is what they asked the app for.
-pub fn render(site: &Site, address: &PortAddress, path: &str, refusal: &Refusal) -> Response {
+pub fn render(
+    site: &Site,
+    address: &PortAddress,
+    path: &str,
+    refusal: &Refusal,
+    is_framed: bool,
+) -> Response {
     let path = if path.starts_with(REDEEM_PATH) { "/" } else { path };
     let again = || ("Try again", format!("{}{path}", site.port_origin(address)));
     let console = || ("Open the sandbox in pols", format!("{}/sandboxes/{}", site.origin(), address.sandbox));
@@ -28,5 +34,8 @@ pub fn render(site: &Site, address: &PortAddress, path: &str, refusal: &Refusal)
         }
         _ => ("This app cannot be opened now", vec![again()]),
     };
-    refusal.page(title, &links)
+    match is_framed {
+        true => refusal.page_in_frame(title, &[("Open it in a new tab", again().1)]),
+        false => refusal.page(title, &links),
+    }
 }

@@ -40,6 +40,8 @@ pub struct Hop {
     pub caller: Option<Caller>,
     /// By default the same as the app's own.
     pub caller_name: Option<Name>,
+    /// The page is in the console's frame, and on another site than the console.
+    pub is_partitioned: bool,
 }
 
 impl Name {
@@ -58,7 +60,14 @@ impl Name {
 
 impl Hop {
     pub fn new(origin: String, port: u16, source: Source) -> Self {
-        Self { origin, port, name: Name::Public, caller: source.caller().cloned(), caller_name: None }
+        Self {
+            origin,
+            port,
+            name: Name::Public,
+            caller: source.caller().cloned(),
+            caller_name: None,
+            is_partitioned: false,
+        }
     }
 
     pub fn to_app(&self, request: &mut Request, upgrading: bool) {
@@ -132,7 +141,7 @@ impl Hop {
     fn public_cookie(&self, cookie: &HeaderValue) -> Option<HeaderValue> {
         let cookie = without_attributes(cookie.to_str().ok()?, &["domain=localhost", "domain=.localhost"]);
         let is_cross_site = self.caller.as_ref().is_some_and(|caller| caller.is_cross_site);
-        if is_cross_site { partitioned(&cookie) } else { cookie }.parse().ok()
+        if is_cross_site || self.is_partitioned { partitioned(&cookie) } else { cookie }.parse().ok()
     }
 }
 

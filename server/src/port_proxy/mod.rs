@@ -6,6 +6,7 @@ mod forward;
 mod headers;
 mod naming;
 mod other_ports;
+mod preview;
 mod source;
 mod waking;
 
@@ -14,11 +15,12 @@ pub use entry::{TICKET_ROUTE, issue_ticket};
 use http::HeaderMap;
 use pols_api::ErrorCode;
 use pols_app::cookies;
-use pols_control::{Control, PortAddress, PortVisitor, is_api_key};
+use pols_control::{Control, PortAddress, PortVisitor, REDEEM_PATH, is_api_key};
 
 use self::{forward::App, headers::Hop, naming::Names, source::Source};
 use crate::{
     api::extract::bearer,
+    host_router::header_text,
     problem::{Refusal, Result, wants_page},
 };
 
@@ -34,8 +36,15 @@ impl PortProxy {
 
     pub async fn serve(&self, address: PortAddress, request: Request) -> Response {
         let (as_page, wanted) = (wants_page(request.headers()), request.uri().clone());
+        let is_framed = header_text(request.headers(), "sec-fetch-dest") == Some("iframe");
         self.respond(&address, request).await.unwrap_or_else(|refusal| match as_page {
-            true => error_page::render(self.control.site(), &address, entry::path_of(&wanted), &refusal),
+            true => error_page::render(
+                self.control.site(),
+                &address,
+                entry::path_of(&wanted),
+                &refusal,
+                is_framed,
+            ),
             false => refusal.render(false),
         })
     }
@@ -43,20 +52,29 @@ impl PortProxy {
     async fn respond(&self, address: &PortAddress, request: Request) -> Result<Response> {
         let (head, body) = request.into_parts();
         let (control, site, headers) = (&self.control, self.control.site(), &head.headers);
-        if head.uri.path() == entry::REDEEM_PATH {
+        if head.uri.path() == REDEEM_PATH {
             return entry::redeem_ticket(control, address, &head.uri, headers);
         }
         let origin = site.port_origin(address);
         let source = Source::of(site, address, &origin, headers);
         let caller = source.caller().map(|caller| caller.port);
         let visitor = self.visitor(headers, caller);
+        let (is_preview, path) = (matches!(source, Source::Console), entry::path_of(&head.uri).to_owned());
         let (link, is_browser) = (visitor.link(), !matches!(visitor, PortVisitor::Key(_)));
         let (mut session, ended) = match control.ports.visit_port(address, visitor, caller).await {
             Ok(visit) => visit,
             Err(error) => {
                 // The pass may be of a link or login that has ended, while the browser has another.
                 let is_about_visitor = matches!(error.status, 401 | 403 | 410);
-                if is_about_visitor && is_browser && head.method.is_safe() && wants_page(headers) {
+                if is_preview && error.code == ErrorCode::Unauthenticated {
+                    return Ok(preview::in_place_of_app(site, address, &path, preview::COOKIES_REFUSED));
+                }
+                if is_about_visitor
+                    && is_browser
+                    && !is_preview
+                    && head.method.is_safe()
+                    && wants_page(headers)
+                {
                     return Ok(entry::fetch_ticket(site, address, &head.uri, link));
                 }
                 let caller = source.caller().filter(|_| error.code == ErrorCode::Unauthenticated);
@@ -75,8 +93,16 @@ impl PortProxy {
         if let Some(page) = waking::wake(&mut session, &head).await? {
             return Ok(page);
         }
-        let hop = Hop::new(origin, address.port, source);
-        self.names.exchange(address, &App::new(session, ended), hop, head, body).await
+        let is_partitioned = cookies::read_preview(site, headers).is_some();
+        let hop = Hop { is_partitioned, ..Hop::new(origin, address.port, source) };
+        let response = self.names.exchange(address, &App::new(session, ended), hop, head, body).await?;
+        if is_preview
+            && !response.status().is_redirection()
+            && preview::refuses_frames(site, response.headers())
+        {
+            return Ok(preview::in_place_of_app(site, address, &path, preview::FRAMES_REFUSED));
+        }
+        Ok(response)
     }
 
     fn visitor(&self, headers: &HeaderMap, caller: Option<u16>) -> PortVisitor {
@@ -85,6 +111,7 @@ impl PortProxy {
         }
         let read = |caller| cookies::read_port(self.control.site(), headers, caller);
         let pass = read(caller).or_else(|| caller.and_then(|_| read(None)));
+        let pass = pass.or_else(|| cookies::read_preview(self.control.site(), headers));
         pass.map_or(PortVisitor::Anonymous, PortVisitor::Pass)
     }
 }

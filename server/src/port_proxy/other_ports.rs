@@ -6,10 +6,13 @@
 use axum::response::{Html, IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode, header, request::Parts};
 use pols_app::cookies;
-use pols_control::{Control, PortAddress, PortSession};
+use pols_control::{Control, PortAddress, PortSession, REDEEM_PATH};
 use sha2::{Digest, Sha256};
 
-use super::{entry::REDEEM_PATH, source::Caller};
+use super::{
+    headers::partitioned,
+    source::{Caller, is_console_frame},
+};
 use crate::{host_router::header_text, problem::Result};
 
 /// A page that fetches the passes and loads its address again, if the browser lacks any of them.
@@ -20,9 +23,11 @@ pub async fn hand_out_passes(
     head: &Parts,
 ) -> Result<Option<Response>> {
     let (site, headers) = (control.site(), &head.headers);
-    let visit = session.actor.as_ref().filter(|_| head.method == Method::GET && opens_a_tab(headers));
-    let Some((actor, pass)) = visit.and_then(|actor| Some((actor, cookies::read_port(site, headers, None)?)))
-    else {
+    let is_first_page =
+        head.method == Method::GET && (opens_a_tab(headers) || is_console_frame(site, headers));
+    let preview_pass = cookies::read_preview(site, headers);
+    let pass = cookies::read_port(site, headers, None).or(preview_pass.clone());
+    let Some((actor, pass)) = session.actor.as_ref().filter(|_| is_first_page).zip(pass) else {
         return Ok(None);
     };
     let ports = control.ports.other_closed_ports(session).await?;
@@ -41,8 +46,9 @@ pub async fn hand_out_passes(
             );
         }
     }
+    let cookie = cookies::other_ports(site, &digest);
     let headers = [
-        (header::SET_COOKIE, cookies::other_ports(site, &digest)),
+        (header::SET_COOKIE, if preview_pass.is_some() { partitioned(&cookie) } else { cookie }),
         (header::CACHE_CONTROL, "no-store".into()),
     ];
     Ok(Some((headers, Html(include_str!("other_ports.html").replace("{scripts}", &scripts))).into_response()))

@@ -8,6 +8,8 @@ use crate::host_router::header_text;
 pub enum Source {
     /// The port's own page, a link that someone follows, or a program that is no browser.
     Own,
+    /// The frame in which the console shows a preview.
+    Console,
     OtherPort(Caller),
     Foreign,
 }
@@ -22,6 +24,9 @@ pub struct Caller {
 
 impl Source {
     pub fn of(site: &Site, address: &PortAddress, own_origin: &str, headers: &HeaderMap) -> Self {
+        if is_console_frame(site, headers) {
+            return Self::Console;
+        }
         let fetch_site = header_text(headers, "sec-fetch-site");
         let is_elsewhere = matches!(fetch_site, Some("same-site" | "cross-site"))
             && header_text(headers, "sec-fetch-dest") != Some("document");
@@ -45,6 +50,13 @@ impl Source {
     pub fn caller(&self) -> Option<&Caller> {
         if let Self::OtherPort(caller) = self { Some(caller) } else { None }
     }
+}
+
+/// The console names itself as the referrer of that frame alone. Over plain HTTP, browsers say no more than that.
+pub fn is_console_frame(site: &Site, headers: &HeaderMap) -> bool {
+    header_text(headers, header::REFERER).and_then(|page| page.strip_suffix('/')) == Some(site.origin())
+        && header_text(headers, "sec-fetch-dest").is_none_or(|destination| destination == "iframe")
+        && !headers.contains_key(header::ORIGIN)
 }
 
 /// Two ports are one site to a browser under most domains, but not directly under `localhost`.
@@ -73,6 +85,7 @@ mod tests {
             sent.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         match Source::of(&site, &"8000-sbx-01z0z9abcdef".parse().unwrap(), OWN, &headers) {
             Source::Own => "own".into(),
+            Source::Console => "console".into(),
             Source::OtherPort(caller) => caller.port.to_string(),
             Source::Foreign => "foreign".into(),
         }
@@ -102,6 +115,17 @@ mod tests {
             "https://pols.example",
         ] {
             assert_eq!(source(&[("origin", origin)]), "foreign", "{origin}");
+        }
+    }
+
+    #[test]
+    fn only_the_consoles_own_origin_makes_a_preview() {
+        let framed_by = |page| {
+            source(&[("sec-fetch-site", "cross-site"), ("sec-fetch-dest", "iframe"), ("referer", page)])
+        };
+        assert_eq!(framed_by("https://pols.example/"), "console");
+        for page in ["https://pols.example.net/", "http://pols.example/", "https://pols.example:8443/"] {
+            assert_eq!(framed_by(page), "foreign", "{page}");
         }
     }
 

@@ -103,7 +103,7 @@ mod on_fake_driver {
         let link = server.form_value(&cookie, "create_invitation", &[("role", "viewer")]).await;
         assert_contains(server.get(&link).send().await.expect(200).text(), "Renamed");
 
-        let team = read(&server, &cookie, "team_page").await;
+        let team = read(&server, &cookie, "settings_page").await;
         let invitation = [("invitation", team["invitations"][0]["id"].as_str().unwrap())];
         server.submit("revoke_invitation", &invitation).cookie(&cookie).send().await.expect(200);
         let token = link.split_once("token=").unwrap().1;

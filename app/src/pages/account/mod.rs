@@ -1,4 +1,3 @@
-mod keys;
 mod logins;
 mod security;
 
@@ -9,7 +8,7 @@ use leptos::{
 use pols_api::{ApiKey, Change, Identity, Login, Security, TotpEnrolment};
 use serde::{Deserialize, Serialize};
 
-use super::use_query_value;
+use super::{keys, use_query_value};
 #[cfg(feature = "ssr")]
 use crate::server;
 use crate::{error::Error, load::load, ui::*};
@@ -72,7 +71,7 @@ pub fn AccountPage() -> impl IntoView {
     view! {
         <div class="page *:max-w-3xl">
             <PageHeader title="Account" />
-            {load(move || account_page(set_up.get() == "two-step"), |change| *change == Change::Keys, account)}
+            {load(move || account_page(set_up.get() == "two-step"), |change| *change == Change::Logins, account)}
         </div>
     }
 }
@@ -109,7 +108,7 @@ fn account(data: ReadSignal<Account>) -> AnyView {
     let names = move || data.with(|data| format!("{} {}", data.identity.user.name, data.identity.email));
     view! {
         {keyed(names, move || profile(data))}
-        {keys::card(data)}
+        {keys::card(data, |data| &data.keys)}
         <Card title="Command line" about="The CLI asks for a key of its own, which you confirm in the browser.">
             <div class="px-4 pb-4"><CopyField label="Login command" text=login /></div>
         </Card>

@@ -33,7 +33,7 @@ pub fn answer_form(agent: &Agent) -> AnyView {
     let (options, fields) = (question.options.iter().map(option).collect_view(), fields());
     let placeholder = if question.options.is_empty() { "Your answer" } else { "Or answer in words" };
     view! {
-        <div class="flex flex-wrap items-center gap-2 rounded-b-lg border-t bg-subtle px-4 py-2.5">
+        <div class="flex flex-wrap items-center gap-2 border-t bg-subtle px-3.5 py-2.5 [.card>&]:rounded-b-lg">
             {options}
             <Form action=PromptAgent::PATH class="flex min-w-56 flex-1 gap-2">
                 {fields}

@@ -1,15 +1,13 @@
-//! Agents: which are connected, how to connect one, and the rules that bind them.
+//! The agents that work from outside: which are connected, and how to connect one.
 
-mod rules;
 mod set_up;
 
 use leptos::{prelude::*, server_fn::codec::Json};
-use pols_api::{Change, McpClient, McpTransport, Sandbox, SandboxSummary, ToolPolicy};
-pub(super) use rules::{RULES_HINT, RULES_PLACEHOLDER};
+use pols_api::{Change, McpClient, McpTransport, Sandbox, SandboxSummary};
 use serde::{Deserialize, Serialize};
 pub(super) use set_up::CLAUDE_CODE_SET_UP;
 
-use super::lifecycle;
+use super::lifecycle::{self, Lifecycle};
 use crate::{error::Error, load::load, paths, ui::*};
 
 #[derive(Serialize, Deserialize)]
@@ -17,8 +15,6 @@ pub struct Connections {
     origin: String,
     clients: Vec<McpClient>,
     ephemeral: Vec<SandboxSummary>,
-    policy: ToolPolicy,
-    is_admin: bool,
 }
 
 #[server(prefix = "/fn", endpoint = "connections_page", input = Json)]
@@ -33,8 +29,6 @@ async fn connections_page() -> Result<Connections, Error> {
             origin: control.site().origin().to_owned(),
             clients: control.mcp_clients.list_mcp_clients(&actor).await?,
             ephemeral: control.sandboxes.list_summaries(&actor, query).await?.items,
-            policy: control.policies.tool_policy(&actor).await?,
-            is_admin: control.accounts.identity(&actor).await?.role >= pols_api::Role::Admin,
         })
     })
     .await
@@ -85,7 +79,9 @@ fn page(data: ReadSignal<Connections>) -> AnyView {
     );
     view! {
         <div class="page *:max-w-4xl">
-            <PageHeader title="Connections" about="The agents that use this organization, and what they may do." />
+            <PageHeader title="Connections" about="The agents that use this organization from outside.">
+                <a class="btn" href=format!("{}#keys", paths::SETTINGS) target="_self">"Keys and tool policy"</a>
+            </PageHeader>
             <Card title="MCP clients" about="Each is listed under the name that it gives itself.">
                 <table class="table border-t" aria-label="MCP clients" hidden=no_clients>{table_head(CLIENTS)} <tbody>{clients}</tbody></table>
                 <p class="row text-muted" hidden=move || !no_clients()>"None is connected. Set one up below, and it appears here."</p>
@@ -95,7 +91,6 @@ fn page(data: ReadSignal<Connections>) -> AnyView {
                 <p class="row text-muted" hidden=move || !no_sandboxes()><span>"There are none. " <code>"pols new --ephemeral"</code> " makes one."</span></p>
             </Card>
             {set_up::card(&data.read().origin)}
-            {rules::card(data)}
         </div>
     }
     .into_any()
@@ -139,17 +134,18 @@ fn client(client: &McpClient) -> AnyView {
 
 fn sandbox(summary: Memo<SandboxSummary>) -> AnyView {
     let Sandbox { id, name, owner, created_at, .. } = summary.read_untracked().sandbox.clone();
-    let label = format!("Delete {name}");
+    let (label, state) = (format!("Delete {name}"), Memo::new(move |_| Lifecycle::from(&*summary.read())));
+    let line = move |metric| move || sparkline(metric, Sparkline::new(metric, &summary.read().recent));
     let link = view! { <a class="hover:underline" href=paths::sandbox(id.as_str())>{name}</a> }.into_any();
     view! {
         <tr>
             {name_cell(link, ().into_any(), owner.name, created_at)}
             <td>{move || status_badge(summary.read().sandbox.status)}</td>
-            <td class="@max-2xl:hidden">{move || sparkline(Metric::Cpu, &summary.read().recent)}</td>
-            <td class="@max-2xl:hidden">{move || sparkline(Metric::Memory, &summary.read().recent)}</td>
+            <td class="@max-2xl:hidden">{line(Metric::Cpu)}</td>
+            <td class="@max-2xl:hidden">{line(Metric::Memory)}</td>
             <td class="pl-0!">
-                <Button kind=Kind::Quiet icon="icon-[trash-2]" label opens=lifecycle::delete_dialog_id(summary) unavailable=lifecycle::why_not_change(summary) />
-                {lifecycle::delete_dialog(summary, false)}
+                <Button kind=Kind::Quiet icon="icon-[trash-2]" label opens=lifecycle::delete_dialog_id(state) unavailable=lifecycle::why_not_change(state) />
+                {lifecycle::delete_dialog(state, false)}
             </td>
         </tr>
     }

@@ -4,7 +4,7 @@ use leptos::{
     prelude::*,
     server_fn::{ServerFn, codec::Json},
 };
-use pols_api::InvitationOffer;
+use pols_api::{InvitationOffer, Role};
 use serde::{Deserialize, Serialize};
 
 use super::{Panel, centred, new_password_field, sso_button};
@@ -13,7 +13,7 @@ use crate::server;
 use crate::{
     error::Error,
     load::load,
-    pages::{team::role_rights, use_query_value},
+    pages::{settings::role_rights, use_query_value},
     paths,
     ui::*,
 };
@@ -23,6 +23,8 @@ pub struct Invited {
     offer: InvitationOffer,
     /// The email of whoever is logged in.
     logged_in_as: Option<String>,
+    /// Theirs, if they are in the org already.
+    role: Option<Role>,
     sso_name: Option<String>,
 }
 
@@ -31,11 +33,15 @@ async fn invite_page(token: String) -> Result<Invited, Error> {
     let invited = async {
         let control = server::control()?;
         let offer = control.team.invitation_offer(&token).await?;
-        let logged_in_as = match control.authz.console_actor(&server::tokens(&control)).await {
-            Ok(actor) => Some(control.accounts.identity(&actor).await?.email),
-            Err(_) => None,
-        };
-        Ok(Invited { offer, logged_in_as, sso_name: control.accounts.sso_name().await? })
+        let (mut logged_in_as, mut role) = (None, None);
+        if let Ok(actor) = control.authz.console_actor(&server::tokens(&control)).await {
+            logged_in_as = Some(control.accounts.identity(&actor).await?.email);
+            let mut memberships = control.team.list_memberships(&actor).await?.into_iter();
+            role = memberships
+                .find(|membership| membership.org.id == offer.org_id)
+                .map(|membership| membership.role);
+        }
+        Ok(Invited { offer, logged_in_as, role, sso_name: control.accounts.sso_name().await? })
     };
     server::answer(invited.await)
 }
@@ -76,15 +82,23 @@ pub fn InvitePage() -> impl IntoView {
     ))
 }
 
-fn panel(token: String, Invited { offer, logged_in_as, sso_name }: Invited) -> AnyView {
+fn panel(token: String, Invited { offer, logged_in_as, role, sso_name }: Invited) -> AnyView {
     let about = format!("{} invited you as {}. {}", offer.invited_by, offer.role, role_rights(offer.role));
+    let effect = role.map(|role| match role < offer.role {
+        true => format!("You are in it already. Accepting changes your role from {role} to {}.", offer.role),
+        false => {
+            format!("You are in it already, as {role}. You keep that role, and the invitation stays unused.")
+        }
+    });
+    let confirm = if role >= Some(offer.role) { "Open the organization" } else { "Accept invitation" };
     let way_in = match logged_in_as {
         Some(email) => view! {
             <Form action=AcceptInvitation::PATH name="accept" class="grid gap-4">
                 {hidden("token", token)}
                 <p class="wrap-anywhere">"You are logged in as " <span class="font-medium">{email}</span> "."</p>
+                {effect.map(|effect| view! { <Notice>{effect}</Notice> })}
                 <FormError />
-                <Button kind=Kind::Primary submit=true>"Accept invitation"</Button>
+                <Button kind=Kind::Primary submit=true>{confirm}</Button>
             </Form>
         }
         .into_any(),

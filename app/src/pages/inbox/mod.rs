@@ -1,7 +1,6 @@
 //! What agents are waiting for: an answer, help at the desktop, approval of a call, and the end of a private entry.
 
 mod rehearsal;
-mod webhook;
 
 use leptos::{
     prelude::*,
@@ -11,7 +10,7 @@ use pols_api::{Agent, Approval, ApprovalId, Change, HelpRequest, PrivateEntry, R
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::Error, frame::notifications_button, load::load, pages::agents, paths, timeline::describe, ui::*,
+    error::Error, frame::notifications_button, load::load, pages::agents, paths, timeline::icon_of, ui::*,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -22,14 +21,11 @@ pub struct Inbox {
     /// For those that the visitor can rehearse.
     rehearsals: Vec<(ApprovalId, Rehearsal)>,
     private: Vec<PrivateEntry>,
-    is_admin: bool,
-    webhook: Option<String>,
 }
 
 #[server(prefix = "/fn", endpoint = "inbox_page", input = Json)]
 async fn inbox_page() -> Result<Inbox, Error> {
     crate::server::run(|control, actor| async move {
-        let is_admin = control.accounts.identity(&actor).await?.role >= pols_api::Role::Admin;
         let (approvals, mut rehearsals) = (control.policies.list_approvals(&actor).await?, Vec::new());
         for Approval { id, .. } in &approvals {
             // One whose sandbox has gone meanwhile can still be answered.
@@ -42,14 +38,29 @@ async fn inbox_page() -> Result<Inbox, Error> {
         Ok(Inbox {
             agents,
             help: control.takeover.list_help(&actor).await?,
-            approvals,
+            approvals: approvals.into_iter().map(in_words).collect(),
             rehearsals,
             private: control.takeover.list_private_entries(&actor).await?,
-            is_admin,
-            webhook: if is_admin { control.webhooks.webhook_url(&actor).await? } else { None },
         })
     })
     .await
+}
+
+/// Beside a command, its other arguments that are set become lines such as `cwd: /srv`.
+#[cfg(feature = "ssr")]
+fn in_words(approval: Approval) -> Approval {
+    use serde_json::{Map, Value, json};
+    let fields = serde_json::from_str::<Map<String, Value>>(&approval.arguments).ok();
+    let Some(fields) = fields.filter(|_| approval.command.is_some()) else { return approval };
+    let unset = [json!(null), json!(false), json!(""), json!({}), json!([])];
+    let line = |(name, value): (&String, &Value)| {
+        crate::format::visible(&format!(
+            "{name}: {}",
+            value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+        ))
+    };
+    let lines = fields.iter().filter(|(name, value)| *name != "command" && !unset.contains(value)).map(line);
+    Approval { arguments: lines.collect::<Vec<_>>().join("\n"), ..approval }
 }
 
 #[server(prefix = "/fn", endpoint = "answer_approval")]
@@ -133,7 +144,7 @@ fn page(inbox: ReadSignal<Inbox>) -> AnyView {
         view! {
             <div class="card">
                 <EmptyState icon="icon-[inbox]" title="Nothing is waiting" text>
-                    <LinkButton href=paths::CONNECTIONS>"Set up agents and rules"</LinkButton>
+                    <a class="btn" href=format!("{}#keys", paths::SETTINGS) target="_self">"Choose what needs approval"</a>
                 </EmptyState>
             </div>
         }
@@ -155,7 +166,6 @@ fn page(inbox: ReadSignal<Inbox>) -> AnyView {
                 {each(inbox, |inbox| &inbox.private, private_key, private_entry)}
             </div>
             {when(move || moves.read().0.is_empty(), none)}
-            {webhook::card(inbox)}
         </div>
     }
     .into_any()
@@ -176,7 +186,7 @@ fn heading(symbol: &'static str, title: String, detail: AnyView) -> AnyView {
 
 fn question(agent: &Agent) -> AnyView {
     let title = format!("{} needs you in {}", agent.kind.facts().title, agent.sandbox);
-    let page = paths::agent(agent.sandbox_id.as_str());
+    let page = paths::sandbox(agent.sandbox_id.as_str());
     let detail = view! { <a class="link line-clamp-1" href=page.clone()>{agent.task.clone()}</a> {relative_time(agent.state_changed_at)} };
     let action = match agent.question {
         Some(_) => agents::answer_form(agent),
@@ -224,16 +234,22 @@ fn approval(inbox: ReadSignal<Inbox>, approval: &Approval) -> AnyView {
         rule,
         request,
         arguments,
+        command,
         created_at,
         expires_at,
         ..
     } = approval.clone();
     let (title, rehearsal) = (format!("{title}?"), rehearsal::section(inbox, id.clone()));
+    let block = |class: &'static str, text: String| view! { <pre class=class tabindex="0">{text}</pre> };
     let detail = view! { {asked_by} " · " {relative_time(created_at)} " · By " {prose(&rule)} };
     view! {
         <section class="card" aria-label=title.clone()>
-            {heading(describe(&operation).0, title.clone(), detail.into_any())}
-            <pre class="output mx-4 my-3 max-h-96 overflow-y-auto" tabindex="0">{format!("{request}\n{arguments}").trim_end().to_owned()}</pre>
+            {heading(icon_of(&operation), title.clone(), detail.into_any())}
+            <div class="grid grid-cols-1 gap-2 px-4 py-3">
+                {command.map(|command| block("output max-h-96 overflow-y-auto text-sm before:text-muted before:content-['$_']", command))}
+                {(!arguments.trim().is_empty()).then(|| block("output max-h-96 overflow-y-auto", arguments))}
+                <details class="disclosure text-xs"><summary>{icon("icon-[chevron-right]")} "The request"</summary> {block("output mt-1", request)}</details>
+            </div>
             <Form action=AnswerApproval::PATH class="row bg-subtle gap-x-2 has-[+[hidden]]:rounded-b-lg">
                 {hidden("approval", id)}
                 <p class="mr-auto text-muted max-sm:w-full">"With no answer, it is denied " {relative_time(expires_at)}</p>

@@ -55,13 +55,11 @@ fn outcome(Rehearsed { exit_code, timed_out, output, changes, notices, is_outdat
         (true, _) => (Tone::Warn, format!("Cut off within {}", format::span(REHEARSAL_SECONDS))),
         (_, code) => (if code == 0 { Tone::Good } else { Tone::Bad }, format!("Exit {code}")),
     };
-    let (folded, files): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.folded.is_some());
-    let count = format::count(files.len(), "changed file", "changed files");
-    let files =
-        files.into_iter().map(|change| file::file(change, None, ().into_any(), ().into_any())).collect_view();
-    let folded = (!folded.is_empty()).then(|| {
-        view! { <ul class="card">{folded.into_iter().map(|change| file::folded(change, ().into_any())).collect_view()}</ul> }
-    });
+    let count = format::count(
+        changes.iter().filter(|change| change.folded.is_none()).count(),
+        "changed file",
+        "changed files",
+    );
     let outdated = "The sandbox has changed since this rehearsal, so the command may now do something else. Rehearse it again.";
     view! {
         {is_outdated.then(|| view! { <Notice tone=Tone::Warn>{outdated}</Notice> })}
@@ -71,8 +69,7 @@ fn outcome(Rehearsed { exit_code, timed_out, output, changes, notices, is_outdat
             <p class="font-medium">"What it could not show"</p>
             <ul class="list-disc pl-4 text-muted">{notices.into_iter().map(|notice| view! { <li>{notice}</li> }).collect_view()}</ul>
         </Notice>
-        {files}
-        {folded}
+        {file::list(changes.iter())}
     }
     .into_any()
 }

@@ -36,9 +36,9 @@ async fn change_attached(#[server(flatten)] fields: Fields) -> Result<Done, Erro
     .await
 }
 
-pub(super) fn cards(shown: Shown) -> AnyView {
+pub(super) fn secrets_and_variables(shown: Shown) -> AnyView {
     let can_control = shown.summary.read_untracked().can_control;
-    (can_control.then(|| variables(shown)), secrets(shown), volumes(shown)).into_any()
+    (secrets(shown), can_control.then(|| variables(shown))).into_any()
 }
 
 fn variables(shown: Shown) -> AnyView {
@@ -76,7 +76,7 @@ fn secrets(shown: Shown) -> AnyView {
     .into_any()
 }
 
-fn volumes(shown: Shown) -> AnyView {
+pub(super) fn volumes(shown: Shown) -> AnyView {
     let rows = each(
         shown.detail,
         |detail| &detail.summary.sandbox.volumes,
@@ -110,7 +110,7 @@ fn adding(
     let fields: Box<dyn FnOnce() -> AnyView + Send> = Box::new(fields);
     view! {
         <div class="shrink-0">
-            <ActionDialog id text title=text action=ChangeAttached::PATH confirm="Save" unavailable=lifecycle::why_not_change(shown.summary)>
+            <ActionDialog id text title=text action=ChangeAttached::PATH confirm="Save" unavailable=lifecycle::why_not_change(shown.lifecycle)>
                 {hidden("sandbox", shown.id())} {fields()}
             </ActionDialog>
         </div>
@@ -125,7 +125,7 @@ fn row(shown: Shown, field: &'static str, name: &str, detail: &str) -> AnyView {
         <li class="row flex-nowrap">
             <p class="min-w-0 flex-1 truncate font-mono text-xs">{name} <span class="ml-3 text-muted">{detail}</span></p>
             <Form action=ChangeAttached::PATH>
-                {fields} <Button submit=true label unavailable=lifecycle::why_not_change(shown.summary)>"Remove"</Button>
+                {fields} <Button submit=true label unavailable=lifecycle::why_not_change(shown.lifecycle)>"Remove"</Button>
             </Form>
         </li>
     }

@@ -63,7 +63,7 @@ async fn save_template(#[server(flatten)] fields: Fields) -> Result<Done, Error>
 
 pub(super) fn menu_items(shown: Shown) -> AnyView {
     let unavailable = Signal::derive(move || {
-        lifecycle::cannot_change(&shown.summary.read())
+        lifecycle::cannot_change(&shown.lifecycle.read())
             .or((shown.status() == Status::Creating).then_some("It has no disk yet."))
     });
     view! {

@@ -1,67 +1,38 @@
+//! What a sandbox's page reads.
+
 use leptos::{prelude::*, server_fn::codec::Json};
-use pols_api::{Event, ImageStatus, Link, Listener, Page, SandboxSummary, Service};
+use pols_api::{Agent, ImageStatus, SandboxSummary, Service};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Error, files::Place, pages::first_run, ui::History};
+use super::live;
+use crate::{error::Error, files::Browsed, history::Past};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Tab {
-    Overview,
-    Desktop,
-    Terminal,
-    Workbench,
+    Live,
     Changes,
+    History,
     Files,
-    Network,
-    Timeline,
-    Replay,
     Settings,
 }
 
 impl Tab {
-    pub const ALL: &[Self] = &[
-        Self::Overview,
-        Self::Desktop,
-        Self::Terminal,
-        Self::Workbench,
-        Self::Changes,
-        Self::Files,
-        Self::Network,
-        Self::Timeline,
-        Self::Replay,
-        Self::Settings,
-    ];
+    pub const ALL: &[Self] = &[Self::Live, Self::Changes, Self::History, Self::Files, Self::Settings];
 
-    fn names(self) -> (&'static str, &'static str, &'static str) {
+    /// The last part of its address, its title and its icon.
+    pub fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
-            Self::Overview => ("", "Overview", "icon-[gauge]"),
-            Self::Desktop => ("desktop", "Desktop", "icon-[monitor]"),
-            Self::Terminal => ("terminal", "Terminal", "icon-[square-terminal]"),
-            Self::Workbench => ("workbench", "Workbench", "icon-[layout-panel-left]"),
+            Self::Live => ("", "Live", "icon-[activity]"),
             Self::Changes => ("changes", "Changes", "icon-[file-diff]"),
+            Self::History => ("history", "History", "icon-[history]"),
             Self::Files => ("files", "Files", "icon-[folder]"),
-            Self::Network => ("network", "Network", "icon-[network]"),
-            Self::Timeline => ("timeline", "Timeline", "icon-[history]"),
-            Self::Replay => ("replay", "Replay", "icon-[circle-play]"),
             Self::Settings => ("settings", "Settings", "icon-[settings-2]"),
         }
     }
 
-    /// The last part of its address.
-    pub fn segment(self) -> &'static str {
-        self.names().0
-    }
-
-    pub fn title(self) -> &'static str {
-        self.names().1
-    }
-
-    pub fn icon(self) -> &'static str {
-        self.names().2
-    }
-
-    pub fn has_screens(self) -> bool {
-        matches!(self, Self::Desktop | Self::Terminal | Self::Workbench)
+    pub fn at(segment: &str) -> Option<Self> {
+        let segment = if live::Panes::alone_at(segment).is_some() { "" } else { segment };
+        Self::ALL.iter().copied().find(|tab| tab.names().0 == segment)
     }
 }
 
@@ -70,17 +41,20 @@ impl Tab {
 pub struct Detail {
     pub tab: Tab,
     pub summary: SandboxSummary,
+    pub agent: Option<Agent>,
+    pub need: Option<pols_api::Need>,
+    pub changed_files: Option<u32>,
     /// Of the image that it waits for, if it does.
     pub image: Option<ImageStatus>,
     /// The secrets that a fork could add.
     pub attachable: Vec<crate::pages::secret_picker::Attachable>,
-    pub first_run: Option<first_run::Progress>,
-    pub history: History,
     pub viewers: Vec<pols_api::Viewer>,
-    pub links: Vec<Link>,
-    /// Those that are not published yet.
-    pub listeners: Vec<Listener>,
-    pub agent: Option<pols_api::Agent>,
+    /// The id that the address gives for a restore or a fork, and its checkpoint.
+    pub chosen: Option<(String, Option<pols_api::Checkpoint>)>,
+    pub live: live::LiveData,
+    pub changes: Option<crate::changes::Changes>,
+    pub past: Option<Past>,
+    pub files: Option<Browsed>,
     pub services: Vec<Service>,
     /// Of the service that the address names.
     pub service_logs: Option<String>,
@@ -88,13 +62,6 @@ pub struct Detail {
     pub variables: Vec<String>,
     /// Those that the visitor could attach.
     pub volumes: Vec<String>,
-    pub events: Page<Event>,
-    pub may_redact: bool,
-    pub replay_data: crate::replay::ReplayData,
-    pub files: Option<Place>,
-    pub changes: Option<crate::changes::Changes>,
-    /// The id that the address gives for a restore or a fork, and its checkpoint.
-    pub chosen: Option<(String, Option<pols_api::Checkpoint>)>,
     pub ceiling: Option<pols_api::EgressPolicy>,
     pub connections: Vec<pols_api::EgressConnection>,
 }
@@ -105,113 +72,92 @@ pub async fn sandbox_page(
     tab: String,
     #[server(default)] query: String,
 ) -> Result<Detail, Error> {
-    use pols_api::{ErrorCode, Problem, Sandbox, Timestamp, Volume};
+    use pols_api::{ErrorCode, Problem, Work};
     crate::server::run(|control, actor| async move {
         let no_such_tab =
             || Problem::new(ErrorCode::NotFound, "A sandbox has no such tab. Check the address.");
-        let summary = find(&control, &actor, &sandbox).await?;
+        let Work { summary, agent, need, changed_files, .. } = find(&control, &actor, &sandbox).await?;
         let id = summary.sandbox.id.to_string();
         let mut detail = Detail {
-            tab: Tab::ALL.iter().copied().find(|known| known.segment() == tab).ok_or_else(no_such_tab)?,
+            tab: Tab::at(&tab).ok_or_else(no_such_tab)?,
             summary,
+            agent,
+            need,
+            changed_files,
             image: None,
             attachable: Vec::new(),
-            first_run: None,
-            history: History::default(),
             viewers: control.viewers.list_viewers(&actor, &id).await?,
-            links: Vec::new(),
-            listeners: Vec::new(),
-            agent: None,
+            chosen: super::restore::chosen(&control, &actor, &id, &query).await?,
+            live: Default::default(),
+            changes: None,
+            past: None,
+            files: None,
             services: Vec::new(),
             service_logs: None,
             variables: Vec::new(),
             volumes: Vec::new(),
-            events: Page::whole(Vec::new()),
-            may_redact: false,
-            replay_data: Default::default(),
-            files: None,
-            changes: None,
-            chosen: super::restore::chosen(&control, &actor, &id, &query).await?,
             ceiling: None,
             connections: Vec::new(),
         };
-        if detail.summary.sandbox.status == pols_api::Status::Creating {
-            let own = |image: &pols_api::Image| image.name == detail.summary.sandbox.image;
-            detail.image = control
-                .images
-                .list_images_uncounted(&actor)
-                .await?
-                .into_iter()
-                .find(own)
-                .map(|image| image.status);
+        let sandbox = &detail.summary.sandbox;
+        if sandbox.status == pols_api::Status::Creating {
+            let mut images = control.images.list_images_uncounted(&actor).await?.into_iter();
+            detail.image = images.find(|image| image.name == sandbox.image).map(|image| image.status);
         }
         if detail.summary.can_control {
             detail.attachable =
-                crate::pages::secret_picker::attachable(&control, &actor, &detail.summary.sandbox.secrets)
-                    .await?;
+                crate::pages::secret_picker::attachable(&control, &actor, &sandbox.secrets).await?;
         }
         match detail.tab {
-            Tab::Overview => {
-                detail.first_run = first_run::read(&control, &actor, Some(&detail.summary)).await?;
-                detail.history =
-                    History::new(&control.stats.sandbox_stats(&actor, &id).await?.samples, Timestamp::now());
-                detail.agent = control.agents.get_agent(&actor, &id, pols_control::WaitTime::NONE).await.ok();
-                detail.links = control.links.list_links(&actor, &id).await?;
-                // A sandbox that is stopped, or will not answer, has none; the rest of the page still holds.
-                detail.listeners =
-                    control.ports.list_listeners(&actor.passive(), &id).await.unwrap_or_default();
-                let published = &detail.summary.ports;
-                detail.listeners.retain(|listener| published.iter().all(|port| port.port != listener.port));
-                detail.listeners.sort_by_key(|listener| listener.port);
-                detail.listeners.dedup_by_key(|listener| listener.port);
-                if detail.summary.can_control {
-                    detail.services =
-                        control.commands.list_services(&actor.passive(), &id).await.unwrap_or_default();
-                    detail.service_logs = super::services::logs(&control, &actor, &id, &query).await;
-                }
-            }
-            Tab::Settings if detail.summary.can_control => {
-                detail.variables = control.sandboxes.variable_names(&actor, &id).await?;
-                let Sandbox { runtime, volumes: attached, .. } = &detail.summary.sandbox;
-                let is_attachable = |volume: &Volume| {
-                    volume.can_control
-                        && volume.runtime == *runtime
-                        && attached.iter().all(|at| at.volume != volume.name)
-                };
-                let volumes = control.volumes.list_volumes(&actor, Default::default()).await?;
-                detail.volumes =
-                    volumes.into_iter().filter(is_attachable).map(|volume| volume.name).collect();
-            }
-            Tab::Files | Tab::Workbench => {
-                detail.files = Some(crate::files::look(&control, &actor, &id, &query).await)
-            }
+            Tab::Live => detail.live = live::read(&control, &actor, &detail, &query).await?,
             Tab::Changes => detail.changes = crate::changes::first(&control, &actor, &id, &query).await,
-            Tab::Network => {
-                detail.ceiling = control.egress.org_egress(&actor).await?.ceiling;
-                detail.connections = control.egress.list_connections(&actor, &id).await?;
+            Tab::History => detail.past = Some(crate::history::read(&control, &actor, &id, &query).await?),
+            Tab::Files => {
+                detail.files = Some(crate::files::browse(&control, &actor, &id, None, &query).await)
             }
-            Tab::Timeline => {
-                detail.may_redact = actor.may_redact();
-                detail.events =
-                    control.timeline.list_events(&actor, crate::timeline::asked(Some(id), &query)?).await?
-            }
-            Tab::Replay => detail.replay_data = crate::replay::read(&control, &actor, &id, &query).await?,
-            _ => {}
+            Tab::Settings => read_settings(&control, &actor, &mut detail, &query).await?,
         }
         Ok(detail)
     })
     .await
 }
 
-/// A name that no sandbox has now leads to the last that had it, for its timeline and replay.
+#[cfg(feature = "ssr")]
+async fn read_settings(
+    control: &pols_control::Control,
+    actor: &pols_control::Actor,
+    detail: &mut Detail,
+    query: &str,
+) -> pols_control::Result<()> {
+    let pols_api::Sandbox { id, runtime, volumes: attached, .. } = &detail.summary.sandbox;
+    detail.ceiling = control.egress.org_egress(actor).await?.ceiling;
+    detail.connections = control.egress.list_connections(actor, id.as_str()).await?;
+    if detail.summary.can_control {
+        detail.variables = control.sandboxes.variable_names(actor, id.as_str()).await?;
+        let is_attachable = |volume: &pols_api::Volume| {
+            volume.can_control
+                && volume.runtime == *runtime
+                && attached.iter().all(|at| at.volume != volume.name)
+        };
+        let volumes = control.volumes.list_volumes(actor, Default::default()).await?;
+        detail.volumes = volumes.into_iter().filter(is_attachable).map(|volume| volume.name).collect();
+        // A sandbox that will not answer lists none; the rest of the page still holds.
+        detail.services =
+            control.commands.list_services(&actor.passive(), id.as_str()).await.unwrap_or_default();
+        detail.service_logs = super::services::logs(control, actor, id.as_str(), query).await;
+    }
+    Ok(())
+}
+
+/// A name that no sandbox has now leads to the last that had it, for its history.
 #[cfg(feature = "ssr")]
 async fn find(
     control: &pols_control::Control,
     actor: &pols_control::Actor,
     id_or_name: &str,
-) -> pols_control::Result<SandboxSummary> {
+) -> pols_control::Result<pols_api::Work> {
     use pols_api::{ErrorCode, SandboxQuery, Status};
-    match control.sandboxes.sandbox_summary(actor, id_or_name).await {
+    match control.overview.work(actor, id_or_name).await {
         Err(missing) if missing.code == ErrorCode::NotFound => {
             let query = SandboxQuery {
                 search: Some(id_or_name.to_owned()),
@@ -219,8 +165,11 @@ async fn find(
                 ..Default::default()
             };
             let mut deleted =
-                control.sandboxes.list_summaries(actor, query).await.into_iter().flat_map(|page| page.items);
-            deleted.find(|summary| summary.sandbox.name == id_or_name).ok_or(missing)
+                control.sandboxes.list_sandboxes(actor, query).await.into_iter().flat_map(|page| page.items);
+            control
+                .overview
+                .work(actor, deleted.find(|sandbox| sandbox.name == id_or_name).ok_or(missing)?.id.as_str())
+                .await
         }
         found => found,
     }

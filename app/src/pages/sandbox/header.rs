@@ -31,7 +31,7 @@ pub(super) fn header(shown: Shown) -> AnyView {
     let summary = shown.summary;
     let Sandbox { runtime, origin, ephemeral, no_root, .. } = summary.read_untracked().sandbox.clone();
     let (isolation, isolation_in_full) = isolation_words(runtime);
-    let unavailable = lifecycle::why_not_change(summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let stops_at = move || {
         let at = summary.read().sandbox.stops_at?;
         Some(
@@ -65,8 +65,8 @@ pub(super) fn header(shown: Shown) -> AnyView {
                 </ul>
             </div>
             <div class="flex flex-wrap gap-2">
-                {lifecycle::pause_button(summary, Kind::Plain, true)}
-                {lifecycle::power_button(summary, Kind::Plain, true)}
+                {lifecycle::pause_button(shown.lifecycle, Kind::Plain, true)}
+                {lifecycle::power_button(shown.lifecycle, Kind::Plain, true)}
                 <Button kind=Kind::Primary icon="icon-[share-2]" opens=links::DIALOG palette="Share this sandbox" unavailable>
                     "Share"
                 </Button>
@@ -76,7 +76,7 @@ pub(super) fn header(shown: Shown) -> AnyView {
                     <Button
                         kind=Kind::DangerMenuItem
                         icon="icon-[trash-2]"
-                        opens=lifecycle::delete_dialog_id(summary)
+                        opens=lifecycle::delete_dialog_id(shown.lifecycle)
                         palette="Delete this sandbox"
                         unavailable
                     >
@@ -85,7 +85,7 @@ pub(super) fn header(shown: Shown) -> AnyView {
                 </Menu>
                 {links::share_dialog(shown)}
                 {copies::dialogs(shown)}
-                {lifecycle::delete_dialog(summary, true)}
+                {lifecycle::delete_dialog(shown.lifecycle, true)}
             </div>
         </header>
     }

@@ -114,7 +114,7 @@ pub(super) fn share_dialog(shown: Shown) -> AnyView {
         url.get().map(|text| {
             view! {
                 <div class="dialog-body">
-                    <p class="text-muted">"The link works until it expires. You can copy it again or revoke it on the Overview tab."</p>
+                    <p class="text-muted">"The link works until it expires. You can copy it again or revoke it under Details on the Live tab."</p>
                     <CopyField label="New link" text />
                 </div>
                 <div class="dialog-actions"><Button closes=DIALOG>"Done"</Button></div>
@@ -164,17 +164,17 @@ pub(super) fn card(shown: Shown) -> AnyView {
     Effect::new(move || {
         let now = now.get();
         if let Some(live) =
-            live.filter(|_| shown.detail.read_untracked().links.iter().any(|link| link.expires_at < now))
+            live.filter(|_| shown.detail.read_untracked().live.links.iter().any(|link| link.expires_at < now))
         {
             live.announce(&Change::Sandbox { id: shown.id() });
         }
     });
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let action = view! { <Button icon="icon-[plus]" opens=DIALOG unavailable>"New link"</Button> };
     view! {
         <Card title="Shared links" about="Let someone watch or take over, without the rest of the console." action=action.into_any()>
-            <ul>{each(shown.detail, |detail| &detail.links, |link| format!("{} {:?}", link.id, link.ports), move |link| row(shown, link, unavailable))}</ul>
-            <p class="row text-muted" hidden=move || !shown.detail.read().links.is_empty()>"No links are live."</p>
+            <ul>{each(shown.detail, |detail| &detail.live.links, |link| format!("{} {:?}", link.id, link.ports), move |link| row(shown, link, unavailable))}</ul>
+            <p class="row text-muted" hidden=move || !shown.detail.read().live.links.is_empty()>"No links are live."</p>
         </Card>
     }
     .into_any()

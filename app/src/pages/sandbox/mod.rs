@@ -5,12 +5,12 @@ mod copies;
 mod data;
 mod header;
 mod links;
+mod live;
 mod network;
+mod not_running;
 mod notices;
-mod overview;
 mod ports;
 mod restore;
-mod screens;
 mod services;
 mod settings;
 
@@ -22,23 +22,19 @@ use leptos_router::{
 };
 use pols_api::{Change, SandboxId, SandboxSummary, Status};
 
-use super::{first_run, image::image_progress, lifecycle};
-use crate::{
-    browser,
-    changes::changes,
-    load::load,
-    paths,
-    replay::replay,
-    target::Target,
-    timeline::{StepActions, timeline},
-    ui::*,
+use super::{
+    image::image_progress,
+    lifecycle::{self, Lifecycle},
+    use_query_value,
 };
+use crate::{browser, changes::changes, history::history, load::load, paths, target::Target, ui::*};
 
 /// What every part of the page reads.
 #[derive(Clone, Copy)]
 struct Shown {
     detail: ReadSignal<Detail>,
     summary: Memo<SandboxSummary>,
+    lifecycle: Memo<Lifecycle>,
     name: Memo<String>,
 }
 
@@ -74,20 +70,18 @@ pub fn SandboxPage() -> impl IntoView {
             let address = address.get();
             sandbox_page(found_id().map_or(address, |id| id.to_string()), tab.get(), query.get())
         },
-        move |change| match change {
-            Change::Sandbox { id } | Change::Work { id } => found_id().is_none_or(|ours| ours == *id),
-            Change::Samples => {
-                [Tab::Overview, Tab::Settings].iter().any(|shows| *tab.read_untracked() == shows.segment())
+        move |change| {
+            let (tab, is_ours) =
+                (Tab::at(&tab.read_untracked()), |id: &SandboxId| found_id().is_none_or(|ours| ours == *id));
+            match change {
+                Change::Sandbox { id } | Change::Work { id } | Change::ChangedFiles { id, .. } => is_ours(id),
+                Change::Samples => matches!(tab, Some(Tab::Live | Tab::Settings)),
+                Change::Feed { id } => tab == Some(Tab::History) && is_ours(id),
+                Change::Network { id } => tab == Some(Tab::Settings) && is_ours(id),
+                Change::Volumes => tab == Some(Tab::Settings),
+                Change::Image | Change::Vault | Change::Inbox => true,
+                _ => false,
             }
-            Change::Feed { id } => {
-                *tab.read_untracked() == Tab::Timeline.segment() && found_id().is_none_or(|ours| ours == *id)
-            }
-            Change::Network { id } => {
-                *tab.read_untracked() == Tab::Network.segment() && found_id().is_none_or(|ours| ours == *id)
-            }
-            Change::Volumes => *tab.read_untracked() == Tab::Settings.segment(),
-            Change::Image | Change::Vault | Change::Agents => true,
-            _ => false,
         },
         move |detail| {
             keyed(
@@ -99,8 +93,9 @@ pub fn SandboxPage() -> impl IntoView {
                         Some(&detail.summary).filter(|now| now.sandbox.id == first.sandbox.id)
                     });
                     let name = Memo::new(move |_| summary.read().sandbox.name.clone());
-                    let shown = Shown { detail, summary, name };
-                    follow_rename(shown, address, found);
+                    let lifecycle = Memo::new(move |_| Lifecycle::from(&*summary.read()));
+                    let shown = Shown { detail, summary, lifecycle, name };
+                    follow_rename(shown, (address, tab), found);
                     page(shown, address, tab)
                 },
             )
@@ -109,7 +104,11 @@ pub fn SandboxPage() -> impl IntoView {
 }
 
 /// Keeps the address, and unsaved edits of files, with a sandbox that anyone renames.
-fn follow_rename(shown: Shown, address: Memo<String>, found: StoredValue<Option<(String, SandboxId)>>) {
+fn follow_rename(
+    shown: Shown,
+    (address, tab): (Memo<String>, Memo<String>),
+    found: StoredValue<Option<(String, SandboxId)>>,
+) {
     let (navigate, query) = (use_navigate(), use_location().search);
     Effect::new(move |before: Option<String>| {
         let name = shown.name();
@@ -117,7 +116,7 @@ fn follow_rename(shown: Shown, address: Memo<String>, found: StoredValue<Option<
         crate::files::move_drafts(&before, &name);
         if *address.read_untracked() == before {
             found.set_value(Some((name.clone(), shown.id())));
-            let path = paths::sandbox_tab(&name, shown.detail.read_untracked().tab.segment());
+            let path = paths::sandbox_tab(&name, &tab.read_untracked());
             let query = query.get_untracked();
             let address = if query.is_empty() { path } else { format!("{path}?{query}") };
             navigate(&address, NavigateOptions { replace: true, scroll: false, ..Default::default() });
@@ -126,59 +125,67 @@ fn follow_rename(shown: Shown, address: Memo<String>, found: StoredValue<Option<
     });
 }
 
-fn page(shown: Shown, address: Memo<String>, asked_tab: Memo<String>) -> AnyView {
-    let link = move |tab: &'static Tab| {
-        let href = Signal::derive(move || paths::sandbox_tab(&address.read(), tab.segment()));
-        let current = Signal::derive(move || *asked_tab.read() == tab.segment());
-        view! { <TabLink href icon=tab.icon() text=tab.title() current /> }
+fn page(shown: Shown, address: Memo<String>, segment: Memo<String>) -> AnyView {
+    let path = move |segment: &str| paths::sandbox_tab(&address.read(), segment);
+    let link = move |&tab: &Tab| {
+        let (own, text, icon) = tab.names();
+        let current = Signal::derive(move || Tab::at(&segment.read()) == Some(tab));
+        let count = Signal::derive(move || {
+            shown.detail.read().changed_files.filter(|count| tab == Tab::Changes && *count > 0)
+        });
+        view! { <TabLink href=Signal::derive(move || path(own)) icon text current count /> }
     };
     Effect::new(move || {
-        asked_tab.track();
+        segment.track();
         browser::reveal_current("nav.tabs");
     });
     let title = move || match shown.tab() {
-        Tab::Overview => shown.name(),
-        tab => format!("{} · {}", tab.title(), shown.name()),
+        Tab::Live => shown.name(),
+        tab => format!("{} · {}", tab.names().1, shown.name()),
     };
-    let steps = move || match shown.summary.read_untracked().can_control {
-        true => StepActions::InPlace,
-        false => StepActions::DiffOnly(Target::of_member(shown.id())),
-    };
-    let events = move || {
-        timeline(
-            shown.detail,
-            |detail| &detail.events,
-            Some(Target::of_member(shown.id())),
-            |detail| detail.may_redact,
-            steps(),
+    let (on, unavailable) =
+        (move |tab| move || shown.tab() == tab, lifecycle::why_not_change(shown.lifecycle));
+    let changes =
+        move || changes(Target::of_member(shown.id()), shown.detail.read().changes.clone(), unavailable);
+    let history = move || {
+        history(
+            shown.id(),
+            Memo::new(move |_| path("history")),
+            Memo::new(move |_| shown.detail.read().past.clone()),
+            unavailable,
         )
     };
-    let changes = move || {
-        let (first, unavailable) =
-            (shown.detail.read().changes.clone(), lifecycle::why_not_change(shown.summary));
-        changes(Target::of_member(shown.id()), first, unavailable)
-    };
-    let player =
-        move || replay(shown.id(), Memo::new(move |_| shown.detail.read().replay_data.clone()), steps());
+    let layout = live::Layout::new(shown, segment);
+    let is_running = move || shown.status() == Status::Running;
     view! {
         <PageTitle text=title />
-        <div class="page flex-1 has-[.screens:not([hidden])]:max-w-none" data-desktop=move || shown.tab() == Tab::Desktop>
-            <div class="sandbox-head grid grid-cols-1 gap-3">
+        <div class="page sandbox-page" data-sandbox=shown.id().to_string() data-desktop=move || layout.is_only_desktop()>
+            <div class="sandbox-head grid grid-cols-1 gap-2">
                 {header::header(shown)}
-                <nav class="tabs" aria-label="Sandbox">{Tab::ALL.iter().map(link).collect_view()}</nav>
+                <div class="tab-line">
+                    <nav class="tabs" aria-label="Sandbox">{Tab::ALL.iter().map(link).collect_view()}</nav>
+                    {when(on(Tab::Live), move || layout.switches(Memo::new(move |_| path(""))))}
+                </div>
             </div>
-            {notices::notices(shown)}
+            {notices::notices(shown, layout)}
             {restore::dialogs(shown)}
             {move || shown.detail.read().image.as_ref().map(image_progress)}
-            {first_run::checklist(Memo::new(move |_| shown.detail.read().first_run.clone()))}
-            {when(move || shown.tab() == Tab::Overview, move || overview::overview(shown))}
-            {screens::screens(shown)}
-            {when(move || shown.tab() == Tab::Changes, changes)}
-            {when(move || shown.tab() == Tab::Network, move || network::network(shown))}
-            {when(move || shown.tab() == Tab::Timeline, events)}
-            {when(move || shown.tab() == Tab::Replay, player)}
-            {when(move || shown.tab() == Tab::Settings, move || settings::settings(shown))}
+            {live::live(shown, layout)}
+            {when(on(Tab::Changes), changes)}
+            {when(on(Tab::History), history)}
+            {when(move || on(Tab::Files)() && is_running(), move || files(shown))}
+            {when(move || on(Tab::Files)() && !is_running(), move || not_running::card(shown))}
+            {when(on(Tab::Settings), move || settings::settings(shown))}
         </div>
     }
     .into_any()
+}
+
+fn files(shown: Shown) -> AnyView {
+    let browsed = Memo::new(move |_| shown.detail.read().files.clone());
+    let (can_control, cursor) = (shown.summary.read_untracked().can_control, use_query_value("cursor"));
+    keyed(
+        move || shown.name(),
+        move || crate::files::files(Target::of_member(shown.name()), can_control, browsed, cursor),
+    )
 }

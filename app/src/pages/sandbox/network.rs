@@ -1,4 +1,4 @@
-//! The Network tab: what the sandbox may reach, and what it has tried.
+//! What the sandbox may reach, and what it has tried.
 
 use leptos::{prelude::*, server_fn::ServerFn};
 use pols_api::{Denial, EgressConnection, EgressEntry, EgressPolicy, EgressPreset, Verdict};
@@ -45,7 +45,7 @@ pub(super) fn network(shown: Shown) -> AnyView {
 fn policy(shown: Shown) -> AnyView {
     let policy = Memo::new(move |_| shown.summary.read().sandbox.egress.clone());
     let ceiling = Memo::new(move |_| shown.detail.read().ceiling.clone());
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let change = view! { <Button opens=DIALOG palette="Change the network policy" unavailable>"Change policy"</Button> };
     let ceiling_fact = move || {
         let note = view! { <p class="mt-1.5 text-xs text-muted">"Set by the organization. No policy reaches more."</p> };
@@ -57,7 +57,7 @@ fn policy(shown: Shown) -> AnyView {
         Some(view! { <Notice>{text}</Notice> })
     };
     view! {
-        <Card title="Policy" about="Private networks and the host stay closed unless the operator opens them." action=change.into_any()>
+        <Card title="Network policy" about="Private networks and the host stay closed unless the operator opens them." action=change.into_any()>
             <dl class="facts">{fact("May reach", move || described(&policy.read()))} {ceiling_fact}</dl>
         </Card>
         <FormDialog id=DIALOG title="Network policy" action=SetEgress::PATH confirm="Save policy">
@@ -163,7 +163,7 @@ fn connections(shown: Shown) -> AnyView {
     );
     view! {
         <Card title="Connections" about="Those that are open and the latest others, since the server started.">
-            <table class="table border-t" aria-label="Connections" hidden=is_empty>{table_head(COLUMNS)} <tbody>{rows}</tbody></table>
+            <div class="max-h-120 overflow-y-auto" tabindex="0" hidden=is_empty><table class="table border-t" aria-label="Connections">{table_head(COLUMNS)} <tbody>{rows}</tbody></table></div>
             {when(is_empty, none)}
         </Card>
     }
@@ -244,7 +244,7 @@ fn allow_button(shown: Shown, EgressConnection { host, port, .. }: &EgressConnec
         } else if one_port.read_value().beyond(&summary.sandbox.egress).is_none() {
             Some("The policy allows it now.")
         } else {
-            lifecycle::cannot_change(&summary)
+            lifecycle::cannot_change(&shown.lifecycle.read())
         }
     });
     view! {

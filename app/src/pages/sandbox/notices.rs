@@ -3,10 +3,26 @@
 use leptos::prelude::*;
 use pols_api::{Status, WakeBlock};
 
-use super::Shown;
-use crate::{format, ui::*};
+use super::{Shown, live::Layout};
+use crate::{format, paths, ui::*};
 
-pub(super) fn notices(shown: Shown) -> AnyView {
+pub(super) fn notices(shown: Shown, layout: Layout) -> AnyView {
+    // Unless a pane says it already.
+    let need = Memo::new(move |_| {
+        shown.detail.with(|detail| detail.need.clone().filter(|need| !layout.shows_need(need)))
+    });
+    let need = move || {
+        let need = need.get()?;
+        let (href, text) = if need.is_approval {
+            (paths::INBOX.to_owned(), "Open the Inbox")
+        } else {
+            (layout.address_of_need(), "Answer")
+        };
+        let words = pols_api::text::shortened(&need.text, 300);
+        Some(
+            view! { <Notice tone=Tone::Warn><b class="font-medium">"Needs you: "</b> {words} " " <a class="link" href=href>{text}</a></Notice> },
+        )
+    };
     let last_error = move || {
         let error = shown.summary.read().sandbox.last_error.clone()?;
         let tone = if shown.status() == Status::Failed { Tone::Bad } else { Tone::Warn };
@@ -43,5 +59,5 @@ pub(super) fn notices(shown: Shown) -> AnyView {
         let error = shown.summary.read().sandbox.checkpoint_error.clone()?;
         Some(view! { <Notice tone=Tone::Warn>{prose(&error)}</Notice> })
     };
-    (last_error, state, restart, checkpoints).into_any()
+    (need, last_error, state, restart, checkpoints).into_any()
 }

@@ -30,7 +30,7 @@ fn host_header_look(host_header: HostHeader) -> (&'static str, &'static str) {
 }
 
 #[server(prefix = "/fn", endpoint = "publish_port")]
-async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
+pub async fn publish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error> {
     server::submit(fields, |control, actor, fields| async move {
         let access = fields.optional("intent", ACCESS)?.or(fields.optional("access", ACCESS)?);
         let (sandbox, port) = (fields.text("sandbox"), fields.parse("port", PORT_RANGE)?);
@@ -102,7 +102,7 @@ async fn unpublish_port(#[server(flatten)] fields: Fields) -> Result<Done, Error
 }
 
 pub(super) fn card(shown: Shown) -> AnyView {
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let published = each(
         shown.detail,
         |detail| &detail.summary.ports,
@@ -111,12 +111,13 @@ pub(super) fn card(shown: Shown) -> AnyView {
     );
     let noticed = each(
         shown.detail,
-        |detail| &detail.listeners,
+        |detail| &detail.live.listeners,
         |listener| format!("{} {}", listener.port, listener.process),
         move |listener| noticed(shown, listener),
     );
-    let nothing =
-        move || shown.detail.with(|detail| detail.summary.ports.is_empty() && detail.listeners.is_empty());
+    let nothing = move || {
+        shown.detail.with(|detail| detail.summary.ports.is_empty() && detail.live.listeners.is_empty())
+    };
     let choices =
         PortAccess::ALL.iter().map(|&access| (access.to_string(), look(access).2.to_owned())).collect();
     view! {
@@ -140,7 +141,7 @@ pub(super) fn card(shown: Shown) -> AnyView {
 
 fn published(shown: Shown, port: &Port) -> AnyView {
     let Port { port, url, .. } = port.clone();
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let access = Memo::new(move |_| {
         let summary = shown.summary.read();
         summary.ports.iter().find(|other| other.port == port).map_or(PortAccess::Private, Port::access)
@@ -191,7 +192,7 @@ fn wake_button(shown: Shown, port: u16) -> AnyView {
                 submit=true
                 icon="icon-[alarm-clock]"
                 label=format!("Start on a visit to port {port}")
-                unavailable=lifecycle::why_not_change(shown.summary)
+                unavailable=lifecycle::why_not_change(shown.lifecycle)
                 attr:title="Start on a visit"
                 attr:aria-pressed=move || wakes().to_string()
             />
@@ -201,7 +202,7 @@ fn wake_button(shown: Shown, port: u16) -> AnyView {
 }
 
 fn host_header_menu(shown: Shown, port: u16) -> AnyView {
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let current = Memo::new(move |_| {
         shown.summary.read().ports.iter().find(|other| other.port == port).map(|port| port.host_header)
     });
@@ -229,7 +230,7 @@ fn host_header_menu(shown: Shown, port: u16) -> AnyView {
 
 fn noticed(shown: Shown, listener: &Listener) -> AnyView {
     let Listener { port, process } = listener.clone();
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     view! {
         <li class="row flex-nowrap">
             <span class="flex w-22 shrink-0"><Badge tone=Tone::Accent icon="dot">"Listening"</Badge></span>

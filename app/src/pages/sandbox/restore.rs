@@ -23,7 +23,7 @@ async fn restore_sandbox(#[server(flatten)] fields: Fields) -> Result<Done, Erro
             control.checkpoints.restore_sandbox(&actor, fields.text("sandbox"), request).await?.sandbox.name;
         Ok(asked::done(
             &fields,
-            format!("Restored {name}. To undo it, restore “Before a restore” under Changes."),
+            format!("Restored {name}. To undo it, restore “Before a restore” under History."),
         ))
     })
     .await
@@ -51,7 +51,7 @@ pub(super) fn dialogs(shown: Shown) -> AnyView {
         let show = move |(_, found): (String, Option<Checkpoint>)| {
             match found {
             Some(checkpoint) => build(shown, &checkpoint),
-            None => view! { <Notice tone=Tone::Warn>"That checkpoint no longer exists. The others are listed under Changes."</Notice> }.into_any(),
+            None => view! { <Notice tone=Tone::Warn>"That checkpoint no longer exists. The others are listed under History."</Notice> }.into_any(),
         }
         };
         keyed(move || chosen().map(|(id, _)| id).unwrap_or_default(), move || chosen().map(show).into_any())

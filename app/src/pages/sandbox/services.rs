@@ -77,7 +77,7 @@ pub(super) async fn logs(
 }
 
 pub(super) fn card(shown: Shown) -> AnyView {
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let rows = each(
         shown.detail,
         |detail| &detail.services,
@@ -108,7 +108,7 @@ pub(super) fn card(shown: Shown) -> AnyView {
 
 fn row(shown: Shown, service: Memo<Service>) -> AnyView {
     let Service { name, command, .. } = service.get_untracked();
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let line = match command.as_slice() {
         [shell, flag, line] if [shell, flag] == SHELL => line.clone(),
         words => words.join(" "),
@@ -129,7 +129,7 @@ fn row(shown: Shown, service: Memo<Service>) -> AnyView {
     let is_open = move || *asked.read() == service.read().name;
     let toggle = move || {
         let name = if is_open() { String::new() } else { service.read().name.clone() };
-        paths::with_query(&paths::sandbox(&shown.name()), &[(LOGS, &name)])
+        paths::with_query(&paths::sandbox_tab(&shown.name(), "settings"), &[(LOGS, &name)])
     };
     let logs = move || {
         view! {

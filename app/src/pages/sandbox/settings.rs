@@ -4,6 +4,7 @@ use pols_api::{Activity, Sandbox, ScreenSize, UpdateSandbox as Settings};
 use super::{
     Shown, attached,
     header::{EPHEMERAL, NO_ROOT, isolation_words},
+    network, services,
 };
 use crate::{
     error::Error,
@@ -110,32 +111,33 @@ fn limits(sandbox: &Sandbox) -> Settings {
 
 pub(super) fn settings(shown: Shown) -> AnyView {
     let sandbox = shown.summary.read_untracked().sandbox.clone();
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let delete = view! {
-        <Button kind=Kind::Danger opens=lifecycle::delete_dialog_id(shown.summary) unavailable>"Delete"</Button>
+        <Button kind=Kind::Danger opens=lifecycle::delete_dialog_id(shown.lifecycle) unavailable>"Delete"</Button>
     };
-    let (automatic_stop, machine) = (automatic_stop(shown, sandbox.ephemeral), machine(sandbox));
-    view! {
-        <div class="grid max-w-3xl grid-cols-1 gap-4">
-            {name_and_labels(shown)}
-            {size(shown)}
-            {automatic_stop}
-            {attached::cards(shown)}
-            {screen(shown)}
-            {checkpoints(shown)}
-            {machine}
-            <Card
-                title="Delete this sandbox"
-                about="Erases its disk and ends its links and ports. Its timeline, volumes, forks and templates are kept."
-                action=delete.into_any()
-            />
-        </div>
-    }
-    .into_any()
+    let delete = view! {
+        <Card title="Delete this sandbox" about="Erases its disk and ends its links and ports. Its history, volumes, forks and templates are kept." action=delete.into_any() />
+    };
+    let services = match shown.summary.read_untracked().can_control {
+        true => services::card(shown),
+        false => {
+            view! { <Card title="Services" about="Only its owner or an admin can see them." /> }.into_any()
+        }
+    };
+    sections(vec![
+        ("name", "Name and labels", name_and_labels(shown)),
+        ("size", "Size", (size(shown), screen(shown)).into_any()),
+        ("limits", "Limits", automatic_stop(shown, sandbox.ephemeral)),
+        ("network", "Network", network::network(shown)),
+        ("services", "Services", services),
+        ("secrets", "Secrets", attached::secrets_and_variables(shown)),
+        ("volumes", "Volumes", attached::volumes(shown)),
+        ("machine", "Machine", (checkpoints(shown), machine(sandbox), delete).into_any()),
+    ])
 }
 
 fn automatic_stop(shown: Shown, ephemeral: bool) -> AnyView {
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let activity = move || {
         let Activity { what, at, ongoing } = shown.summary.read().sandbox.activity.clone()?;
         Some(if ongoing {
@@ -177,7 +179,7 @@ fn form(
     stored: fn(&Sandbox) -> Settings,
     fields: fn(Settings) -> AnyView,
 ) -> AnyView {
-    let unavailable = lifecycle::why_not_change(shown.summary);
+    let unavailable = lifecycle::why_not_change(shown.lifecycle);
     let fields = move |settings| {
         view! { <div class="grid gap-4 border-t p-4">{hidden("sandbox", shown.id())} {fields(settings)} <FormError /></div> }
             .into_any()
@@ -213,7 +215,7 @@ fn name_and_labels(shown: Shown) -> AnyView {
 fn size(shown: Shown) -> AnyView {
     view! {
         <Card title="Size" about="It takes from the host only what it uses. A disk can only grow.">
-            {form(shown, (ResizeSandbox::PATH, "size", "Change size"), size_of, |size| resources::fields(&size))}
+            {form(shown, (ResizeSandbox::PATH, "resize", "Change size"), size_of, |size| resources::fields(&size))}
         </Card>
     }
     .into_any()

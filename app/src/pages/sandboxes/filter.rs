@@ -46,6 +46,20 @@ impl Filter {
         self.search.is_empty() && self.status.is_empty() && self.label.is_empty() && self.cursor.is_empty()
     }
 
+    #[cfg(feature = "ssr")]
+    pub(super) fn is_only_a_search(&self) -> bool {
+        !self.search.trim().is_empty() && self.status.is_empty() && self.cursor.is_empty()
+    }
+
+    #[cfg(feature = "ssr")]
+    pub(super) fn of_work(&self) -> Option<pols_api::WorkFilter> {
+        match self.status.as_str() {
+            "needs_you" => Some(pols_api::WorkFilter::NeedsYou),
+            "agent" => Some(pols_api::WorkFilter::HasAgent),
+            _ => None,
+        }
+    }
+
     pub(super) fn address(&self, cursor: &str) -> String {
         paths::with_query(&paths::with_query(paths::SANDBOXES, &self.fields()), &[("cursor", cursor)])
     }
@@ -64,12 +78,12 @@ impl TryFrom<Filter> for pols_api::SandboxQuery {
 
 pub(super) fn form(filter: Memo<Filter>) -> AnyView {
     let Filter { status, order, view: layout, .. } = filter.get_untracked();
-    let mut states = options(&[("", "All states")]);
+    let mut states = options(&[("", "All states"), ("needs_you", "Needs you"), ("agent", "Has an agent")]);
     let settled = Status::ALL.iter().filter(|status| status.is_settled());
     states.extend(settled.map(|status| (status.to_string(), format::capitalized(status.as_str()))));
     let orders = options(&[("", "Newest first"), ("oldest", "Oldest first"), ("name", "By name")]);
     view! {
-        <FilterForm path=paths::SANDBOXES names=&["search", "status", "label", "order", "view"] label="Search sandboxes" placeholder="Search by name or id">
+        <FilterForm path=paths::SANDBOXES names=&["search", "status", "label", "order", "view"] label="Search sandboxes" placeholder="Search names, tasks, commands">
             {label_filter()}
             <Select label="Filter by state" name="status" options=states value=status hide_label=true />
             <Select label="Order" name="order" options=orders value=order hide_label=true />

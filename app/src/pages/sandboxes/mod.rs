@@ -1,59 +1,44 @@
-//! The list of sandboxes.
+//! The list of sandboxes, with what is going on in each.
 
 mod bulk;
+mod data;
 mod filter;
+mod now;
 mod table;
 mod wall;
 
+use data::{Listing, Row, Totals, sandboxes_page};
 use filter::Filter;
-use leptos::{prelude::*, server_fn::codec::Json};
-use pols_api::{Change, ImageStatus, OrgStats, Page, QuotaStatus, SandboxSummary};
-use serde::{Deserialize, Serialize};
+use leptos::prelude::*;
+use pols_api::Change;
 
-use super::{create, first_run, image::image_banner, quota};
-use crate::{error::Error, load::load, paths, ui::*};
-
-#[derive(Serialize, Deserialize)]
-pub struct Listing {
-    page: Page<SandboxSummary>,
-    totals: OrgStats,
-    quota: Option<QuotaStatus>,
-    image: ImageStatus,
-    may_create: bool,
-    operator: bool,
-    origin: String,
-    first_run: Option<first_run::Progress>,
-}
-
-#[server(prefix = "/fn", endpoint = "sandboxes_page", input = Json)]
-async fn sandboxes_page(filter: Filter) -> Result<Listing, Error> {
-    crate::server::run(|control, actor| async move {
-        let identity = control.accounts.identity(&actor).await?;
-        let is_whole = filter.hides_nothing();
-        let page = control.sandboxes.list_summaries(&actor, filter.try_into()?).await?;
-        Ok(Listing {
-            first_run: first_run::read(&control, &actor, page.items.first()).await?.filter(|_| is_whole),
-            page,
-            totals: control.stats.org_stats(&actor).await?,
-            quota: control.quotas.quota_status_if_limited(&actor).await?,
-            image: control.images.image_status(&actor).await?,
-            may_create: identity.role >= pols_api::Role::Member,
-            operator: identity.operator,
-            origin: control.site().origin().to_owned(),
-        })
-    })
-    .await
-}
+use super::{agents, create, first_run, image::image_banner, lifecycle::Lifecycle, quota};
+use crate::{load::load, paths, ui::*};
 
 #[component]
 pub fn SandboxesPage() -> impl IntoView {
     let filter = Filter::from_address();
     let list = load(
         move || sandboxes_page(filter.get()),
-        |change| matches!(change, Change::Sandbox { .. } | Change::Samples | Change::Image | Change::Agents),
+        |change| {
+            matches!(
+                change,
+                Change::Sandbox { .. } | Change::Samples | Change::Image | Change::Agents | Change::Inbox
+            )
+        },
         move |data| listing(data, filter),
     );
-    (list, create::dialog())
+    (list, create::dialogs())
+}
+
+/// One `view` for each row, which follows it for as long as it has its name.
+fn each_row(data: ReadSignal<Listing>, view: fn(Memo<Row>) -> AnyView) -> AnyView {
+    let row = move |first: &Row| {
+        view(follow(data, first, |data, first| {
+            data.rows.iter().find(|row| row.lifecycle.id == first.lifecycle.id)
+        }))
+    };
+    each(data, |data| &data.rows, |row| format!("{} {}", row.lifecycle.id, row.lifecycle.name), row)
 }
 
 fn listing(data: ReadSignal<Listing>, filter: Memo<Filter>) -> AnyView {
@@ -64,9 +49,8 @@ fn listing(data: ReadSignal<Listing>, filter: Memo<Filter>) -> AnyView {
     view! {
         <div class="page">
             <PageHeader title="Sandboxes">
-                <Button kind=Kind::Primary icon="icon-[plus]" opens=create::DIALOG palette="New sandbox" unavailable>
-                    "New sandbox"
-                </Button>
+                <Button icon="icon-[plus]" opens=create::DIALOG palette="New sandbox" unavailable>"New sandbox"</Button>
+                <Button kind=Kind::Primary icon="icon-[bot]" opens=agents::START_DIALOG palette="Start an agent" unavailable>"Start an agent"</Button>
             </PageHeader>
             {image_banner(Signal::derive(move || data.read().image.clone()), operator)}
             {first_run::checklist(progress)}
@@ -79,7 +63,7 @@ fn listing(data: ReadSignal<Listing>, filter: Memo<Filter>) -> AnyView {
 
 fn sandboxes(data: ReadSignal<Listing>, filter: Memo<Filter>) -> AnyView {
     let pages = move || {
-        let (filter, next) = (filter.get(), data.read().page.next_cursor.clone());
+        let (filter, next) = (filter.get(), data.read().next_cursor.clone());
         pager((!filter.cursor.is_empty()).then(|| filter.address("")), next.map(|next| filter.address(&next)))
     };
     let is_wall = move || filter.read().view == "wall";
@@ -92,49 +76,55 @@ fn sandboxes(data: ReadSignal<Listing>, filter: Memo<Filter>) -> AnyView {
         .into_any()
     };
     view! {
-        {move || totals(&data.read().totals)}
+        {totals(Memo::new(move |_| data.read().totals.clone()))}
         {move || data.read().quota.as_ref().map(quota::reminder)}
         <div class="group/list grid grid-cols-1 gap-3">
             {filter::form(filter)}
             {when(is_wall, move || wall::wall(data))}
-            <div class="card" hidden=move || is_wall() && !data.read().page.items.is_empty()>
+            <div class="card" hidden=move || is_wall() && !data.read().rows.is_empty()>
                 {when(move || !is_wall(), move || table::table(data))}
-                {when(move || data.read().page.items.is_empty(), no_match)}
+                {when(move || data.read().rows.is_empty(), no_match)}
             </div>
             {pages}
+            {move || deleted(&data.read().deleted)}
             {bulk::bar(data)}
         </div>
     }
     .into_any()
 }
 
-fn totals(totals: &OrgStats) -> AnyView {
-    let tile = |title: &'static str, figure: AnyView, of: String, used: u64, limit: u64| {
+fn deleted(sandboxes: &[Lifecycle]) -> Option<AnyView> {
+    let link = |Lifecycle { id, name, .. }: &Lifecycle| {
+        view! { <a class="link leading-6" href=paths::sandbox_tab(id.as_str(), "history")>{name.clone()}</a> }
+    };
+    let links = (!sandboxes.is_empty()).then(|| sandboxes.iter().map(link).collect_view())?;
+    Some(view! { <p class="flex flex-wrap items-center gap-x-3 text-muted">"Deleted, with their history:" {links}</p> }.into_any())
+}
+
+fn totals(totals: Memo<Totals>) -> AnyView {
+    let tile = move |title: &'static str, read: fn(&Totals) -> (AnyView, String)| {
+        let content = move || {
+            let (figure, note) = read(&totals.read());
+            view! { <span class="text-lg font-semibold tracking-tight tabular-nums">{figure}</span> <span class="text-xs text-muted">{note}</span> }
+        };
         view! {
-            <div class="bg-surface p-4">
-                <dt class="font-medium text-muted">{title}</dt>
-                <dd class="mt-0.5">
-                    <div class="mb-3 flex items-baseline justify-between gap-x-2 @max-md:flex-col">
-                        <span class="text-2xl font-semibold tracking-tight tabular-nums">{figure}</span>
-                        <span class="text-xs text-muted tabular-nums">{format!("of {of}")}</span>
-                    </div>
-                    {meter(used, limit)}
-                </dd>
+            <div class="bg-surface px-4 py-2.5">
+                <dt class="text-xs font-medium text-muted">{title}</dt>
+                <dd class="flex flex-wrap items-baseline gap-x-2">{content}</dd>
             </div>
         }
+        .into_any()
     };
-    let usage = |metric: Metric, used: u64, limit: u64| {
-        tile(metric.title(), amount(metric.amount(used)), metric.amount(limit).to_string(), used, limit)
-    };
-    let running = totals.running.to_string().into_any();
+    fn usage(metric: Metric, (used, limit, whose): &(u64, u64, String)) -> (AnyView, String) {
+        (amount(metric.amount(*used)), format!("of {} {whose}", metric.amount(*limit)))
+    }
     view! {
         <section aria-label="Totals">
-            // The first meter never warns: nothing is wrong when every sandbox runs.
-            <dl class="grid grid-cols-2 gap-px overflow-hidden rounded-lg border bg-line @3xl:grid-cols-4 [&>:first-child_.meter>span]:bg-accent">
-                {tile("Running", running, totals.sandboxes.to_string(), totals.running.into(), totals.sandboxes.into())}
-                {usage(Metric::Cpu, totals.cpu_millicores.into(), totals.cpu_limit_millicores.into())}
-                {usage(Metric::Memory, totals.memory_bytes, totals.memory_limit_bytes)}
-                {usage(Metric::Disk, totals.disk_bytes, totals.disk_limit_bytes)}
+            <dl class="grid grid-cols-2 gap-px overflow-hidden rounded-lg border bg-line @4xl:grid-cols-4">
+                {tile("Waiting for you", |now| (now.needing_a_person.to_string().into_any(), format!("{} working", crate::format::count(now.working_agents as usize, "agent", "agents"))))}
+                {tile("Running", |now| (now.running.to_string().into_any(), format!("{} not running", now.sandboxes.saturating_sub(now.running))))}
+                {tile("CPU", |now| usage(Metric::Cpu, &now.cpu_millicores))}
+                {tile("Memory", |now| usage(Metric::Memory, &now.memory_bytes))}
             </dl>
         </section>
     }

@@ -1,138 +1,130 @@
-use leptos::prelude::*;
-use pols_api::{Sandbox, SandboxSummary};
+use leptos::{ev, prelude::*};
+use pols_api::Status;
 
-use super::{Listing, bulk};
-use crate::{format, pages::lifecycle, paths, ui::*};
-
-/// Columns give way as the page narrows, the least needed first.
-const FROM_SMALL: &str = "@max-2xl:hidden";
-const FROM_MEDIUM: &str = "@max-4xl:hidden";
-const FROM_LARGE: &str = "@max-6xl:hidden";
+use super::{Listing, Row, bulk, data::Access, each_row, now};
+use crate::{
+    format,
+    pages::lifecycle::{self, Lifecycle},
+    paths,
+    ui::*,
+};
 
 pub(super) fn table(data: ReadSignal<Listing>) -> AnyView {
     let head = |title: &'static str, class: &'static str| view! { <th scope="col" class=class>{title}</th> };
-    let rows = each(
-        data,
-        |data| &data.page.items,
-        |row| format!("{} {}", row.sandbox.id, row.sandbox.name),
-        move |first| {
-            row(follow(data, first, |data, first| {
-                data.page.items.iter().find(|row| row.sandbox.id == first.sandbox.id)
-            }))
-        },
-    );
     view! {
-        <table class="table" aria-label="Sandboxes" hidden=move || data.read().page.items.is_empty()>
+        <table class="table work-table" aria-label="Sandboxes" hidden=move || data.read().rows.is_empty()>
             <thead>
                 <tr>
-                    <th scope="col" class="w-8 pr-0!">{bulk::select_all()}</th>
-                    {head("Name", "")}
-                    {head("State", "w-28")}
-                    {head("Size", "w-20 @max-6xl:hidden")}
-                    {head("CPU", "w-42 @max-2xl:hidden")}
-                    {head("Memory", "w-40 @max-2xl:hidden")}
-                    {head("Disk", "w-24 @max-4xl:hidden")}
-                    {head("Access", "w-36 @max-4xl:hidden")}
-                    <th scope="col" class="w-10"><span class="sr-only">"Actions"</span></th>
+                    <th scope="col" class="w-8">{bulk::select_all()}</th>
+                    {head("Name", "w-[22%]")}
+                    {head("State", "w-30")}
+                    {head("Now", "")}
+                    {head("Changed", "w-22")}
+                    {head("Access", "w-32")}
+                    {head("Use", "w-36")}
+                    <th scope="col" class="w-11"><span class="sr-only">"Actions"</span></th>
                 </tr>
             </thead>
-            <tbody>{rows}</tbody>
+            <tbody>{each_row(data, row)}</tbody>
         </table>
     }
     .into_any()
 }
 
-fn row(summary: Memo<SandboxSummary>) -> AnyView {
-    let Sandbox { id, name, owner, created_at, .. } = summary.read_untracked().sandbox.clone();
+fn row(row: Memo<Row>) -> AnyView {
+    let Lifecycle { id, name, status, .. } = row.read_untracked().lifecycle.clone();
     // A deleted sandbox's name may belong to another by now.
-    let deleted = summary.read_untracked().sandbox.status == pols_api::Status::Deleted;
-    let address = if deleted { id.to_string() } else { name.clone() };
-    let href = paths::sandbox(&address);
-    let limits = move || {
-        summary.with(|SandboxSummary { sandbox, .. }| {
-            format!("{} vCPU, {}", sandbox.cpus, format::bytes(sandbox.memory_bytes))
-        })
+    let address = if status == Status::Deleted { id.to_string() } else { name.clone() };
+    let (step, pushed_count) = now::follow_work(row);
+    // Each sample changes the row. These keep the cells that it does not touch as they are.
+    let state = Memo::new(move |_| row.with(|row| (row.lifecycle.status, row.work.clone())));
+    let facts = Memo::new(move |_| row.with(|row| (row.labels.clone(), row.access.clone())));
+    let count =
+        Memo::new(move |_| pushed_count.get().or(row.read().changed_files).filter(|count| *count > 0));
+
+    let (href, changes) = (paths::sandbox(&address), paths::sandbox_tab(&address, "changes"));
+    let (checkbox, menu) = (bulk::checkbox(id.as_str(), &name), menu(row, address.clone()));
+    let changed = move || {
+        match count.get() {
+        Some(count) => view! { <a class="leading-6 whitespace-nowrap hover:underline" href=changes.clone()>{format::count(count as usize, "file", "files")}</a> }.into_any(),
+        None => no_figure(),
+    }
     };
-    let labels = Memo::new(move |_| summary.read().sandbox.labels.clone());
-    let labels = move || label_links(&labels.read(), paths::SANDBOXES);
-    let actions = actions(summary, &address);
-    let disk = move || {
-        summary.read().recent.last().map_or_else(no_figure, |now| amount(format::bytes(now.disk_bytes)))
+    let usage = move || {
+        let Row { cpu, memory_bytes, .. } = &*row.read();
+        (
+            sparkline(Metric::Cpu, cpu.clone()),
+            memory_bytes.map(|bytes| view! { <p class="pl-12">{amount(format::bytes(bytes))}</p> }),
+        )
     };
-    let link = view! { <a class="hover:underline" href=href>{name.clone()}</a> }.into_any();
     view! {
-        <tr class="has-[.pick:checked]:bg-accent/6">
-            <td class="pr-0!">{bulk::checkbox(id.as_str(), &name)}</td>
-            {name_cell(link, labels.into_any(), owner.name, created_at)}
-            <td title=move || summary.read().sandbox.last_error.clone()>
-                {move || status_badge(summary.read().sandbox.status)}
+        <tr>
+            <td>{checkbox}</td>
+            <td>
+                <a class="block truncate leading-6 font-medium hover:underline" href=href>{name}</a>
+                <div class="flex flex-wrap items-center gap-x-2 text-xs text-muted">
+                    <span class="truncate">{row.read_untracked().owner.clone()}</span>
+                    {move || label_links(&facts.read().0, paths::SANDBOXES)}
+                </div>
             </td>
-            <td class=FROM_LARGE title=limits>{move || format::capitalized(summary.read().sandbox.size.as_str())}</td>
-            <td class=FROM_SMALL>{move || sparkline(Metric::Cpu, &summary.read().recent)}</td>
-            <td class=FROM_SMALL>{move || sparkline(Metric::Memory, &summary.read().recent)}</td>
-            <td class=FROM_MEDIUM>{disk}</td>
-            <td class=FROM_MEDIUM>{move || access(&summary.read())}</td>
-            <td class="pl-0!">{actions}</td>
+            <td>{move || state.with(|(status, now)| now::badge(*status, now))}</td>
+            <td>{move || state.with(|(status, now)| now::lines(&address, *status, now, step.read().as_ref()))}</td>
+            <td>{changed}</td>
+            <td>{move || access(&facts.read().1)}</td>
+            <td class="text-xs">{usage}</td>
+            <td>{menu}</td>
         </tr>
     }
     .into_any()
 }
 
 /// The ways in that are open: published ports, live links, and who is watching now.
-fn access(summary: &SandboxSummary) -> AnyView {
-    let ports: Vec<String> = summary.ports.iter().map(|port| port.port.to_string()).collect();
-    let links = summary.live_links as usize;
-    let any_public = summary.ports.iter().any(|port| port.public);
-    let marks = [
-        (
-            if any_public { "icon-[globe]" } else { "icon-[ethernet-port]" },
-            ports.len(),
-            format!("Published ports: {}", ports.join(", ")),
-        ),
-        ("icon-[link]", links, format::count(links, "live link", "live links")),
-        (
-            "icon-[eye] text-accent",
-            summary.watchers.len(),
-            format!("Watching: {}", summary.watchers.join(", ")),
-        ),
-    ];
-    if marks.iter().all(|mark| mark.1 == 0) {
+fn access(Access { ports, links, watchers }: &Access) -> AnyView {
+    const SHOWN_PORTS: usize = 2;
+    if ports.is_empty() && *links == 0 && watchers.is_empty() {
         return no_figure();
     }
-    let mark = |(symbol, count, words): (&'static str, usize, String)| {
+    let mark = |symbol: &'static str, count: usize, words: String| {
         let title = words.clone();
-        view! {
-            <span class="flex items-center gap-1 tabular-nums" role="img" aria-label=words title=title>
-                {icon(symbol)}
-                {count.to_string()}
-            </span>
-        }
+        (count > 0).then(|| view! { <span role="img" aria-label=words title=title>{icon(symbol)} {count.to_string()}</span> })
     };
-    let marks = marks.into_iter().filter(|mark| mark.1 > 0).map(mark).collect_view();
-    view! { <div class="flex gap-3 text-muted">{marks}</div> }.into_any()
+    let more = ports.len().saturating_sub(SHOWN_PORTS);
+    view! {
+        <div class="flex flex-wrap gap-x-2.5 text-xs/6 text-muted tabular-nums *:flex *:items-center *:gap-1">
+            {ports.iter().take(SHOWN_PORTS).map(|(port, url, is_public)| port_link(*port, url, *is_public)).collect_view()}
+            {mark("icon-[plus]", more, format::count(more, "more port", "more ports"))}
+            {mark("icon-[link]", *links as usize, format::count(*links as usize, "live link", "live links"))}
+            {mark("icon-[eye] text-accent", watchers.len(), format!("Watching: {}", watchers.join(", ")))}
+        </div>
+    }
+    .into_any()
 }
 
-fn actions(summary: Memo<SandboxSummary>, address: &str) -> AnyView {
-    let Sandbox { id, name, .. } = summary.read_untracked().sandbox.clone();
-    let (desktop, terminal) =
-        (paths::sandbox_tab(address, "desktop"), paths::sandbox_tab(address, "terminal"));
-    view! {
-        <Menu id=format!("menu-{id}") label=format!("Actions for {name}")>
+/// Its items are built when it is first opened, since fifty of them would slow the page's start.
+fn menu(row: Memo<Row>, address: String) -> AnyView {
+    let Lifecycle { id, name, .. } = row.read_untracked().lifecycle.clone();
+    let was_opened = RwSignal::new(false);
+    let state = move || Memo::new(move |_| row.read().lifecycle.clone());
+    let items = move || {
+        let (state, [desktop, terminal]) =
+            (state(), ["desktop", "terminal"].map(|tab| paths::sandbox_tab(&address, tab)));
+        view! {
             <LinkButton kind=Kind::MenuItem icon="icon-[monitor]" href=desktop>"Desktop"</LinkButton>
             <LinkButton kind=Kind::MenuItem icon="icon-[square-terminal]" href=terminal>"Terminal"</LinkButton>
             <hr />
-            {lifecycle::pause_button(summary, Kind::MenuItem, false)}
-            {lifecycle::power_button(summary, Kind::MenuItem, false)}
-            <Button
-                kind=Kind::DangerMenuItem
-                icon="icon-[trash-2]"
-                opens=lifecycle::delete_dialog_id(summary)
-                unavailable=lifecycle::why_not_change(summary)
-            >
+            {lifecycle::pause_button(state, Kind::MenuItem, false)}
+            {lifecycle::power_button(state, Kind::MenuItem, false)}
+            <Button kind=Kind::DangerMenuItem icon="icon-[trash-2]" opens=lifecycle::delete_dialog_id(state) unavailable=lifecycle::why_not_change(state)>
                 "Delete"
             </Button>
-        </Menu>
-        {lifecycle::delete_dialog(summary, false)}
+        }
+        .into_any()
+    };
+    view! {
+        <div class="needs-script" on:click=move |_: ev::MouseEvent| was_opened.set(true)>
+            <Menu id=format!("menu-{id}") label=format!("Actions for {name}")>{when(move || was_opened.get(), items)}</Menu>
+        </div>
+        {when(move || was_opened.get(), move || lifecycle::delete_dialog(state(), false))}
     }
     .into_any()
 }

@@ -1,37 +1,30 @@
 //! Many desktops at once. A thumbnail never starts a desktop or keeps a sandbox awake.
 
 use leptos::{html, prelude::*};
-use pols_api::{SandboxId, SandboxSummary, Status};
+use pols_api::{SandboxId, Status};
 
-use super::Listing;
+use super::{Listing, Row, each_row, now};
 use crate::{boot::use_now, paths, ui::*};
 
 const REFRESH_SECONDS: u32 = 2;
 
 pub(super) fn wall(data: ReadSignal<Listing>) -> AnyView {
-    let tiles = each(
-        data,
-        |data| &data.page.items,
-        |row| format!("{} {}", row.sandbox.id, row.sandbox.name),
-        move |first| {
-            tile(follow(data, first, |data, first| {
-                data.page.items.iter().find(|row| row.sandbox.id == first.sandbox.id)
-            }))
-        },
-    );
+    let tiles = each_row(data, tile);
     view! { <ul class="grid grid-cols-[repeat(auto-fill,minmax(min(19rem,100%),1fr))] gap-3" aria-label="Desktops">{tiles}</ul> }
         .into_any()
 }
 
-fn tile(summary: Memo<SandboxSummary>) -> AnyView {
-    let sandbox = summary.read_untracked().sandbox.clone();
-    let status = Memo::new(move |_| summary.read().sandbox.status);
-    let has_desktop = move || status.get() == Status::Running && summary.read().desktop_running;
-    let address = if sandbox.status == Status::Deleted { sandbox.id.as_str() } else { &sandbox.name };
-    let href = paths::sandbox_tab(address, "desktop");
+fn tile(row: Memo<Row>) -> AnyView {
+    let sandbox = row.read_untracked().lifecycle.clone();
+    let status = Memo::new(move |_| row.read().lifecycle.status);
+    let (work, (step, _)) = (Memo::new(move |_| row.read().work.clone()), now::follow_work(row));
+    let has_desktop = move || status.get() == Status::Running && row.read().desktop_running;
+    let address =
+        if sandbox.status == Status::Deleted { sandbox.id.to_string() } else { sandbox.name.clone() };
+    let href = paths::sandbox(&address);
     let (id, name) = (sandbox.id, sandbox.name.clone());
     let watchers = move || {
-        let names = summary.read().watchers.clone();
+        let names = row.read().access.watchers.clone();
         (!names.is_empty()).then(|| {
             view! {
                 <span class="flex items-center gap-1 text-xs text-muted" title=names.join(", ")>
@@ -51,11 +44,12 @@ fn tile(summary: Memo<SandboxSummary>) -> AnyView {
                 {move || (!has_desktop()).then(placeholder)}
                 {when(has_desktop, move || thumbnail(&id, &name))}
             </div>
-            <div class="flex h-11 items-center gap-2.5 border-t px-3">
+            <div class="flex h-9 items-end gap-2.5 border-t px-3">
                 <a class="mr-auto truncate font-medium outline-none after:absolute after:inset-0" href=href>{sandbox.name}</a>
                 {watchers}
-                {move || status_badge(status.get())}
+                {move || now::badge(status.get(), &work.read())}
             </div>
+            <div class="px-3 pb-2.5 [&_a]:relative">{move || now::lines(&address, status.get(), &work.read(), step.read().as_ref())}</div>
         </li>
     }
     .into_any()

@@ -77,7 +77,11 @@ pub(super) fn card(data: ReadSignal<System>) -> AnyView {
         |data| &data.orgs,
         state,
         move |first| {
-            row(follow(data, first, |data, first| data.orgs.iter().find(|org| org.org.id == first.org.id)))
+            let name = format::org_name(&first.org, data.read().orgs.iter().map(|other| &other.org));
+            row(
+                follow(data, first, |data, first| data.orgs.iter().find(|org| org.org.id == first.org.id)),
+                name,
+            )
         },
     );
     view! { <Card title="Organizations" about="Each has its own people, sandboxes, vault and quota." action=create.into_any()><ul>{rows}</ul></Card> }.into_any()
@@ -97,17 +101,21 @@ fn quota_texts(org: &OrgOverview) -> [String; 4] {
     .map(Option::unwrap_or_default)
 }
 
-fn row(overview: Memo<OrgOverview>) -> AnyView {
+fn row(overview: Memo<OrgOverview>, name: String) -> AnyView {
     let first = overview.get_untracked();
     let [count, memory, disk, budget] = quota_texts(&first);
-    let (id, name) = (first.org.id, first.org.name);
+    let id = first.org.id;
     let about = format!(
         "Leave a field empty for no limit. The budget is in {}. What already runs goes on, unless the budget is spent.",
         first.usage.currency
     );
     let (dialog, object, title) =
         (format!("quota-{id}"), format!("of {name}"), format!("The quota of {name}"));
-    let members = move || format::count(overview.read().members as usize, "member", "members");
+    let members = move || {
+        overview.with(|now| {
+            format!("{} · {}", format::count(now.members as usize, "member", "members"), now.org.id)
+        })
+    };
     view! {
         <Item symbol=icon("icon-[building-2]") title=name detail=members.into_any()>
             <ActionDialog id=dialog text="Set quota" object title action=SetQuota::PATH confirm="Save quota">

@@ -6,7 +6,7 @@ use pols_api::{SecretAccess, SecretKind, VaultEntry};
 use super::{
     access,
     functions::{AddSecret, DeleteSecret, ReplaceSecret, SetSecretAccess, Vault},
-    value::{self, forget},
+    value,
 };
 use crate::ui::*;
 
@@ -22,7 +22,7 @@ pub fn add(vault: ReadSignal<Vault>) -> AnyView {
         Choice::new("bound", "Bound to hosts", "The sandbox sees only a placeholder."),
     ];
     view! {
-        <FormDialog id=ADD title="New entry" action=AddSecret::PATH confirm="Add entry" on:close=forget>
+        <FormDialog id=ADD title="New entry" action=AddSecret::PATH confirm="Add entry">
             <Field label="Name" name="name" placeholder="GITHUB_TOKEN" mono=true required=true autofocus=true />
             <Choices label="Kind" name="kind" choices value="env" />
             <div class=FOR_FILE>{path_field(String::new())}</div>
@@ -57,6 +57,8 @@ pub fn actions(vault: ReadSignal<Vault>, entry: Memo<VaultEntry>) -> AnyView {
         "Only an admin can change the organization's entries."
     };
     let unavailable = Signal::derive(move || (!entry.read().can_manage).then_some(refusal));
+    // Whoever sees a personal entry owns it, and may delete it in any role.
+    let cannot_delete = Signal::derive(move || unavailable.get().filter(|_| !is_personal));
     let cannot_share = Signal::derive(move || {
         if is_personal {
             Some("A personal entry stays yours. An admin can add one for the organization.")
@@ -66,16 +68,15 @@ pub fn actions(vault: ReadSignal<Vault>, entry: Memo<VaultEntry>) -> AnyView {
     });
     let [menu, replaces, shares, deletes] =
         ["menu", "replace", "access", "delete"].map(|what| format!("{what}-{id}"));
-    let dialogs = move || {
-        (replace(entry), (!is_personal).then(|| change_access(vault, entry)), delete(entry)).into_any()
-    };
+    let dialogs = move || (replace(entry), (!is_personal).then(|| change_access(vault, entry))).into_any();
     view! {
         <Menu id=menu label=format!("Actions for {name}")>
             <Button kind=Kind::MenuItem icon="icon-[pencil]" opens=replaces unavailable>"Replace value"</Button>
             <Button kind=Kind::MenuItem icon="icon-[users]" opens=shares unavailable=cannot_share>"Change who may use it"</Button>
-            <Button kind=Kind::DangerMenuItem icon="icon-[trash-2]" opens=deletes unavailable>"Delete"</Button>
+            <Button kind=Kind::DangerMenuItem icon="icon-[trash-2]" opens=deletes unavailable=cannot_delete>"Delete"</Button>
         </Menu>
         {when(move || entry.read().can_manage, dialogs)}
+        {when(move || cannot_delete.get().is_none(), move || delete(entry))}
     }
     .into_any()
 }
@@ -106,7 +107,7 @@ fn replace(entry: Memo<VaultEntry>) -> AnyView {
         view! { {value::fields(upload_class)} {place} <p class="text-muted">{effect}</p> }.into_any()
     };
     view! {
-        <FormDialog id=dialog title=format!("Replace {name}") action=ReplaceSecret::PATH confirm="Replace" on:close=forget>
+        <FormDialog id=dialog title=format!("Replace {name}") action=ReplaceSecret::PATH confirm="Replace">
             {hidden("entry", id)}
             {current(entry, fields)}
         </FormDialog>

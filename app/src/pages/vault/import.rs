@@ -9,7 +9,7 @@ use pols_api::{
 use super::{
     access,
     functions::{ImportSecrets, Named, VALUE, Vault},
-    value::{Source, TextOrFile, forget},
+    value::{Source, TextOrFile},
 };
 use crate::{browser, format, ui::*};
 
@@ -80,8 +80,7 @@ pub fn dialog(vault: ReadSignal<Vault>) -> AnyView {
             }
         });
     };
-    let closed = move |event: Event| {
-        forget(event);
+    let closed = move |_: Event| {
         file.set(Vec::new());
         chosen.set(Chosen::default());
     };

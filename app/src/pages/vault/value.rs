@@ -5,17 +5,10 @@ use leptos::{ev::Event, html, prelude::*, task::spawn_local};
 use pols_api::limits::SECRET_BYTES;
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::JsFuture;
-use web_sys::{Blob, Element, HtmlFormElement, HtmlInputElement};
+use web_sys::{Blob, HtmlInputElement};
 
 use super::functions::{UPLOAD, VALUE};
 use crate::ui::use_toasts;
-
-/// For a dialog's `close` event.
-pub fn forget(event: Event) {
-    if let Ok(Some(form)) = event_target::<Element>(&event).query_selector("form") {
-        form.unchecked_into::<HtmlFormElement>().reset();
-    }
-}
 
 pub fn fields(upload_class: &'static str) -> AnyView {
     let upload = NodeRef::<html::Input>::new();

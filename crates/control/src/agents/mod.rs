@@ -69,11 +69,11 @@ impl Agents {
         Ok(self.shown(find(&mut self.store.read(), sandbox).await?))
     }
 
-    fn shown(&self, row: AgentRow) -> Agent {
+    pub(crate) fn shown(&self, row: AgentRow) -> Agent {
         let StoredState { state, needs, detail, question } = present_state(&row);
         Agent {
             terminal_id: self.supervisor.handle(&row.sandbox_id).and_then(|handle| handle.agent_terminal()),
-            url: format!("{}/agents/{}", self.site.origin(), row.sandbox_id),
+            url: format!("{}/sandboxes/{}", self.site.origin(), row.sandbox_id),
             sandbox: row.sandbox_name,
             sandbox_id: row.sandbox_id,
             kind: row.spec.kind,

@@ -10,7 +10,7 @@ const EARLY_EVENTS: u32 = 1000;
 
 pub struct Milestones {
     pub made_sandbox: bool,
-    pub opened_desktop: bool,
+    pub started_agent: bool,
     pub connected_agent: bool,
 }
 
@@ -23,7 +23,7 @@ impl Timeline {
         let is_new = counts.values().sum::<u32>() < EARLY_EVENTS;
         Ok(is_new.then(|| Milestones {
             made_sandbox: has(EventType::SandboxCreate),
-            opened_desktop: has(EventType::DesktopControl) || has(EventType::DesktopWatch),
+            started_agent: has(EventType::AgentStart),
             connected_agent: has(EventType::McpConnect),
         }))
     }

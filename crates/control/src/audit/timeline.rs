@@ -1,8 +1,8 @@
-//! Pages of the timeline, and the feed beside the desktop.
+//! Pages of the timeline, and the feed of a sandbox's latest steps.
 
-use pols_api::{Event, EventKind, EventQuery, Feed, Page, UserId};
+use pols_api::{Event, EventKind, EventQuery, EventType, Feed, Page, RunningCommand, TimelineSpan, UserId};
 use pols_store as store;
-use pols_store::{Store, events::EventRow};
+use pols_store::{Store, events::EventRow, sandboxes::SandboxRow};
 use pols_supervisor::Supervisor;
 
 use crate::{
@@ -12,6 +12,8 @@ use crate::{
 };
 
 const FEED_EVENTS: usize = 40;
+const LOOKS: [EventType; 4] =
+    [EventType::TerminalAttach, EventType::TerminalWatch, EventType::FileWatch, EventType::FileDiff];
 const SEARCH_CHARS: usize = 200;
 
 /// A command's input can be a credential, so it is for those who could have run the command.
@@ -33,22 +35,54 @@ impl Timeline {
 
     /// Whoever may watch the desktop sees what is done to it. The rest needs the timeline.
     pub async fn feed(&self, actor: &Actor, sandbox: &str) -> Result<Feed> {
-        use EventKind::{Approval, Command, Computer, File, Takeover};
+        use EventKind::{Agent, Approval, Command, Computer, File, Takeover};
         let (permit, sandbox) = self.authz.permit_on(actor, Operation::ReadFeed, sandbox).await?;
         let sees_all = Operation::ReadTimeline.check(actor, Some(&sandbox.owner_id)).is_ok();
-        let kinds: &[_] =
-            if sees_all { &[Computer, Takeover, Command, File, Approval] } else { &[Computer, Takeover] };
+        let kinds: &[_] = if sees_all {
+            &[Computer, Takeover, Command, File, Approval, Agent]
+        } else {
+            &[Computer, Takeover]
+        };
         let mut feed = Feed::default();
         for kind in kinds {
-            let query = EventQuery { kind: Some(*kind), ..EventQuery::default() };
+            let query = EventQuery { kind: Some(*kind), merge_commands: Some(true), ..EventQuery::default() };
             feed.events.extend(self.events(&permit, &query, true).await?.items);
         }
+        // A person causes these by opening the page.
+        feed.events.retain(|event| !LOOKS.iter().any(|look| look.as_str() == event.operation));
         feed.events.sort_by_key(|event| std::cmp::Reverse(event.id));
         feed.events.truncate(FEED_EVENTS);
-        if let Some(handle) = self.supervisor.handle(&sandbox.id).filter(|_| sees_all) {
-            feed.running = handle.running_commands(sees_input(actor, &sandbox.owner_id));
+        if sees_all {
+            feed.running = self.running(actor, &sandbox).await?;
         }
         Ok(feed)
+    }
+
+    /// The commands that have not ended. Those of an agent inside have no output until then.
+    pub async fn running_commands(&self, actor: &Actor, sandbox: &str) -> Result<Vec<RunningCommand>> {
+        self.running(actor, &self.authz.permit_on(actor, Operation::ReadTimeline, sandbox).await?.1).await
+    }
+
+    pub async fn span(&self, actor: &Actor, sandbox: &str) -> Result<TimelineSpan> {
+        let (_, sandbox) = self.authz.permit_on(actor, Operation::ReadTimeline, sandbox).await?;
+        Ok(store::events::steps::span(&mut self.store.read(), &sandbox.id).await?)
+    }
+
+    async fn running(&self, actor: &Actor, sandbox: &SandboxRow) -> Result<Vec<RunningCommand>> {
+        let handle = self.supervisor.handle(&sandbox.id);
+        let followed = handle.map(|handle| handle.running_commands(sees_input(actor, &sandbox.owner_id)));
+        let with_output = |event_id| {
+            let known = followed.iter().flatten().find(|command| command.event_id == event_id);
+            RunningCommand {
+                event_id,
+                output: known.map(|command| command.output.clone()).unwrap_or_default(),
+            }
+        };
+        Ok(store::events::steps::running(&mut self.store.read(), &sandbox.id)
+            .await?
+            .into_iter()
+            .map(with_output)
+            .collect())
     }
 
     pub(super) async fn permit_timeline<'a>(
@@ -73,6 +107,7 @@ impl Timeline {
             label: query.label.as_ref(),
             kind: query.kind,
             by_agent: query.by_agent,
+            merge_commands: query.merge_commands == Some(true),
             search,
             since: query.since,
             until: query.until,

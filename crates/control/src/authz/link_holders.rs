@@ -5,7 +5,7 @@
 
 use std::{net::IpAddr, time::Instant};
 
-use pols_api::{Audience, ErrorCode, LinkId, Timestamp, ViewerId};
+use pols_api::{Audience, ErrorCode, LINKED_SANDBOX_IS_DELETED, LinkId, Timestamp, ViewerId};
 use pols_store as store;
 use pols_store::{
     links::{LinkGrant, LinkRow},
@@ -77,9 +77,14 @@ impl Authz {
         login: Option<Actor>,
         unlocked: bool,
     ) -> Result<Actor> {
-        let LinkGrant { link, maker } = store::links::find_grant(&mut self.store.read(), id)
-            .await?
-            .ok_or_else(|| Error::new(ErrorCode::LinkRevoked, "This link was revoked. Ask for a new one."))?;
+        let Some(LinkGrant { link, maker }) = store::links::find_grant(&mut self.store.read(), id).await?
+        else {
+            let detail = match store::links::has_lost_sandbox(&mut self.store.read(), id).await? {
+                true => LINKED_SANDBOX_IS_DELETED,
+                false => "This link was revoked. Ask for a new one.",
+            };
+            return Err(Error::new(ErrorCode::LinkRevoked, detail));
+        };
         if link.expires_at <= Timestamp::now() {
             return Err(Error::new(ErrorCode::LinkExpired, "This link has expired. Ask for a new one."));
         }

@@ -212,7 +212,7 @@ operations! {
     UseSecret        VaultUse              Write       Vault       Member     -            -          -        -     -            Vault       -;
     SetOwnSecret     VaultSet              Write       Vault       Member     -            -          -        -     Org          Vault       -;
     SetOrgSecret     VaultSet              Write       Vault       Admin      -            -          -        -     Org          Vault       -;
-    DeleteOwnSecret  VaultDelete           Destructive Vault       Member     -            -          -        -     Org          Vault       -;
+    DeleteOwnSecret  VaultDelete           Destructive Vault       Viewer     -            -          -        -     Org          Vault       -;
     DeleteOrgSecret  VaultDelete           Destructive Vault       Admin      -            -          -        -     Org          Vault       -;
     ReadImages       ImageRead             Read        Images      Viewer     -            -          -        -     -            -           -;
     BuildImage       ImageBuild            Write       Images      Operator   -            -          -        -     -            -           -;

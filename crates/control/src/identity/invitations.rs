@@ -1,8 +1,8 @@
 //! Links that admit one person to an org. No mail is sent: whoever makes one passes it on.
 
 use pols_api::{
-    CreateInvitation, EventType, Invitation, InvitationId, InvitationOffer, OrgId, Person, Role, UserId,
-    limits,
+    Change, CreateInvitation, EventType, Invitation, InvitationId, InvitationOffer, OrgId, Person, Role,
+    UserId, limits,
 };
 use pols_store as store;
 use pols_store::{
@@ -89,6 +89,7 @@ impl Team {
     pub async fn invitation_offer(&self, token: &str) -> Result<InvitationOffer> {
         let row = by_token(&self.store, &mut self.store.read(), token).await?;
         Ok(InvitationOffer {
+            org_id: row.org_id,
             org_name: row.org_name,
             role: row.role,
             invited_by: row.user_name,
@@ -125,7 +126,7 @@ impl Team {
     }
 }
 
-/// Someone who is a member already keeps their role, and leaves the invitation for another.
+/// It can raise a member's role and never lowers one. One that would change nothing is left for another.
 pub(super) async fn redeem(
     database: &Store,
     tx: &mut Transaction,
@@ -134,13 +135,22 @@ pub(super) async fn redeem(
 ) -> Result<OrgId> {
     let invitation = by_token(database, tx, token).await?;
     let org = invitation.org_id;
-    if store::members::role_of(tx, &org, user).await?.is_none() {
-        store::members::insert(tx, &org, user, invitation.role).await?;
-        store::invitations::delete(tx, &invitation.id).await?;
-        let name = users::load(tx, user).await?.name;
-        let detail = format!("{name}: {}, invited by {}", invitation.role, invitation.user_name);
-        store::events::insert(tx, &NewEvent::new(&org, None, EventType::MemberJoin, &detail)).await?;
-    }
+    let operation = match store::members::role_of(tx, &org, user).await? {
+        Some(role) if role >= invitation.role => return Ok(org),
+        Some(_) => {
+            store::members::set_role(tx, &org, user, invitation.role).await?;
+            tx.recheck_rights(&org);
+            tx.publish(&org, Change::Everything);
+            EventType::MemberSetRole
+        }
+        None => {
+            store::members::insert(tx, &org, user, invitation.role).await.map(|()| EventType::MemberJoin)?
+        }
+    };
+    store::invitations::delete(tx, &invitation.id).await?;
+    let name = users::load(tx, user).await?.name;
+    let detail = format!("{name}: {}, invited by {}", invitation.role, invitation.user_name);
+    store::events::insert(tx, &NewEvent::new(&org, None, operation, &detail)).await?;
     Ok(org)
 }
 

@@ -77,9 +77,7 @@ impl Team {
     /// The actor's login moves to another of their orgs, if they have one.
     pub async fn leave_org(&self, actor: &Actor) -> Result<()> {
         let permit = self.authz.permit(actor, Operation::LeaveOrg).await?;
-        let mut tx = self.store.begin().await?;
-        move_login_away(&mut tx, actor).await?;
-        self.finish_departure(&permit, tx, &actor.user.id, "").await
+        self.finish_departure(&permit, self.store.begin().await?, &actor.user.id, "").await
     }
 
     /// By name.
@@ -133,7 +131,7 @@ async fn managed(tx: &mut Transaction, actor: &Actor, user: &UserId) -> Result<S
     check_manages(
         actor,
         role.ok_or_else(|| {
-            Error::not_found(format!("The org has no member {user}. The Team page lists them."))
+            Error::not_found(format!("The org has no member {user}. The org's settings list them."))
         })?,
     )?;
     Ok(users::load(tx, user).await?.name)

@@ -2,7 +2,7 @@
 
 use pols_api::{Page, Sandbox, SandboxId, SandboxQuery, SandboxSummary, Status};
 use pols_store as store;
-use pols_store::sandboxes::SandboxRow;
+use pols_store::sandboxes::{Filter, SandboxRow};
 use pols_supervisor::Handle;
 
 use crate::{
@@ -31,26 +31,16 @@ impl Sandboxes {
 
     async fn page_of_rows(&self, actor: &Actor, query: SandboxQuery) -> Result<Page<SandboxRow>> {
         self.authz.permit(actor, Operation::ReadSandbox).await?;
-        let size = PageSize::new(query.limit)?;
-        let filter = store::sandboxes::Filter {
-            status: query.status,
-            label: query.label,
-            owner: (query.mine == Some(true)).then(|| actor.user.id.clone()),
-            ephemeral: query.ephemeral,
-            include_deleted: query.include_deleted == Some(true) || query.status == Some(Status::Deleted),
-            search: query
-                .search
-                .map(|search| search.trim().to_lowercase())
-                .filter(|search| !search.is_empty()),
-            order: query.order.unwrap_or_default(),
-            after: parse_cursor(query.cursor.as_deref())?,
-            limit: size.rows_to_fetch(),
-        };
+        let (filter, size) = filter_of(actor, query)?;
         let rows = store::sandboxes::list(&mut self.store.read(), &actor.org, filter).await?;
         Ok(size.page(rows, |row: &SandboxRow| row.id.to_string()))
     }
 
-    async fn summarize(&self, actor: &Actor, rows: Vec<SandboxRow>) -> Result<Vec<SandboxSummary>> {
+    pub(crate) async fn summarize(
+        &self,
+        actor: &Actor,
+        rows: Vec<SandboxRow>,
+    ) -> Result<Vec<SandboxSummary>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
@@ -81,4 +71,21 @@ impl Sandboxes {
         };
         Ok(rows.into_iter().map(summary).collect())
     }
+}
+
+pub(crate) fn filter_of(actor: &Actor, query: SandboxQuery) -> Result<(Filter, PageSize)> {
+    let size = PageSize::new(query.limit)?;
+    let filter = Filter {
+        status: query.status,
+        label: query.label,
+        owner: (query.mine == Some(true)).then(|| actor.user.id.clone()),
+        ephemeral: query.ephemeral,
+        include_deleted: query.include_deleted == Some(true) || query.status == Some(Status::Deleted),
+        search: query.search.map(|search| search.trim().to_lowercase()).filter(|search| !search.is_empty()),
+        order: query.order.unwrap_or_default(),
+        after: parse_cursor(query.cursor.as_deref())?,
+        limit: size.rows_to_fetch(),
+        ..Filter::default()
+    };
+    Ok((filter, size))
 }

@@ -24,6 +24,8 @@ use crate::{
     sharing::{port_session::PortSession, ports::Ports},
 };
 
+/// On a port's origin, where it is the one path that the app does not get.
+pub const REDEEM_PATH: &str = "/.pols/enter";
 const TICKET_SECONDS: u64 = 60;
 const MAX_TICKETS: usize = 10_000;
 

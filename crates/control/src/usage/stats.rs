@@ -1,9 +1,12 @@
 //! CPU, memory and disk use, as the supervisor has sampled it.
 
-use pols_api::{OrgStats, Sample, SandboxId, SandboxStats, Status};
+use std::sync::Arc;
+
+use pols_api::{HostCapacity, OrgStats, Sample, SandboxId, SandboxStats, Status};
 use pols_store as store;
 use pols_store::Store;
 use pols_supervisor::Supervisor;
+use tokio::sync::OnceCell;
 
 use crate::{
     Actor, Result,
@@ -15,6 +18,8 @@ pub struct Stats {
     pub(crate) authz: Authz,
     pub(crate) store: Store,
     pub(crate) supervisor: Supervisor,
+    /// Only its totals are used, which do not change.
+    pub(crate) host: Arc<OnceCell<HostCapacity>>,
 }
 
 impl Stats {
@@ -53,6 +58,17 @@ impl Stats {
             }
         }
         Ok(total)
+    }
+
+    /// The host's CPUs and bytes of memory. `None` if sandboxes run elsewhere.
+    pub async fn host_size(&self, actor: &Actor) -> Result<Option<(u32, u64)>> {
+        self.authz.permit(actor, Operation::ReadStats).await?;
+        let drivers = &self.supervisor.drivers;
+        if drivers.cluster.is_some() {
+            return Ok(None);
+        }
+        let host = self.host.get_or_try_init(|| drivers.host.capacity()).await?;
+        Ok(Some((host.cpus, host.memory_bytes)))
     }
 
     fn latest_sample(&self, id: &SandboxId) -> Option<Sample> {

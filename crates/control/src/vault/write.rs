@@ -111,7 +111,7 @@ async fn allow_users(tx: &mut Transaction, org: &OrgId, entry: &SecretId, users:
     let members: HashSet<UserId> =
         store::members::list(tx, org).await?.into_iter().map(|member| member.user.id).collect();
     if let Some(user) = users.iter().find(|user| !members.contains(user)) {
-        return Err(Error::invalid(format!("The org has no member {user}. The Team page lists them.")));
+        return Err(Error::invalid(format!("The org has no member {user}. The org's settings list them.")));
     }
     Ok(store::vault::set_allowed_users(tx, entry, &users.iter().cloned().collect()).await?)
 }

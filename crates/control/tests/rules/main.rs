@@ -14,3 +14,4 @@ mod pausing;
 mod random_histories;
 mod search;
 mod vault;
+mod work;

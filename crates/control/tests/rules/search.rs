@@ -36,6 +36,7 @@ async fn found(store: &Store, org: &OrgId, search: &str, oldest_first: bool) -> 
             label: None,
             kind,
             by_agent: None,
+            merge_commands: false,
             search,
             since: None,
             until: None,

@@ -73,6 +73,7 @@ impl Runtime for FakeDriver {
         Capabilities {
             shares_volumes: kind == RuntimeKind::Container,
             pauses_in_memory: kind != RuntimeKind::Vm,
+            has_quick_readers: kind != RuntimeKind::Vm,
             resizes_in_place: kind == RuntimeKind::Container,
             boot_memory_bytes: Some(0),
             boot_timeout: Duration::from_secs(60),

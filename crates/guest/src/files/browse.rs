@@ -5,11 +5,11 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use pols_channel::proto::{FileInfo, FileListing, FilePage, FileStat};
-use rustix::fs::{Dir, Mode, OFlags, openat};
+use rustix::fs::{Dir, FileType, Mode, OFlags, openat};
 use rustix::io::Errno;
 use tonic::Status;
 
-use super::scope::Scope;
+use super::scope::{Scope, path_text};
 use crate::error::{Context, Result};
 use crate::machine::Machine;
 
@@ -24,19 +24,20 @@ pub async fn stat(machine: &Machine, FileStat { file, follow_symlink }: FileStat
 
 pub async fn list(
     machine: &Machine,
-    FileListing { directory, cursor, limit }: FileListing,
+    FileListing { directory, cursor, limit, folders_first }: FileListing,
 ) -> Result<FilePage> {
     let after =
         hex::decode(cursor).map_err(|_| Status::invalid_argument("the cursor is not from a listing"))?;
     let limit = if limit == 0 { MAX_PAGE_ENTRIES } else { MAX_PAGE_ENTRIES.min(limit as usize) };
     let scope = Scope::for_reading(machine, directory)?;
-    scope.run(move |scope| page(scope, &after, limit).cannot_on("list", &scope.path)).await
+    scope.run(move |scope| page(scope, &after, limit, folders_first).cannot_on("list", &scope.path)).await
 }
 
-/// Reads every name, but holds and looks at only one page of them.
-fn page(scope: &Scope, after: &[u8], limit: usize) -> io::Result<FilePage> {
+/// Reads every name, but holds and looks at only one page of them. With `folders_first`, a byte that says
+/// which it is stands before each name, in the order and in the cursor.
+fn page(scope: &Scope, after: &[u8], limit: usize, folders_first: bool) -> io::Result<FilePage> {
     let directory = scope.open(&scope.path, OFlags::RDONLY | OFlags::DIRECTORY)?;
-    let mut page = FilePage { path: scope.path.to_string_lossy().into(), ..FilePage::default() };
+    let mut page = FilePage { path: path_text(&scope.path), ..FilePage::default() };
     let mut first_names = BinaryHeap::<Vec<u8>>::new();
     let mut remaining = 0;
     for entry in Dir::read_from(&directory)? {
@@ -46,6 +47,8 @@ fn page(scope: &Scope, after: &[u8], limit: usize) -> io::Result<FilePage> {
             continue;
         }
         page.total_entries += 1;
+        let group = [u8::from(entry.file_type() != FileType::Directory)];
+        let name = &[&group[..usize::from(folders_first)], name].concat()[..];
         if name > after {
             remaining += 1;
             if first_names.len() < limit {
@@ -56,17 +59,13 @@ fn page(scope: &Scope, after: &[u8], limit: usize) -> io::Result<FilePage> {
         }
     }
     let mut text_bytes = 0;
-    for name in first_names.into_sorted_vec() {
-        match openat(
-            &directory,
-            name.as_slice(),
-            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-            Mode::empty(),
-        ) {
+    for key in first_names.into_sorted_vec() {
+        let name = &key[usize::from(folders_first)..];
+        match openat(&directory, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()) {
             // Removed since it was read.
             Err(Errno::NOENT) => {}
             opened => {
-                let (entry, name) = (File::from(opened?), OsStr::from_bytes(&name));
+                let (entry, name) = (File::from(opened?), OsStr::from_bytes(name));
                 let is_shown = match &scope.confinement {
                     Some(confinement) => {
                         confinement.shows(&directory.metadata()?, name, &entry.metadata()?)?
@@ -83,7 +82,7 @@ fn page(scope: &Scope, after: &[u8], limit: usize) -> io::Result<FilePage> {
             }
         }
         remaining -= 1;
-        page.next_cursor = if remaining > 0 { hex::encode(name) } else { String::new() };
+        page.next_cursor = if remaining > 0 { hex::encode(key) } else { String::new() };
         if text_bytes > MAX_PAGE_TEXT_BYTES {
             break;
         }

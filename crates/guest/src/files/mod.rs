@@ -5,6 +5,7 @@ mod browse;
 mod change;
 mod confined;
 mod download;
+pub mod name;
 mod pack;
 mod removal;
 mod scope;

@@ -82,8 +82,8 @@ impl Scope {
         };
         let link_target = metadata.is_symlink().then(|| readlinkat(file, c"", []).ok()).flatten();
         Ok(FileInfo {
-            path: path.to_string_lossy().into(),
-            name: path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into(),
+            path: path_text(path),
+            name: path_text(path.file_name().map_or(path, Path::new)),
             kind: kind.into(),
             size_bytes: metadata.len(),
             mode: metadata.mode() & 0o7777,
@@ -98,6 +98,11 @@ impl Scope {
             link_target: link_target.unwrap_or_default().to_string_lossy().into(),
         })
     }
+}
+
+/// Unlike lossy text, it leads back to the file.
+pub fn path_text(path: &Path) -> String {
+    super::name::encode(path.as_os_str().as_encoded_bytes())
 }
 
 pub fn modified_unix_millis(metadata: &Metadata) -> i64 {

@@ -13,7 +13,7 @@ use pols_channel::proto::{FileMatch, FileMatches, FileSearch};
 use rustix::fs::OFlags;
 use tonic::Status;
 
-use super::scope::{Scope, require_regular};
+use super::scope::{Scope, path_text, require_regular};
 use crate::error::{Context, Result};
 use crate::machine::Machine;
 
@@ -54,7 +54,7 @@ fn walk(scope: &Scope, request: &FileSearch) -> Result<FileMatches> {
         .after_context(request.context_lines as usize)
         .build();
     let mut found = Found {
-        all: FileMatches { path: folder.to_string_lossy().into(), ..FileMatches::default() },
+        all: FileMatches { path: path_text(folder), ..FileMatches::default() },
         room_matches: request.limit,
         room_bytes: REPLY_BYTES,
         deadline: Instant::now() + TIME_LIMIT,
@@ -80,7 +80,7 @@ fn walk(scope: &Scope, request: &FileSearch) -> Result<FileMatches> {
             if !is_file || glob.as_ref().is_some_and(|glob| !glob.is_match(relative)) {
                 return Ok(());
             }
-            let path = &relative.to_string_lossy();
+            let path = &path_text(relative);
             // For a watcher, opening it decides whether it may be named.
             let Some(pattern) = &pattern else {
                 scope.open(entry.path(), OFlags::PATH)?;
@@ -110,7 +110,10 @@ fn glob(request: &FileSearch, folder: &Path) -> Result<Option<GlobMatcher>> {
         }
         path => path.trim_start_matches("./").to_owned(),
     };
-    let built = GlobBuilder::new(&glob).literal_separator(true).build();
+    let built = GlobBuilder::new(&glob)
+        .literal_separator(true)
+        .case_insensitive(request.ignore_case && request.pattern.is_empty())
+        .build();
     Ok(Some(
         built
             .map_err(|error| Status::invalid_argument(format!("the glob is not valid: {}", error.kind())))?

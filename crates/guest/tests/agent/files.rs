@@ -43,7 +43,8 @@ impl Guest {
     }
 
     async fn list(&self, access: FileAccess, path: &str, cursor: &str) -> Result<FilePage, Status> {
-        let listing = FileListing { directory: at(access, path), cursor: cursor.into(), limit: 0 };
+        let listing =
+            FileListing { directory: at(access, path), cursor: cursor.into(), ..Default::default() };
         Ok(self.client().list_files(listing).await?.into_inner())
     }
 

@@ -206,6 +206,7 @@ impl Runtime for RuntimeClient {
                 shares_volumes: false,
                 pauses_in_memory: false,
                 resizes_in_place: false,
+                has_quick_readers: false,
                 boot_memory_bytes: Some(512 << 20),
                 // It may be emulated.
                 boot_timeout: Duration::from_secs(180),
@@ -214,6 +215,7 @@ impl Runtime for RuntimeClient {
                 shares_volumes: true,
                 pauses_in_memory: true,
                 resizes_in_place: true,
+                has_quick_readers: true,
                 boot_memory_bytes: Some(128 << 20),
                 boot_timeout: Duration::from_secs(60),
             },

@@ -113,6 +113,17 @@ pub async fn list(db: &mut Db, org: &OrgId) -> Result<Vec<AgentRow>> {
         .await
 }
 
+/// Those whose guests last said that they work or need a person.
+pub async fn list_active(db: &mut Db, org: &OrgId) -> Result<Vec<AgentRow>> {
+    let rest = " AND a.org_id = $1 AND a.state IN ('working', 'needs_you')";
+    db.all(sql!([COLUMNS, labels::COLUMN, FROM, rest], org)).await
+}
+
+pub async fn list_in(db: &mut Db, sandboxes: &[&SandboxId]) -> Result<Vec<AgentRow>> {
+    let rest = " AND a.sandbox_id IN (SELECT value FROM json_each($1))";
+    db.all(sql!([COLUMNS, labels::COLUMN, FROM, rest], serde_json::to_string(sandboxes)?)).await
+}
+
 /// Replaces the sandbox's agent. The new one waits for a prompt.
 pub async fn insert(tx: &mut Transaction, new: NewAgent<'_>) -> Result<()> {
     let earlier: Option<i64> =

@@ -2,13 +2,14 @@
 
 mod read;
 pub(crate) mod search_index;
+pub mod steps;
 
 use pols_api::{Change, EventType, OrgId, Point, SandboxId, Timestamp, UserId, text::spelled_out};
 pub use read::{EventRow, Filter, count_early, list};
 use serde::{Deserialize, Serialize};
 use sqlx::FromRow;
 
-use crate::{Db, Result, Transaction, agents, help, sql::signed};
+use crate::{Db, Result, Transaction, agents, help, outbox::Notice, sql::signed};
 
 /// Longer than any path or list of rules. Only a command that runs is kept whole beyond it.
 const DETAIL_BYTES: usize = 32 << 10;
@@ -130,6 +131,7 @@ pub async fn insert(tx: &mut Transaction, event: &NewEvent) -> Result<u64> {
     }
     tx.publish(&event.org, Change::Events);
     if let Some(id) = event.sandbox.clone() {
+        tx.notify(Notice::Step(id.clone()));
         tx.publish(&event.org, Change::Feed { id });
     }
     Ok(id)

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use futures::TryStreamExt;
 use pols_api::{
     Event, EventKind, KeyId, OrgId, Page, Point, SandboxId, Selector, StepCheckpoint, Timestamp, UserId,
+    operations_titled,
 };
 use sqlx::{FromRow, QueryBuilder};
 
@@ -14,6 +15,8 @@ use crate::{Db, Result, Store, checkpoints::IS_STEP, events::Restricted, sandbox
 /// Commands are kept whole, so a page ends early once it holds this much of them.
 const PAGE_DETAIL_BYTES: usize = 2 << 20;
 const STEP_EVENTS: u32 = 500;
+/// A search finds the events of this many sandboxes by their name, the newest first.
+const NAMED_SANDBOXES: u32 = 100;
 const DETAIL: &str = "COALESCE(started.detail, e.detail)";
 /// An event gets its id when it is written, which is at most this long after its time.
 const WRITE_LAG_SECONDS: u64 = 60;
@@ -25,6 +28,7 @@ pub struct Filter<'a> {
     pub label: Option<&'a Selector>,
     pub kind: Option<EventKind>,
     pub by_agent: Option<bool>,
+    pub merge_commands: bool,
     pub search: &'a str,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -47,6 +51,8 @@ pub struct EventRow {
     grant_id: Option<String>,
     actor: String,
     detail: String,
+    start_id: Option<u64>,
+    started_at: Option<Timestamp>,
     exit_code: Option<i32>,
     output: Option<String>,
     notices: String,
@@ -86,6 +92,8 @@ impl EventRow {
             stdin_bytes: self.stdin_bytes,
             stdin,
             redacted: self.redacted,
+            start_id: self.start_id,
+            started_at: self.started_at,
             exit_code: self.exit_code,
             output: output.flatten().or(self.output),
             notices: self.notices.lines().map(String::from).collect(),
@@ -102,11 +110,11 @@ pub async fn list(db: &mut Db, filter: &Filter<'_>) -> Result<Page<EventRow>> {
     if filter.search.is_empty() {
         add_rows(db, filter, range, None, &mut page).await?;
     }
-    let store = db.store.clone();
+    let (store, named) = (db.store.clone(), Named::read(db, filter).await?);
     while !filter.search.is_empty() && !page.is_full {
         let _guard = store.0.search.lock().await;
-        let Some(step) = next_step(db, filter, range).await? else { break };
-        add_rows(db, filter, range, Some(&step.ids), &mut page).await?;
+        let Some(step) = next_step(db, filter, &named, range).await? else { break };
+        add_rows(db, filter, range, Some((&step.ids, &named)), &mut page).await?;
         range = if filter.oldest_first { (step.last, range.1) } else { (range.0, step.last) };
     }
     let next_cursor = page.items.last().filter(|_| page.is_full).map(|event| event.id.to_string());
@@ -121,6 +129,29 @@ struct PageSoFar {
     is_full: bool,
 }
 
+/// What a search finds by words that the timeline shows and does not store.
+#[derive(Default)]
+struct Named {
+    operations: Vec<&'static str>,
+    sandboxes: Vec<SandboxId>,
+}
+
+impl Named {
+    async fn read(db: &mut Db, filter: &Filter<'_>) -> Result<Self> {
+        if filter.search.is_empty() {
+            return Ok(Self::default());
+        }
+        let select = "SELECT id FROM sandboxes WHERE org_id = $1 AND instr(name, $2) > 0 ORDER BY serial DESC LIMIT $3";
+        let sandboxes = match filter.sandbox {
+            Some(_) => Vec::new(),
+            None => {
+                db.values(sql!(select, filter.org, filter.search.to_lowercase(), NAMED_SANDBOXES)).await?
+            }
+        };
+        Ok(Self { operations: operations_titled(filter.search), sandboxes })
+    }
+}
+
 /// The events that a search looks at next.
 struct Step {
     ids: Vec<i64>,
@@ -128,7 +159,12 @@ struct Step {
     last: i64,
 }
 
-async fn next_step(db: &mut Db, filter: &Filter<'_>, (after, before): (i64, i64)) -> Result<Option<Step>> {
+async fn next_step(
+    db: &mut Db,
+    filter: &Filter<'_>,
+    named: &Named,
+    (after, before): (i64, i64),
+) -> Result<Option<Step>> {
     let order = if filter.oldest_first { "ASC" } else { "DESC" };
     let (column, owner) =
         filter.sandbox.map_or(("org_id", filter.org.as_str()), |id| ("sandbox_id", id.as_str()));
@@ -148,22 +184,35 @@ async fn next_step(db: &mut Db, filter: &Filter<'_>, (after, before): (i64, i64)
     let ids: Vec<i64> = db.values(select).await?;
     let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else { return Ok(None) };
     let range = if filter.oldest_first { (first - 1, before) } else { (after, first + 1) };
+    let texts = [&[filter.search], &named.operations[..]].concat();
     let found = match ids.len() == STEP_EVENTS as usize {
-        true => db.store.0.search.candidates(filter.search, first, range, order, STEP_EVENTS).await,
+        true => db.store.0.search.candidates(&texts, first, range, order, STEP_EVENTS).await,
         false => None,
     };
-    Ok(Some(match found {
-        Some((ids, _)) if ids.len() == STEP_EVENTS as usize => Step { last: ids[ids.len() - 1], ids },
-        Some((ids, indexed)) => Step { ids, last: if filter.oldest_first { indexed } else { after } },
-        None => Step { ids, last },
-    }))
+    let Some((mut ids, indexed)) = found else { return Ok(Some(Step { ids, last })) };
+    for sandbox in &named.sandboxes {
+        let select = "SELECT id FROM events WHERE sandbox_id = $1 AND id > $2 AND id < $3 ORDER BY id ";
+        let end = range.1.min(indexed + 1);
+        ids.extend(
+            db.values::<i64>(sql!([select, order, " LIMIT $4"], sandbox, range.0, end, STEP_EVENTS)).await?,
+        );
+    }
+    ids.sort_by_key(|id| if filter.oldest_first { *id } else { -id });
+    ids.dedup();
+    ids.truncate(STEP_EVENTS as usize);
+    let last = match ids.get(STEP_EVENTS as usize - 1) {
+        Some(last) => *last,
+        None if filter.oldest_first => indexed,
+        None => after,
+    };
+    Ok(Some(Step { ids, last }))
 }
 
 async fn add_rows(
     db: &mut Db,
     filter: &Filter<'_>,
     (after, before): (i64, i64),
-    among: Option<&[i64]>,
+    among: Option<(&[i64], &Named)>,
     page: &mut PageSoFar,
 ) -> Result<()> {
     let detail = match filter.brief {
@@ -174,7 +223,7 @@ async fn add_rows(
     };
     let mut sql = QueryBuilder::new(format!(
         "SELECT e.id, e.at, e.kind, e.operation, e.sandbox_id, e.grant_id, e.actor, e.exit_code, e.output, e.x, e.y,
-             e.stdin_bytes, e.reported, {detail} AS detail, COALESCE(started.cwd, e.cwd) AS cwd,
+             e.stdin_bytes, e.reported, e.start_id, started.at AS started_at, {detail} AS detail, COALESCE(started.cwd, e.cwd) AS cwd,
              CASE WHEN started.id IS NULL THEN '' ELSE e.detail END AS notices,
              COALESCE(started.redacted, e.redacted) AS redacted, s.name AS sandbox_name, s.owner_id, r.sealed_text,
              CASE WHEN {IS_STEP} THEN (
@@ -185,7 +234,7 @@ async fn add_rows(
          FROM events e LEFT JOIN sandboxes s ON s.id = e.sandbox_id LEFT JOIN events started ON started.id = e.start_id
          LEFT JOIN restricted_texts r ON r.event_id = e.id WHERE "
     ));
-    if let Some(ids) = among {
+    if let Some((ids, _)) = among {
         // The plus keeps SQLite from the owner's index, which holds far more than these.
         sql.push("e.id IN (SELECT value FROM json_each(")
             .push_bind(serde_json::to_string(ids)?)
@@ -206,10 +255,17 @@ async fn add_rows(
     if let Some(by_agent) = filter.by_agent {
         sql.push(" AND (substr(COALESCE(e.grant_id, ''), 1, 4) IN ('key-', 'sbx-')) = ").push_bind(by_agent);
     }
-    if !filter.search.is_empty() {
+    if filter.merge_commands {
+        sql.push(" AND NOT EXISTS (SELECT 1 FROM events ended WHERE ended.start_id = e.id)");
+    }
+    if let Some((_, named)) = among {
         let literal = filter.search.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        sql.push(format_args!(" AND {SEARCHED_TEXT} LIKE "));
-        sql.push_bind(format!("%{literal}%")).push(" ESCAPE '!'");
+        sql.push(format_args!(" AND ({SEARCHED_TEXT} LIKE "));
+        sql.push_bind(format!("%{literal}%"))
+            .push(" ESCAPE '!' OR +e.operation IN (SELECT value FROM json_each(");
+        sql.push_bind(serde_json::to_string(&named.operations)?);
+        sql.push(")) OR +e.sandbox_id IN (SELECT value FROM json_each(");
+        sql.push_bind(serde_json::to_string(&named.sandboxes)?).push(")))");
     }
     let id = if among.is_some() { "+e.id" } else { "e.id" };
     sql.push(format_args!(" AND {id} > "))

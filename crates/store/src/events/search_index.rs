@@ -19,7 +19,8 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::{Error, Result, Store};
 
 /// Of an event `e`, with its command's start as `started`.
-pub(super) const SEARCHED_TEXT: &str = "e.operation || ' ' || e.actor || ' ' || COALESCE(started.detail, '') || e.detail || ' ' || COALESCE(e.output, '')";
+pub(super) const SEARCHED_TEXT: &str = "e.operation || ' ' || e.actor || ' ' || COALESCE(started.detail, '') || e.detail
+    || ' ' || COALESCE(e.output, '') || ' ' || COALESCE(started.cwd, e.cwd, '') || COALESCE(' exit ' || e.exit_code, '')";
 /// It starts as the main database's name does, which leaves it out of backups.
 const FILE: &str = "pols.db.search";
 const BATCH_EVENTS: u32 = 500;
@@ -70,29 +71,32 @@ impl SearchIndex {
         self.searching.lock().await
     }
 
-    /// The first ids within the range that may match, and the last id that is indexed. `None` if the index
-    /// cannot say: it has not reached `first`, or the search is too short.
+    /// The first ids within the range that may hold one of `texts`, and the last id that is indexed. `None` if the index
+    /// cannot say: it has not reached `first`, or a text is too short.
     pub(super) async fn candidates(
         &self,
-        search: &str,
+        texts: &[&str],
         first: i64,
         (after, before): (i64, i64),
         order: &'static str,
         limit: u32,
     ) -> Option<(Vec<i64>, i64)> {
-        let characters = Vec::from_iter(search.chars());
         let quoted = |trigram: &[char]| format!("\"{}\"", String::from_iter(trigram).replace('"', "\"\""));
-        let trigrams =
-            Vec::from_iter(characters.windows(3).step_by(characters.len() / QUERY_TRIGRAMS + 1).map(quoted));
+        let query = |text: &&str| {
+            let characters = Vec::from_iter(text.chars());
+            let trigrams = characters.windows(3).step_by(characters.len() / QUERY_TRIGRAMS + 1).map(quoted);
+            (characters.len() >= 3).then(|| format!("({})", Vec::from_iter(trigrams).join(" ")))
+        };
+        let queries: Vec<String> = texts.iter().map(query).collect::<Option<_>>()?;
         let mut open = self.open.lock().await;
-        let open = open.as_mut().filter(|open| first <= open.progress.last_id && !trigrams.is_empty())?;
+        let open = open.as_mut().filter(|open| first <= open.progress.last_id)?;
         let select = sql!(
             [
                 "SELECT rowid FROM trigrams WHERE trigrams MATCH $1 AND rowid > $2 AND rowid < $3 ORDER BY rowid ",
                 order,
                 " LIMIT $4"
             ],
-            trigrams.join(" "),
+            queries.join(" OR "),
             after,
             before,
             limit

@@ -6,8 +6,15 @@ use pols_api::{OrgId, Resources, SandboxId, SandboxOrder, Selector, Status, User
 use sqlx::QueryBuilder;
 
 use super::{labels, row::COLUMNS};
-use crate::{Db, Result, sandboxes::SandboxRow};
+use crate::{Db, Result, events::steps::OPEN_COMMANDS, sandboxes::SandboxRow};
 
+/// What a row of the console's list says of the sandbox `s`. Its open commands follow.
+const SHOWN_TEXT: &str = "lower(s.name || ' ' || COALESCE((SELECT name FROM users WHERE id = s.owner_id), '')
+    || ' ' || COALESCE((SELECT group_concat(key || '=' || value, ' ') FROM sandbox_labels WHERE serial = s.serial), '')
+    || ' ' || COALESCE((SELECT task || ' ' || detail FROM agents WHERE sandbox_id = s.id), '')
+    || ' ' || COALESCE((SELECT group_concat(substr(detail, 1, 200), ' ') FROM events WHERE id IN (SELECT start_id FROM (";
+
+#[derive(Clone, Default)]
 pub struct Filter {
     pub status: Option<Status>,
     pub label: Option<Selector>,
@@ -16,6 +23,11 @@ pub struct Filter {
     pub include_deleted: bool,
     /// A whole id or a part of a name, in lower case.
     pub search: Option<String>,
+    /// Also finds it in the owner's name, the labels, the agent's task and the running commands.
+    pub searches_work: bool,
+    pub has_agent: bool,
+    pub only: Option<Vec<SandboxId>>,
+    pub except: Vec<SandboxId>,
     pub order: SandboxOrder,
     /// The last of the page before.
     pub after: Option<SandboxId>,
@@ -40,12 +52,29 @@ pub async fn list(db: &mut Db, org: &OrgId, filter: Filter) -> Result<Vec<Sandbo
     if !filter.include_deleted {
         sql.push(" AND s.status <> 'deleted'");
     }
+    if filter.has_agent {
+        sql.push(" AND s.id IN (SELECT sandbox_id FROM agents WHERE org_id = ").push_bind(org).push(")");
+    }
+    if let Some(only) = &filter.only {
+        sql.push(" AND s.id IN (SELECT value FROM json_each(")
+            .push_bind(serde_json::to_string(only)?)
+            .push("))");
+    }
+    if !filter.except.is_empty() {
+        let except = serde_json::to_string(&filter.except)?;
+        sql.push(" AND s.id NOT IN (SELECT value FROM json_each(").push_bind(except).push("))");
+    }
     if let Some(search) = &filter.search {
+        let text = if filter.searches_work {
+            [SHOWN_TEXT, OPEN_COMMANDS, "))), ''))"].concat()
+        } else {
+            "s.name".into()
+        };
         sql.push(" AND (s.id = ")
             .push_bind(search)
-            .push(" OR instr(s.name, ")
-            .push_bind(search)
-            .push(") > 0)");
+            .push(format_args!(" OR instr({text}, "))
+            .push_bind(search);
+        sql.push(") > 0)");
     }
     let serial = if filter.label.is_some() { "l.serial" } else { "s.serial" };
     let (name, beyond, direction) = match filter.order {

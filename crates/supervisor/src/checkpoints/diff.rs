@@ -83,6 +83,13 @@ impl Checkpoints {
         Ok(list)
     }
 
+    /// Of the files that are not folded. Its reader ends at once, since nobody will ask it again.
+    pub async fn count_changes(&self, sandbox: &SandboxRow, comparison: &Comparison) -> Result<u32> {
+        let list = self.diff(sandbox, comparison).await;
+        self.drop_idle_reader(&sandbox.id);
+        Ok(list?.items.iter().filter(|change| change.folded.is_none()).count() as u32)
+    }
+
     /// A refusal comes here, and not as a stream that breaks.
     pub async fn patch(
         &self,

@@ -136,14 +136,9 @@ impl Handle {
     /// The latest few, newest first.
     pub fn running_commands(&self, sees_input: bool) -> Vec<RunningCommand> {
         let masks = self.known_masks();
-        let shown = |running: Arc<Running>| {
-            let texts = running.texts.lock();
-            let line = texts.line.clone().unwrap_or_default();
-            RunningCommand {
-                event_id: running.start_id,
-                line,
-                output: texts.output_so_far(&masks, sees_input),
-            }
+        let shown = |running: Arc<Running>| RunningCommand {
+            event_id: running.start_id,
+            output: running.texts.lock().output_so_far(&masks, sees_input),
         };
         let latest: Vec<_> = self.commands.all.lock().values().rev().take(SHOWN_COMMANDS).cloned().collect();
         latest.into_iter().map(shown).collect()

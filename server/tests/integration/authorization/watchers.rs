@@ -151,6 +151,9 @@ fn variants(case: &Case, tabs: &BTreeSet<String>) -> Vec<Case> {
     if case.path.contains("{tab}") {
         all.extend(tabs.iter().map(|tab| with(&case.path.replace("{tab}", tab), "")));
     }
+    if case.path.ends_with("{tab}") {
+        all.push(with(&case.path.replace("{tab}", "files"), "find=%3D"));
+    }
     for path in paths() {
         let (query, field) = (format!("path={path}"), format!(r#""path":"{path}""#));
         if case.input.contains("path") {
@@ -261,7 +264,7 @@ async fn no_watcher_gains_a_credential_or_changes_anything() {
         server.get(&format!("/sandboxes/{SECRET_NAME}")).cookie(&server.log_in().await).send().await.text();
     let tab = Regex::new(&format!(r#"href="/sandboxes/{SECRET_NAME}/([a-z]+)""#)).unwrap();
     let mut tabs = BTreeSet::from_iter(tab.captures_iter(&page).map(|found| found[1].to_owned()));
-    assert!(tabs.contains("timeline"), "{tabs:?}");
+    assert!(tabs.contains("history"), "{tabs:?}");
     tabs.extend(LinkScope::ALL.iter().map(LinkScope::to_string));
 
     for name in WATCHERS {

@@ -260,7 +260,7 @@ impl World {
             ("ticket", "none"),
             ("hash", "none"),
             ("*name", "none"),
-            ("tab", "timeline"),
+            ("tab", "history"),
             ("tries", "all"),
         ];
         self.objects.extend(fixed.map(|(name, value)| (name, value.to_owned())));

@@ -59,11 +59,20 @@ impl<P: Fn() -> usize> Pacer<P> {
         for change in std::iter::once(first).chain(waiting) {
             if change == Change::Samples {
                 self.samples_due.get_or_insert(began + wait * ROUNDS_FOR_SAMPLES);
-            } else if !batch.contains(&change) {
+            } else if let Some(earlier) = batch.iter_mut().find(|earlier| replaces(&change, earlier)) {
+                *earlier = change;
+            } else {
                 batch.push(change);
             }
         }
         Some(batch)
+    }
+}
+
+fn replaces(change: &Change, earlier: &Change) -> bool {
+    match (change, earlier) {
+        (Change::Step { id, .. }, Change::Step { id: other, .. }) => id == other,
+        _ => change == earlier,
     }
 }
 

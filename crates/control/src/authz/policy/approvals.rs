@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use pols_api::{
-    Approval, ApprovalId, ApprovalStatus, DesiredState, ErrorCode, Problem, Role, Timestamp, limits,
+    Approval, ApprovalId, ApprovalStatus, DesiredState, ErrorCode, EventType, Problem, Role, Timestamp,
+    limits,
 };
+use pols_masking::Masks;
 use pols_store as store;
 use pols_store::{
     Db, Topic,
@@ -12,6 +14,8 @@ use pols_store::{
     tokens,
     tokens::Purpose,
 };
+use pols_supervisor::commands::command_line;
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::Target;
@@ -35,14 +39,15 @@ impl Policies {
         waiting
             .into_iter()
             .filter(|row| is_for(row, actor))
-            .map(|row| Ok(row.into_approval(&self.store)?))
+            .map(|row| Ok(with_command(row.into_approval(&self.store)?)))
             .collect()
     }
 
     pub async fn get_approval(&self, actor: &Actor, id: &ApprovalId, wait: WaitTime) -> Result<Approval> {
         let permit = self.authz.permit(actor, Operation::ReadApprovals).await?;
-        let read =
-            || async { Ok(find(&mut self.store.read(), actor, id).await?.into_approval(&self.store)?) };
+        let read = || async {
+            Ok(with_command(find(&mut self.store.read(), actor, id).await?.into_approval(&self.store)?))
+        };
         permit.wait_for(wait, read, |approval| approval.status != ApprovalStatus::Waiting).await
     }
 
@@ -166,7 +171,7 @@ impl Authz {
 }
 
 /// A key sees its own. A person sees those of their keys, or all if they are an admin.
-fn is_for(row: &ApprovalRow, actor: &Actor) -> bool {
+pub(crate) fn is_for(row: &ApprovalRow, actor: &Actor) -> bool {
     match actor.is_agent() {
         true => row.grant_id == actor.grant.id(),
         false => row.maker_id == actor.user.id || actor.role >= Role::Admin,
@@ -178,6 +183,23 @@ pub(super) async fn find(db: &mut Db, actor: &Actor, id: &ApprovalId) -> Result<
     row.ok_or_else(|| {
         Error::not_found(format!("There is no approval {id}. Send the call again to ask anew."))
     })
+}
+
+/// From its arguments, which are masked. A file's content may look like arguments too.
+fn with_command(approval: Approval) -> Approval {
+    #[derive(Deserialize)]
+    struct Arguments {
+        command: Vec<String>,
+    }
+    let runs =
+        [EventType::CommandRun, EventType::CommandStart, EventType::ServiceAdd, EventType::TerminalOpen];
+    let arguments = serde_json::from_str::<Arguments>(&approval.arguments).ok();
+    let arguments =
+        arguments.filter(|_| runs.iter().any(|operation| operation.as_str() == approval.operation));
+    Approval {
+        command: arguments.map(|arguments| command_line(&arguments.command, &Masks::default())),
+        ..approval
+    }
 }
 
 fn describe(actor: &Actor, operation: Operation, on: &Target, rule: &str, body: &[u8]) -> Approval {
@@ -193,6 +215,7 @@ fn describe(actor: &Actor, operation: Operation, on: &Target, rule: &str, body: 
         rule: rule.to_owned(),
         request: call::visible(&on.masks.apply(&actor.call.request)),
         arguments: call::visible(&call::shown(operation, body, &on.masks)),
+        command: None,
         answered_by: None,
         created_at: now,
         expires_at: now.plus_seconds(actor.policy().map_or(0, |policy| policy.approval_seconds.into())),

@@ -1,6 +1,6 @@
 //! Tool policy: rules, of an org and of a key, that allow a key's calls, deny them or have a person asked.
 
-mod approvals;
+pub(crate) mod approvals;
 pub(crate) mod call;
 mod rehearsals;
 mod rule_index;

@@ -135,7 +135,7 @@ fn end_at(row: &CheckpointRow) -> End {
 }
 
 /// Where the work began: before an agent's first prompt, or else at the creation.
-fn start(rows: &[CheckpointRow], base: Option<CheckpointId>) -> End {
+pub(crate) fn start(rows: &[CheckpointRow], base: Option<CheckpointId>) -> End {
     let is_start =
         |row: &&CheckpointRow| row.kind == CheckpointKind::Creation || Some(&row.id) == base.as_ref();
     rows.iter().rfind(is_start).map_or(End::Image, end_at)
@@ -151,7 +151,7 @@ fn end_named(rows: &[CheckpointRow], sandbox: &SandboxRow, name: Option<&str>, d
 }
 
 /// After a restore, the disk went on from the checkpoint that was restored.
-fn previous(rows: &[CheckpointRow], to: &End) -> End {
+pub(crate) fn previous(rows: &[CheckpointRow], to: &End) -> End {
     let earlier = rows.iter().take_while(|row| !matches!(to, End::Checkpoint(id, _) if *id == row.id));
     let Some(last) = earlier.last() else { return End::Image };
     end_at(rows.iter().find(|row| Some(&row.id) == last.restored_to.as_ref()).unwrap_or(last))

@@ -1,6 +1,6 @@
 //! Checkpoints: listing, taking and deleting them. `restore` goes back to one, and `diff` compares two.
 
-mod diff;
+pub(crate) mod diff;
 mod restore;
 
 use std::collections::HashMap;

@@ -46,8 +46,12 @@ impl Files {
         if !(1..=limits::FILE_PAGE_MAX_ITEMS).contains(&limit) {
             return Err(Error::invalid(format!("limit must be from 1 to {}.", limits::FILE_PAGE_MAX_ITEMS)));
         }
-        let listing =
-            proto::FileListing { directory: file, cursor: request.cursor.unwrap_or_default(), limit };
+        let listing = proto::FileListing {
+            directory: file,
+            cursor: request.cursor.unwrap_or_default(),
+            limit,
+            folders_first: request.folders_first,
+        };
         let page = guest::reply(guest.list_files(listing)).await?;
         Ok(FilePage {
             path: page.path,
