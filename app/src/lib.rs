@@ -31,6 +31,7 @@ mod timeline;
 pub mod ui;
 mod zone;
 
+pub use boot::Hydrated;
 #[cfg(feature = "ssr")]
 pub use pages::ApiDocument;
 #[cfg(feature = "ssr")]

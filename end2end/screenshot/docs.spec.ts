@@ -19,7 +19,7 @@ import { connect, stdio } from "../support/mcp/agent.ts";
 import { bindModelKeys, withModels } from "../support/models.ts";
 import { Sandbox } from "../support/sandbox.ts";
 
-const PAGE = `<!doctype html><html lang=en><title>Tea shop</title><link rel=icon href=data:,>
+const PAGE = `<!doctype html><html lang=en><meta charset=utf-8><title>Tea shop</title><link rel=icon href=data:,>
 <body style="margin:2rem;font:16px sans-serif"><h1>Your cart</h1>
 <p>Green tea × <input aria-label=Quantity type=number value=2 style="width:3rem"> €5.00</p><button>Pay</button>`;
 const CART = `"""Prices of a shopping cart, in cents."""
@@ -50,9 +50,9 @@ const SCRIPTS = {
     { say: "I will start with a test that fails.", write: "/home/user/shop/test_cart.py", text: TEST },
     { run: "cd shop && python3 -m unittest -q" },
     {
-      run: String.raw`sed -i 's/^    price: int$/&\n    quantity: int = 1/; s/item.price for/item.price * item.quantity for/' cart.py`,
+      run: String.raw`cd shop && sed -i 's/^    price: int$/&\n    quantity: int = 1/; s/item.price for/item.price * item.quantity for/' cart.py`,
     },
-    { run: "mv NOTES README.md && python3 -m venv --without-pip .venv && python3 -m unittest -q" },
+    { run: "cd shop && mv NOTES README.md && python3 -m venv --without-pip .venv && python3 -m unittest -q" },
     { ask: "What should a quantity of 0 do?", options: ["Remove the item", "Raise an error"] },
     { say: "Done." },
   ],

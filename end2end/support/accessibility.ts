@@ -22,6 +22,8 @@ export async function check(page: Page): Promise<void> {
       const results = await (window as unknown as { axe: typeof axe }).axe.run({
         runOnly: tags,
         preload: false,
+        // A frame holds a sandbox's own app.
+        iframes: false,
       });
       return results.violations.flatMap(({ id, nodes }) =>
         nodes.map((node) => `${id}: ${node.html} ${node.failureSummary ?? ""}`),

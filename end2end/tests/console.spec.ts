@@ -209,7 +209,7 @@ test("a dialog forgets what was cancelled, and its error", async ({ member, sand
   await button(member, "Share").click();
   await member.getByLabel("Password").fill("short");
   await button(member, "Create link").click();
-  await expect(member.getByRole("alert")).toContainText("8 characters");
+  await expect(member.getByRole("alert")).toContainText("8 to 1024 characters");
   await button(member, "Cancel").click();
   await button(member, "Share").click();
   await expect(member.getByLabel("Password")).toHaveValue("");

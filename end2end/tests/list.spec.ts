@@ -27,7 +27,7 @@ test("a row follows its commands and changes, and what waits for a person comes 
   await search.clear();
   await server.pols(["exec", builder.name, "--", "touch", "/tmp/go"]);
   await running;
-  await expect(rows.first()).toContainText(/Idle since.*2 files/);
+  await expect(rows.first()).toContainText(/Idle since.*3 files/);
 
   await server.pols(["ask", asker.name, "Which <i>colour</i>?", "--no-wait"]);
   await expect(rows).toContainText([/asker.*Needs you.*Which <i>colour<\/i>\?/, "builder"]);

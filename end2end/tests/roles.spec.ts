@@ -63,14 +63,14 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
   await all(
     {
       "": "No steps yet",
-      "/changes": "No changes",
+      "/changes": "0 changed files",
       "/history?kind=command": "No event fits",
       "/files?path=/mnt": "folder is empty",
       "/settings": "No connections yet",
     },
     {
       "/terminal": "No terminal is open",
-      "/changes": "No changes",
+      "/changes": "0 changed files",
       "/timeline?kind=command": "No event fits",
       "/ports": "opens no port",
     },

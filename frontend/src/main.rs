@@ -9,7 +9,16 @@ fn main() {
     any_spawner::Executor::init_wasm_bindgen().ok();
     leptos::task::spawn_local(async {
         let Some(body) = document().body() else { return };
-        leptos::mount::hydrate_from_async(body, pols_app::App).await.forget();
+        let hydrated = pols_app::Hydrated::default();
+        let app = {
+            let hydrated = hydrated.clone();
+            move || {
+                provide_context(hydrated);
+                pols_app::App()
+            }
+        };
+        leptos::mount::hydrate_from_async(body, app).await.forget();
+        hydrated.0.set(true);
         if let Some(html) = document().document_element() {
             _ = html.set_attribute("data-hydrated", "");
         }

@@ -42,7 +42,9 @@ impl Excerpt {
         let (added, removed) = (sum(|change| change.added_lines), sum(|change| change.removed_lines));
         let mut summary =
             format!("{} changed, +{added} −{removed}", crate::format::count(files.len(), "file", "files"));
-        if files.len() > SHOWN_FILES {
+        if files.is_empty() {
+            summary = "No changed files".to_owned();
+        } else if files.len() > SHOWN_FILES {
             summary += &format!(". The first {SHOWN_FILES} are shown.");
         }
         files.truncate(SHOWN_FILES);

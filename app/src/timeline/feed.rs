@@ -80,7 +80,7 @@ fn step(event: &Event, so_far: Option<String>, has_history: bool) -> AnyView {
             </span>
             {body}
             {notices(event)}
-            {output.map(|output| view! { <span class="output flex max-h-28 flex-col justify-end overflow-hidden">{output}</span> })}
+            {output.map(|output| view! { <span class="output"><span class="flex max-h-24 flex-col justify-end overflow-hidden">{output}</span></span> })}
         </span>
     }
     .into_any()

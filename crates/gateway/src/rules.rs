@@ -58,7 +58,7 @@ impl Refusal {
     pub fn explanation(&self) -> String {
         let verb = if self.denial.is_some() { "denied" } else { "could not complete" };
         let fix = match self.denial {
-            Some(Denial::Policy) => " Allow it on the sandbox's Network tab, or with `pols egress set`.",
+            Some(Denial::Policy) => " Allow it in the sandbox's settings, or with `pols egress set`.",
             Some(Denial::Ceiling) => " An admin of the org can change that.",
             Some(Denial::ClosedRange) => " The server's operator can open it with --egress-allow-range.",
             _ => "",

@@ -115,11 +115,7 @@ impl Layout {
 
     /// Whether the agent's card or the desktop's bar is saying it.
     pub fn shows_need(self, need: &pols_api::Need) -> bool {
-        let is_said = if self.agent_asks() {
-            self.has_agent.get() || self.has(Pane::Desktop) && !need.is_approval
-        } else {
-            self.has(Pane::Desktop) && !need.is_approval
-        };
+        let is_said = (self.agent_asks() && self.has_agent.get()) || (self.has(Pane::Desktop) && !need.is_approval);
         self.shown.tab() == Tab::Live && is_said
     }
 

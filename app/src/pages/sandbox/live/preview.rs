@@ -108,11 +108,12 @@ fn frame(shown: Shown, port: u16, path: String) -> AnyView {
     let content = move || {
         Some(match entry.get()? {
             // The referrer tells the port that the frame is the console's. The app cannot lead this page elsewhere.
+            // A sandboxed tab could not pass through the console to log in.
             Ok(address) => view! {
                 <iframe
                     class="min-h-0 w-full flex-1 bg-white"
                     title=format!("The app on port {port}")
-                    sandbox="allow-scripts allow-same-origin allow-forms allow-popups allow-modals allow-downloads"
+                    sandbox="allow-scripts allow-same-origin allow-forms allow-popups allow-popups-to-escape-sandbox allow-modals allow-downloads"
                     referrerpolicy="origin"
                     src=address
                 ></iframe>
