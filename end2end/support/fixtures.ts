@@ -40,6 +40,9 @@ const LEFT_WHILE_CONNECTING = /WebSocket is closed before the connection is esta
 /** And noVNC of this, when a desktop goes in the middle of an update. */
 const LEFT_WHILE_DRAWING = /^Got data while disconnected/;
 
+/** xterm.js notes this when a busy machine delays its idle work. */
+const IDLE_WORK_LATE = /^task queue exceeded allotted deadline/;
+
 /** Chromium hints at this when noVNC copies its canvas for a second change of size. */
 export const RESIZED_AGAIN = /^Canvas2D: Multiple readback/;
 
@@ -69,7 +72,7 @@ export const test = base.extend<TestFixtures, WorkerFixtures>({
     { scope: "worker" },
   ],
 
-  allowedComplaints: async ({}, use) => use([LEFT_WHILE_CONNECTING, LEFT_WHILE_DRAWING]),
+  allowedComplaints: async ({}, use) => use([LEFT_WHILE_CONNECTING, LEFT_WHILE_DRAWING, IDLE_WORK_LATE]),
   newBrowser: async ({ browser, allowedComplaints }, use) => {
     const contexts: BrowserContext[] = [];
     const complaints: string[] = [];

@@ -8,7 +8,14 @@ export async function shiftOnHydration(page: Page, url: string): Promise<number>
   await page.route("**/frontend_bg.wasm", (route) => released.then(() => route.continue()), { times: 1 });
   // Newer figures, and the clock's ticks, are not hydration's doing.
   await page.addInitScript("window.setInterval = () => 0");
-  await page.routeWebSocket("**/ws/live", () => undefined);
+  // Playwright's own stand-in would replace every socket, and noVNC refuses it.
+  await page.addInitScript(() => {
+    const silent = () => Object.assign(new EventTarget(), { send: () => undefined, close: () => undefined });
+    window.WebSocket = new Proxy(WebSocket, {
+      construct: (Real, [url, protocols]: [string, string[]?]) =>
+        url.includes("/ws/live") ? silent() : new Real(url, protocols),
+    });
+  });
   await page.goto(url, { waitUntil: "commit" });
   await page.waitForFunction(() => document.readyState !== "loading" && document.styleSheets.length > 0);
   const settle = () =>

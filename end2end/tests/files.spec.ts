@@ -172,7 +172,9 @@ test("a draft outlasts a reload, a rename and the loss of its file, and Refresh 
 }) => {
   allowedComplaints.push(refusal(404));
   member.on("dialog", (question) => void question.accept());
-  await folder.sh("echo one >notes");
+  await folder.sh("echo one >notes; echo >blank");
+  await visit(member, folder.page("blank"));
+  await expectInEditor(member, "\n");
   await visit(member, folder.page("notes"));
   const content = textbox(member, "File content");
   await expectInEditor(member, "one\n");
@@ -197,6 +199,10 @@ test("a draft outlasts a reload, a rename and the loss of its file, and Refresh 
   await button(member, "Refresh").click();
   await expect(member.getByText("Your unsaved edits are below")).toBeVisible();
   await check(member);
+  await folder.sh("echo theirs >renamed");
+  await button(member, "Save").click();
+  await expect(button(member, "Save anyway")).toBeVisible();
+  expect(await folder.sh("cat renamed; rm renamed")).toBe("theirs\n");
   await button(member, "Save").click();
   await expect.poll(() => folder.sh("cat renamed elsewhere || true")).toBe("mine\none\ntwo\n");
   await expect(member.getByText(/Unsaved edits|Your unsaved edits/)).toHaveCount(0);

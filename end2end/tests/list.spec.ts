@@ -16,7 +16,7 @@ test("a row follows its commands and changes, and what waits for a person comes 
   await visit(page, `${server.url}/sandboxes`);
   const [rows, search] = [page.locator("tbody tr"), page.getByRole("searchbox")];
   await expect(rows).toContainText([/builder.*Idle since/, "asker"]);
-  await expect(region(page, "Totals")).toContainText(/Running20 not running.*of \d+ vCPU on this host/);
+  await expect(region(page, "Totals")).toContainText(/Running2CPU.*of \d+ vCPU on this host/);
 
   const running = builder
     .sh("touch one two; until test -e /tmp/go; do sleep 0.1; done; exit 3 # <b>")

@@ -217,3 +217,27 @@ test(`opening and leaving the desktop and terminal ${VISITS} times leaks no sock
   // One picture is 8 MiB, and one terminal's lines are several.
   expect(after.bytes - warm.bytes).toBeLessThan(4 << 20);
 });
+
+test("a page stays with its sandbox through a rename, and its agent starts in it", async ({
+  member,
+  server,
+}) => {
+  const { id } = await server.json<{ id: string }>("new", "first-name", "--size", "small");
+  await server.pols(["stop", id]);
+  await visit(member, `${server.url}/sandboxes/${id}`);
+  await link(member, "Start an agent here").click();
+  await expect(member.getByRole("combobox", { name: "Where" })).toHaveValue(/first-name$/);
+
+  await visit(member, `${server.url}/sandboxes/${id}`);
+  await link(member, "All steps").click();
+  await expect(member).toHaveURL(/first-name\/history/);
+  await expect(region(member, "Step")).toBeVisible();
+  await server.pols(["update", id, "--name", "second-name"]);
+  await expect(member).toHaveURL(/second-name\/history/);
+
+  await server.pols(["rm", id]);
+  await Sandbox.create(server, "second-name");
+  await visit(member, `${server.url}/sandboxes/${id}`);
+  await expect(link(member, "All steps")).toHaveAttribute("href", new RegExp(id));
+  await server.pols(["rm", "second-name"]);
+});

@@ -76,7 +76,7 @@ test("an app sees its own cookies and none of pols's, and cannot post to the con
   allowedComplaints,
 }) => {
   allowedComplaints.push(refusal(403));
-  await member.goto(sandbox.page());
+  await member.goto(`${sandbox.page()}?panes=details`);
   const stop = await member
     .getByRole("button", { name: "Stop" })
     .evaluate((button: HTMLButtonElement) => button.form?.outerHTML);

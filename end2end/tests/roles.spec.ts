@@ -4,6 +4,7 @@ import { expect, type Page } from "@playwright/test";
 import { check } from "../support/accessibility.ts";
 import { button, heading, logIn, region, step, visit } from "../support/console.ts";
 import { refusal, SERVER_AWAY, test } from "../support/fixtures.ts";
+import { api } from "../support/mcp/agent.ts";
 import { Sandbox } from "../support/sandbox.ts";
 import { invite, join } from "../support/team.ts";
 
@@ -54,6 +55,7 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
     "--scope",
     "terminal,files,changes,timeline,ports",
   );
+  await api(server, "POST", `/sandboxes/${sandbox.name}/files/directories`, { path: "empty" });
   await guest.goto(shared.url);
   const all = async (ofMembers: Tour, ofLink: Tour, checked: Page[]) => {
     for (const page of [owner, viewer]) await tour(page, sandbox.page(), ofMembers, checked.includes(page));
@@ -65,7 +67,7 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
       "": "No steps yet",
       "/changes": "0 changed files",
       "/history?kind=command": "No event fits",
-      "/files?path=/mnt": "folder is empty",
+      "/files?path=empty": "folder is empty",
       "/settings": "No connections yet",
     },
     {
@@ -95,6 +97,14 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
     },
     [viewer, guest],
   );
+  await sandbox.sh("sudo touch /srv/unseen");
+  for (const [page, count] of [
+    [owner, "2 files"],
+    [viewer, "1 file"],
+  ] as const) {
+    await visit(page, `${server.url}/sandboxes`);
+    await expect(page.locator("tbody tr")).toContainText(count);
+  }
   await visit(viewer, `${sandbox.page()}?panes=preview`);
   await expect(heading(viewer, "This app cannot be shown")).toBeVisible();
   await visit(viewer, sandbox.page("history"));

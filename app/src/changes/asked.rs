@@ -14,11 +14,16 @@ pub const FORK: &str = "fork-from";
 pub const DELETE: &str = "delete-checkpoint";
 pub(super) const REVERT: &str = "revert";
 
+fn is_dialog(pair: &str) -> bool {
+    [RESTORE, FORK, DELETE, REVERT].contains(&pair.split('=').next().unwrap_or_default())
+}
+
+pub fn is_open(query: &str) -> bool {
+    query.split('&').any(is_dialog)
+}
+
 fn without_dialogs(query: &str) -> String {
-    let is_kept = |pair: &&str| {
-        ![RESTORE, FORK, DELETE, REVERT, ""].contains(&pair.split('=').next().unwrap_or_default())
-    };
-    query.split('&').filter(is_kept).collect::<Vec<_>>().join("&")
+    query.split('&').filter(|pair| !pair.is_empty() && !is_dialog(pair)).collect::<Vec<_>>().join("&")
 }
 
 /// The page as it is, with a dialog open.

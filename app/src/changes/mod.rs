@@ -113,6 +113,7 @@ fn keep_fresh(target: Target, wanted: Memo<String>, store: impl Fn(String, Chang
                 if stales.next().await.is_none() {
                     return;
                 }
+                browser::until_pointer_rests().await;
             }
         });
     });

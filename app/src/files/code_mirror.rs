@@ -70,8 +70,9 @@ pub fn code_editor(name: String, text: RwSignal<String>, is_read_only: Signal<bo
     Effect::new(move || {
         view.get().zip(line.read().parse().ok()).iter().for_each(|(view, line)| view.go_to_line(*line))
     });
+    // The parser drops a line end that directly follows `<pre>`.
     let plain = move || {
-        view.read().is_none().then(|| view! { <pre class="absolute inset-0 overflow-auto py-1 pl-13.75 font-mono text-xs/5" tabindex="0">{text.get()}</pre> })
+        view.read().is_none().then(|| view! { <pre class="absolute inset-0 overflow-auto py-1 pl-13.75 font-mono text-xs/5" tabindex="0"><code>{text.get()}</code></pre> })
     };
     view! { <div class="relative min-h-40 flex-1"><div class="absolute inset-0" node_ref=host></div> {plain}</div> }.into_any()
 }

@@ -23,7 +23,7 @@ pub struct Draft {
     pub edited: String,
 }
 
-/// Paths are absolute, so the first slash ends the sandbox's name.
+/// Paths are absolute, so the first slash ends the sandbox's id.
 fn name(sandbox: &str, path: &str) -> String {
     format!("{sandbox}{path}")
 }
@@ -52,12 +52,5 @@ pub fn follow_move(sandbox: &str, from: &str, to: &str) {
             write(&moved, read(&name(sandbox, &path)));
             write(&name(sandbox, &path), None);
         }
-    }
-}
-
-pub fn move_drafts(old_name: &str, new_name: &str) {
-    for path in paths(old_name) {
-        write(&name(new_name, &path), read(&name(old_name, &path)));
-        write(&name(old_name, &path), None);
     }
 }

@@ -8,10 +8,22 @@ use super::{
     code_mirror::code_editor,
     drafts::{self, Draft},
     file::no_preview,
-    functions::{read_text, save_text},
+    functions::{file_exists, read_text, save_text},
     text::{Content, TEXT_BYTES, Text},
 };
-use crate::ui::{Button, Kind, Notice, Tone, use_toasts, when};
+use crate::{
+    error::Error,
+    ui::{Button, Kind, Notice, Tone, use_toasts, when},
+};
+
+/// What a save may replace.
+#[derive(Clone, Copy, PartialEq)]
+enum Replace {
+    /// The file had gone, and may have come back since.
+    Nothing,
+    Unchanged,
+    Anything,
+}
 
 #[derive(Clone, Copy)]
 struct Editor {
@@ -76,7 +88,7 @@ impl Editor {
         });
     }
 
-    fn save(self, overwrite: bool, on_saved: impl FnOnce() + 'static) {
+    fn save(self, replace: Replace, on_saved: impl FnOnce() + 'static) {
         let Some(saved) = self.saved.get_untracked().filter(|_| !self.saving.get_untracked()) else { return };
         let (key, content) = (self.key(), saved.to_save(&self.edited.read_untracked()));
         if content.len() > TEXT_BYTES {
@@ -86,8 +98,17 @@ impl Editor {
         self.saving.set(true);
         let link = self.files.target.get_value().link;
         spawn_local(async move {
-            let unless_changed = (!overwrite).then_some(saved.modified_at);
-            let result = save_text(key.0.clone(), link, key.1.clone(), content.clone(), unless_changed).await;
+            let (sandbox, path) = key.clone();
+            let result = async {
+                if replace == Replace::Nothing
+                    && file_exists(sandbox.clone(), link.clone(), path.clone()).await?
+                {
+                    return Err(Error(Problem::new(ErrorCode::Conflict, "")));
+                }
+                let unless_changed = (replace == Replace::Unchanged).then_some(saved.modified_at);
+                save_text(sandbox, link, path, content.clone(), unless_changed).await
+            }
+            .await;
             if let Ok(modified_at) = result {
                 drafts::set(&key.0, &key.1, None);
                 self.saved.try_set(Some(Text { content, whole: true, modified_at }));
@@ -152,19 +173,22 @@ fn content(editor: Editor) -> AnyView {
     });
 
     let toasts = use_toasts();
-    let save = move |overwrite: bool| {
-        if dirty.get_untracked() || overwrite {
-            editor.save(overwrite, move || {
+    let save = move |replace: Replace| {
+        if dirty.get_untracked() || replace != Replace::Unchanged {
+            editor.save(replace, move || {
                 toasts.success("Saved.");
                 files.refresh();
             });
         }
     };
-    let is_gone = move || !matches!(*files.place.read_untracked(), Some(Place::File(_)));
+    let as_last_seen = move || match *files.place.read_untracked() {
+        Some(Place::File(_)) => Replace::Unchanged,
+        _ => Replace::Nothing,
+    };
     let on_key = move |event: ev::KeyboardEvent| {
         if event.key() == "s" && (event.ctrl_key() || event.meta_key()) {
             event.prevent_default();
-            save(is_gone());
+            save(as_last_seen());
         }
     };
     let refused = move || {
@@ -179,7 +203,7 @@ fn content(editor: Editor) -> AnyView {
             <div class="border-b p-3">
                 <Notice tone=Tone::Bad>
                     {text}
-                    {changed.then(|| view! { <div class="mt-2"><Button on:click=move |_| save(true)>"Save anyway"</Button></div> })}
+                    {changed.then(|| view! { <div class="mt-2"><Button on:click=move |_| save(Replace::Anything)>"Save anyway"</Button></div> })}
                 </Notice>
             </div>
         })
@@ -210,7 +234,7 @@ fn content(editor: Editor) -> AnyView {
                 <p class="flex-1 text-muted" role="status">{move || read_only.get().or(dirty.get().then_some("Unsaved edits"))}</p>
                 {when(move || html.read().is_some(), switch)}
                 <Button on:click=move |_| editor.read(true)>{move || if dirty.get() { "Discard edits" } else { "Read again" }}</Button>
-                <Button kind=Kind::Primary unavailable on:click=move |_| save(is_gone())>"Save"</Button>
+                <Button kind=Kind::Primary unavailable on:click=move |_| save(as_last_seen())>"Save"</Button>
             </div>
             {refused}
             {when(move || shows_source.get(), source)}

@@ -44,6 +44,7 @@ pub fn actions(files: Files, folder: String) -> AnyView {
         <Button icon="icon-[file-plus]" opens=dialogs::NEW_FILE palette="New file" unavailable attr:title="New file">{words("New file")}</Button>
         <Button icon="icon-[folder-plus]" opens=dialogs::NEW_FOLDER palette="New folder" unavailable attr:title="New folder">{words("New folder")}</Button>
         {files.can_control.then(|| view! { <a class="btn" href=download download="" title="Download folder">{icon("icon-[folder-down]")} <span class="sr-only">"Download folder"</span></a> })}
+        {(!files.can_control).then(|| view! { <Button icon="icon-[folder-down]" label="Download folder" unavailable /> })}
         {upload(Kind::Plain, "icon-[folder-up]", "Upload folder", true)}
         {upload(Kind::Primary, "icon-[upload]", "Upload", false)}
         {dialogs}
@@ -139,15 +140,17 @@ fn row(files: Files, entry: &FileInfo, chosen: RwSignal<Option<FileInfo>>) -> An
     let ask = |symbol, verb: &str, dialog| {
         let entry = entry.clone();
         let open = move |_| {
+            if !files.can_control {
+                return;
+            }
             chosen.set(Some(entry.clone()));
             // By then the dialog is this entry's.
             request_animation_frame(move || browser::open_dialog(dialog));
         };
-        view! { <span class="needs-script flex"><Button kind=Kind::Quiet icon=symbol label=format!("{verb} {name}") on:click=open /></span> }
+        view! { <span class="needs-script flex"><Button kind=Kind::Quiet icon=symbol label=format!("{verb} {name}") unavailable=files.unavailable() on:click=open /></span> }
     };
-    let changes = files.can_control.then(|| {
-        (ask("icon-[pencil]", "Rename", dialogs::RENAME), ask("icon-[trash-2]", "Remove", dialogs::REMOVE))
-    });
+    let changes =
+        (ask("icon-[pencil]", "Rename", dialogs::RENAME), ask("icon-[trash-2]", "Remove", dialogs::REMOVE));
     let download = (kind == FileKind::File || is_folder && files.can_control).then(|| {
         let href = if is_folder { address::download_folder(&target, &path) } else { address::download(&target, &path) };
         let label = format!("Download {name}");

@@ -1,6 +1,6 @@
-//! A guest's Markdown as HTML that can do nothing: its own HTML stays text, and it loads nothing from elsewhere.
+//! A guest's Markdown as HTML that can do nothing: its own HTML stays text, and it neither loads nor links to another site.
 
-use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd};
 
 use super::address;
 use crate::target::Target;
@@ -22,7 +22,7 @@ pub fn to_html(text: &str, target: &Target, path: &str) -> String {
     };
     // The page has the first level.
     let lower = |level: HeadingLevel| HeadingLevel::try_from(level as usize + 1).unwrap_or(level);
-    let mut open_images = Vec::new();
+    let (mut open_images, mut open_links) = (Vec::new(), Vec::new());
     let safe = |event| match event {
         Event::Html(markup) | Event::InlineHtml(markup) => Event::Text(markup),
         Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
@@ -37,10 +37,20 @@ pub fn to_html(text: &str, target: &Target, path: &str) -> String {
         }),
         Event::End(TagEnd::Heading(level)) => Event::End(TagEnd::Heading(lower(level))),
         Event::TaskListMarker(is_done) => Event::Text(if is_done { "[x] " } else { "[ ] " }.into()),
+        // A link to another site is left as its words, which could claim anything, and its address.
         Event::Start(Tag::Link { link_type, dest_url, title, id }) => {
-            let is_kept = is_external(&dest_url) || link_type == pulldown_cmark::LinkType::Email;
-            let dest_url = if is_kept { dest_url } else { address::page(&file(&dest_url), "").into() };
-            Event::Start(Tag::Link { link_type, dest_url, title, id })
+            let leaves = is_external(&dest_url) || link_type == LinkType::Email;
+            let is_bare = matches!(link_type, LinkType::Autolink | LinkType::Email);
+            open_links.push(leaves.then(|| if is_bare { String::new() } else { format!(" ({dest_url})") }));
+            let dest_url = address::page(&file(&dest_url), "").into();
+            if leaves {
+                Event::Text("".into())
+            } else {
+                Event::Start(Tag::Link { link_type, dest_url, title, id })
+            }
+        }
+        Event::End(TagEnd::Link) => {
+            open_links.pop().flatten().map_or(event, |address| Event::Text(address.into()))
         }
         // A picture on another site is left as its description.
         Event::Start(Tag::Image { link_type, dest_url, title, id }) => {
@@ -75,6 +85,14 @@ mod tests {
         assert_eq!(html("<script>a</script>"), "<pre><code>&lt;script&gt;a&lt;/script&gt;</code></pre>");
         assert_eq!(html("```x\tfixed\na\n```"), "<pre><code>a\n</code></pre>");
         assert_eq!(html("[a](javascript:b)"), r#"<p><a href="?path=%2Fapp%2Fjavascript%3Ab">a</a></p>"#);
+    }
+
+    #[test]
+    fn a_link_to_another_site_stays_text() {
+        assert_eq!(
+            html("[Log in](https://a.test/<b>) <https://c.test>"),
+            "<p>Log in (https://a.test/&lt;b&gt;) https://c.test</p>"
+        );
     }
 
     #[test]

@@ -19,7 +19,6 @@ mod transfer;
 mod tree;
 mod uploads;
 
-pub use drafts::move_drafts;
 use leptos::{ev, prelude::*};
 use pols_api::{Change, Problem};
 

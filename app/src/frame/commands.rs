@@ -144,12 +144,19 @@ pub async fn of_sandboxes(search: String) -> Vec<Command> {
 }
 
 impl Command {
+    /// The one that it presses, if that is on the page.
+    pub fn button(&self) -> Option<web_sys::HtmlElement> {
+        let (text, around) = self.press.as_ref()?;
+        browser::find_all(&format!("{around} [data-palette]"))
+            .into_iter()
+            .find(|element| title(element) == *text)
+    }
+
     /// Waits for its button, if its page is still loading.
     pub async fn press(self, toasts: Toasts) {
-        let Some((text, around)) = self.press else { return };
+        let Some((text, _)) = &self.press else { return };
         for _ in 0..50 {
-            let all = browser::find_all(&format!("{around} [data-palette]"));
-            if let Some(element) = all.into_iter().find(|element| title(element) == text) {
+            if let Some(element) = self.button() {
                 return match element
                     .get_attribute("aria-description")
                     .filter(|_| element.has_attribute("aria-disabled"))

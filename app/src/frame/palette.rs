@@ -98,7 +98,11 @@ pub fn Palette() -> impl IntoView {
     let choose = Callback::new(move |index: usize| {
         let Some(command) = entries.read_untracked().get(index).cloned() else { return };
         browser::close_dialog(DIALOG);
-        command.page.iter().for_each(|page| navigate(page, Default::default()));
+        command
+            .page
+            .iter()
+            .filter(|_| command.button().is_none())
+            .for_each(|page| navigate(page, Default::default()));
         spawn_local(command.press(toasts));
     });
     let on_key = move |event: ev::KeyboardEvent| {

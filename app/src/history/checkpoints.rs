@@ -70,12 +70,10 @@ fn row(history: History, first: &Checkpoint) -> AnyView {
     let moment = move || paths::with_query(&history.path.read(), &[("at", &at)]);
     let (its_own, since) = (compare(&[("from", PREVIOUS), ("to", &id)]), compare(&[("from", &id)]));
     let action = |dialog, kind: Kind, text: &'static str| {
-        let href = asked::opening(dialog, id.clone());
-        history
-            .unavailable
-            .get_untracked()
-            .is_none()
-            .then(|| view! { <LinkButton href kind attr:data-noscroll="">{text}</LinkButton> })
+        match history.unavailable.get_untracked() {
+            None => view! { <LinkButton href=asked::opening(dialog, id.clone()) kind attr:data-noscroll="">{text}</LinkButton> }.into_any(),
+            Some(why) => view! { <Button kind unavailable=why>{text}</Button> }.into_any(),
+        }
     };
     let (restore, fork) =
         (action(asked::RESTORE, Kind::Plain, "Restore"), action(asked::FORK, Kind::MenuItem, "Fork"));

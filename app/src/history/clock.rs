@@ -12,6 +12,7 @@ use pols_api::Event;
 use super::{Past, SETTLE_MILLIS, screens::Screens};
 use crate::{
     browser,
+    changes::asked,
     pages::use_query_value,
     paths,
     timeline::{self, step_id},
@@ -47,6 +48,13 @@ fn after(past: &Past, step: &Event) -> i64 {
     (at + SETTLE_MILLIS).min(next).max(at)
 }
 
+/// The one that last began or ended.
+fn step_at(past: &Past, now: i64) -> Option<&Event> {
+    let latest =
+        |step: &Event| [Some(step.at), step.started_at].into_iter().flatten().find(|at| at.millis() <= now);
+    past.steps.iter().rev().filter(|step| latest(step).is_some()).max_by_key(|step| latest(step))
+}
+
 impl Clock {
     pub fn new(past: ReadSignal<Past>, path: Memo<String>) -> Self {
         let (event, at, query) = (use_query_value("event"), use_query_value("at"), use_location().search);
@@ -65,7 +73,7 @@ impl Clock {
         let current = Memo::new(move |_| {
             let past = past.read();
             match by_time.get().filter(|_| moved.read().is_some() || event.read().is_empty()) {
-                Some(now) => past.steps.iter().find(|step| step.at.millis() <= now).map(step_id),
+                Some(now) => step_at(&past, now).map(step_id),
                 None => asked(&past).as_ref().map(step_id),
             }
         });
@@ -74,9 +82,9 @@ impl Clock {
             (use_navigate(), StoredValue::new(String::new()), StoredValue::new(false));
         let write = Callback::new(move |()| {
             is_due.set_value(false);
-            let Some(now) = moved.get_untracked() else { return };
-            written.set_value(now.to_string());
             let query = query.get_untracked();
+            let Some(now) = moved.get_untracked().filter(|_| !asked::is_open(&query)) else { return };
+            written.set_value(now.to_string());
             let view = paths::query_value(&query, "view");
             let address = timeline::with_filters(&path.get_untracked(), &query);
             let address = paths::with_query(&address, &[("view", &view), ("at", &now.to_string())]);
@@ -99,6 +107,7 @@ impl Clock {
                 playing.set(false);
             }
         });
+        Effect::new(move || _ = asked::is_open(&query.read()).then(|| playing.set(false)));
         Self { past, now, current, playing, speed: RwSignal::new(0), moved }
     }
 

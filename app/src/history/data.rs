@@ -48,13 +48,17 @@ pub async fn read(
         ..filtered.clone()
     };
 
-    let mut wanted = number("event");
-    if let Some(at) = number("at").filter(|_| wanted.is_none()) {
-        let until = Some(Timestamp::from(at as i64 + 1));
-        let latest =
-            list(EventQuery { until, cursor: None, limit: Some(1), ..filtered.clone() }).await?.items.pop();
-        wanted = Some(latest.map_or(0, |event| event.id));
-    }
+    let wanted = match (number("event"), number("at")) {
+        (Some(id), _) => Some(control.timeline.merged_id(actor, sandbox, id).await?),
+        (None, Some(at)) => {
+            // Unmerged, so that a command is found while it ran.
+            let until = Some(Timestamp::from(at as i64 + 1));
+            let latest =
+                EventQuery { until, cursor: None, limit: Some(1), merge_commands: None, ..filtered.clone() };
+            Some(list(latest).await?.items.pop().map_or(0, |event| event.id))
+        }
+        (None, None) => None,
+    };
     let is_wanted = |event: &&Event| wanted.is_some_and(|id| id == event.id || id == step_id(event));
     let mut page = list(filtered.clone()).await?;
     let mut has_newer = number("cursor").is_some();

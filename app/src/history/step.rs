@@ -68,7 +68,7 @@ fn texts(step: Event) -> AnyView {
         Some(view! {
             <div role="group" aria-label=label>
                 <h3 class="mb-1 text-xs font-medium text-muted empty:hidden">{(label != "Text").then_some(label)}</h3>
-                <pre class="output">{text}</pre>
+                <pre class="output"><code>{text}</code></pre>
             </div>
         })
     };

@@ -52,7 +52,7 @@ pub struct Lifecycle {
     pub name: String,
     pub status: Status,
     desired_state: DesiredState,
-    can_control: bool,
+    pub can_control: bool,
 }
 
 impl From<&SandboxSummary> for Lifecycle {

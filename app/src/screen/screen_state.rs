@@ -56,6 +56,9 @@ pub fn follow_screen_state(target: Target, with_feed: bool, first: Option<Feed>)
                 if wishes.next().await.is_none() {
                     return;
                 }
+                if with_feed {
+                    crate::browser::until_pointer_rests().await;
+                }
             }
         });
     });

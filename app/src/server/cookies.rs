@@ -67,24 +67,24 @@ pub fn sso(site: &Site, flow: &BrowserToken) -> String {
 
 /// With `caller`, it serves only the calls of that other port's pages.
 pub fn port(site: &Site, caller: Option<u16>, pass: &str) -> String {
-    set(site, &port_name(caller), pass, limits::LINK_MAX_SECONDS)
+    set(site, &for_caller(PORT, caller), pass, limits::LINK_MAX_SECONDS)
 }
 
 pub fn read_port(site: &Site, headers: &HeaderMap, caller: Option<u16>) -> Option<String> {
-    find(site, headers, &port_name(caller))
+    find(site, headers, &for_caller(PORT, caller))
 }
 
 /// A port's pass for the console's frame, where that is on another site.
-pub fn preview(site: &Site, pass: &str) -> String {
-    set(site, PREVIEW, pass, limits::LINK_MAX_SECONDS)
+pub fn preview(site: &Site, caller: Option<u16>, pass: &str) -> String {
+    set(site, &for_caller(PREVIEW, caller), pass, limits::LINK_MAX_SECONDS)
 }
 
-pub fn read_preview(site: &Site, headers: &HeaderMap) -> Option<String> {
-    find(site, headers, PREVIEW)
+pub fn read_preview(site: &Site, headers: &HeaderMap, caller: Option<u16>) -> Option<String> {
+    find(site, headers, &for_caller(PREVIEW, caller))
 }
 
-fn port_name(caller: Option<u16>) -> String {
-    caller.map_or_else(|| PORT.into(), |caller| format!("{PORT}_{caller}"))
+fn for_caller(name: &str, caller: Option<u16>) -> String {
+    caller.map_or_else(|| name.into(), |caller| format!("{name}_{caller}"))
 }
 
 /// Notes which other ports the browser has been given passes for.

@@ -44,7 +44,7 @@ fn folded(title: &'static str, text: String) -> AnyView {
     view! {
         <details class="disclosure mt-1 text-xs">
             <summary>{icon("icon-[chevron-right]")} {title}</summary>
-            <pre class="output mt-1">{text}</pre>
+            <pre class="output mt-1"><code>{text}</code></pre>
         </details>
     }
     .into_any()

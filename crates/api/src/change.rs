@@ -10,7 +10,7 @@ wire! {
         Work { id: SandboxId },
         /// These two hold their news, since every list that is open shows it and would otherwise read again.
         Step { id: SandboxId, step: LatestStep },
-        ChangedFiles { id: SandboxId, count: u32 },
+        ChangedFiles { id: SandboxId, count: u32, for_watchers: bool },
         /// There is a new sample of each running sandbox.
         Samples,
         Events,

@@ -63,7 +63,7 @@ wire_enum! {
 
 wire! {
     pub struct FileInfo {
-        /// Absolute. A byte that is not UTF-8 is the character U+10FF00 plus its value, which any call takes back.
+        /// Absolute. A byte that is not UTF-8 is the character U+10FF00 plus its value, which the file calls take back.
         pub path: String,
         pub name: String,
         pub kind: FileKind,

@@ -33,6 +33,9 @@ pub struct Onward {
     earlier_link: Option<LinkId>,
     /// The other port whose pages the pass is for.
     caller: Option<u16>,
+    /// That port's page is in the console's frame, and on another site than the console.
+    #[serde(default)]
+    preview: bool,
 }
 
 impl Onward {
@@ -120,17 +123,19 @@ pub fn redeem_ticket(
         .map_err(|error| Refusal::invalid(error.body_text()))?;
     let pass = control.ports.redeem_port_ticket(address, &onward.ticket)?;
     let cookie = pols_app::cookies::port(control.site(), onward.caller, &pass);
+    let for_preview = || partitioned(&pols_app::cookies::preview(control.site(), onward.caller, &pass));
     if onward.caller.is_some() {
-        let cookie = if is_cross_site(headers) { partitioned(&cookie) } else { cookie };
+        let cookie = match () {
+            () if onward.preview => for_preview(),
+            () if is_cross_site(headers) => partitioned(&cookie),
+            () => cookie,
+        };
         let empty_script = [(header::CONTENT_TYPE, "text/javascript"), (header::CACHE_CONTROL, "no-store")];
         return Ok((empty_script, [(header::SET_COOKIE, cookie)]).into_response());
     }
     let url = format!("{}{}", control.site().port_origin(address), onward.safe_path());
     if is_console_frame(control.site(), headers) {
-        let cookie = match is_cross_site(headers) {
-            true => partitioned(&pols_app::cookies::preview(control.site(), &pass)),
-            false => cookie,
-        };
+        let cookie = if is_cross_site(headers) { for_preview() } else { cookie };
         // The referrer stays, since it shows that the frame is the console's.
         return Ok((
             [(header::SET_COOKIE, cookie), (header::CACHE_CONTROL, "no-store".into())],

@@ -93,7 +93,8 @@ impl PortProxy {
         if let Some(page) = waking::wake(&mut session, &head).await? {
             return Ok(page);
         }
-        let is_partitioned = cookies::read_preview(site, headers).is_some();
+        let is_partitioned =
+            [caller, None].iter().any(|caller| cookies::read_preview(site, headers, *caller).is_some());
         let hop = Hop { is_partitioned, ..Hop::new(origin, address.port, source) };
         let response = self.names.exchange(address, &App::new(session, ended), hop, head, body).await?;
         if is_preview
@@ -109,9 +110,11 @@ impl PortProxy {
         if let Some(key) = bearer(headers).filter(|token| is_api_key(token)) {
             return PortVisitor::Key(key.to_owned());
         }
-        let read = |caller| cookies::read_port(self.control.site(), headers, caller);
+        let site = self.control.site();
+        let read = |caller| {
+            cookies::read_port(site, headers, caller).or_else(|| cookies::read_preview(site, headers, caller))
+        };
         let pass = read(caller).or_else(|| caller.and_then(|_| read(None)));
-        let pass = pass.or_else(|| cookies::read_preview(self.control.site(), headers));
         pass.map_or(PortVisitor::Anonymous, PortVisitor::Pass)
     }
 }

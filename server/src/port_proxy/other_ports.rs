@@ -25,7 +25,7 @@ pub async fn hand_out_passes(
     let (site, headers) = (control.site(), &head.headers);
     let is_first_page =
         head.method == Method::GET && (opens_a_tab(headers) || is_console_frame(site, headers));
-    let preview_pass = cookies::read_preview(site, headers);
+    let preview_pass = cookies::read_preview(site, headers, None);
     let pass = cookies::read_port(site, headers, None).or(preview_pass.clone());
     let Some((actor, pass)) = session.actor.as_ref().filter(|_| is_first_page).zip(pass) else {
         return Ok(None);
@@ -35,20 +35,20 @@ pub async fn hand_out_passes(
     if ports.is_empty() || cookies::read_other_ports(site, headers).as_ref() == Some(&digest) {
         return Ok(None);
     }
-    let mut scripts = String::new();
+    let (mut scripts, preview) = (String::new(), preview_pass.is_some());
     for port in ports {
         let other = PortAddress { port, ..address.clone() };
         // A port that the visitor cannot use is no reason to keep them from this one.
         if let Ok(ticket) = control.ports.issue_port_ticket(actor, &other).await {
             let (origin, caller) = (site.port_origin(&other), address.port);
             scripts += &format!(
-                r#"<script src="{origin}{REDEEM_PATH}?ticket={ticket}&amp;caller={caller}"></script>"#
+                r#"<script src="{origin}{REDEEM_PATH}?ticket={ticket}&amp;caller={caller}&amp;preview={preview}"></script>"#
             );
         }
     }
     let cookie = cookies::other_ports(site, &digest);
     let headers = [
-        (header::SET_COOKIE, if preview_pass.is_some() { partitioned(&cookie) } else { cookie }),
+        (header::SET_COOKIE, if preview { partitioned(&cookie) } else { cookie }),
         (header::CACHE_CONTROL, "no-store".into()),
     ];
     Ok(Some((headers, Html(include_str!("other_ports.html").replace("{scripts}", &scripts))).into_response()))

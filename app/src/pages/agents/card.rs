@@ -41,8 +41,11 @@ pub fn card(
     is_in_private: Signal<bool>,
 ) -> AnyView {
     let card = Card { agent, unavailable, is_in_private };
-    let actions_key =
-        move || agent.with(|now| format!("{} {:?} {:?}", key(now), now.base_checkpoint, now.terminal_id));
+    let actions_key = move || {
+        agent.with(|now| {
+            format!("{} {} {:?} {:?}", key(now), now.sandbox, now.base_checkpoint, now.terminal_id)
+        })
+    };
     let state_key = move || agent.with(|now| format!("{} {} {}", key(now), now.detail, is_in_private.get()));
     let about = move || {
         agent.with(|now| {

@@ -21,10 +21,7 @@ const TOKEN_NOTICE: &str =
 
 /// A view of an agent lasts as long as this stays the same.
 pub fn key(agent: &Agent) -> String {
-    format!(
-        "{} {} {} {:?} {}",
-        agent.sandbox_id, agent.sandbox, agent.state, agent.needs, agent.state_changed_at
-    )
+    format!("{} {} {:?} {}", agent.sandbox_id, agent.state, agent.needs, agent.state_changed_at)
 }
 
 pub fn state_badge(state: AgentState) -> AnyView {

@@ -164,6 +164,13 @@ pub fn dialog(offer: ReadSignal<Offer>) -> AnyView {
             move |(value, text)| option((value, text), place.into()),
         )
     };
+    // Such as one that is stopped, or someone else's. Without it, the form would make a new sandbox.
+    let unlisted = move || {
+        let asked = place.get();
+        let is_listed = offer.read().agent.places.iter().any(|(value, _)| *value == asked);
+        let name = asked.strip_prefix(SANDBOX).filter(|_| !is_listed)?;
+        Some(option((&asked, &format!("The sandbox {name}")), place.into()))
+    };
     let is_asked = move || !place.read().is_empty();
     view! {
         <FormDialog id=DIALOG title="Start an agent" action=StartAgent::PATH confirm="Start agent" open=cfg!(feature = "ssr") && untrack(is_asked) on:close=move |_: web_sys::Event| place.set(String::new())>
@@ -175,7 +182,7 @@ pub fn dialog(offer: ReadSignal<Offer>) -> AnyView {
             <details class="disclosure" open=is_asked>
                 <summary>{icon("icon-[chevron-right]")} "More"</summary>
                 <div class="mt-3 grid grid-cols-1 gap-4 sm:grid-cols-2">
-                    <Select label="Where" name="place" options=options(&[("", "A new sandbox")])>{places()}</Select>
+                    <Select label="Where" name="place" options=options(&[("", "A new sandbox")])>{places()} {unlisted}</Select>
                     <Field label="Name of a new sandbox" name="name" mono=true />
                     <Field label="Branch" name="branch" mono=true />
                     <Field label="Model" name="model" mono=true />

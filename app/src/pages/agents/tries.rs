@@ -73,7 +73,7 @@ pub fn TriesPage() -> impl IntoView {
                 <PageHeader title="Tries" />
                 <p class="-mt-4 text-muted wrap-anywhere">{move || tries.read().first().map(|first| task_of(&first.agent))}</p>
                 <div class="grid grid-cols-[repeat(auto-fit,minmax(min(22rem,100%),1fr))] items-start gap-4">
-                    {each(tries, |tries| tries, |one| format!("{} {}", key(&one.agent), one.changes.summary), column)}
+                    {each(tries, |tries| tries, |one| format!("{} {} {}", key(&one.agent), one.agent.sandbox, one.changes.summary), column)}
                 </div>
                 {when(move || tries.read().is_empty(), none)}
             </div>

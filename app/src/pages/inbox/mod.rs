@@ -240,7 +240,8 @@ fn approval(inbox: ReadSignal<Inbox>, approval: &Approval) -> AnyView {
         ..
     } = approval.clone();
     let (title, rehearsal) = (format!("{title}?"), rehearsal::section(inbox, id.clone()));
-    let block = |class: &'static str, text: String| view! { <pre class=class tabindex="0">{text}</pre> };
+    let block =
+        |class: &'static str, text: String| view! { <pre class=class tabindex="0"><code>{text}</code></pre> };
     let detail = view! { {asked_by} " · " {relative_time(created_at)} " · By " {prose(&rule)} };
     view! {
         <section class="card" aria-label=title.clone()>

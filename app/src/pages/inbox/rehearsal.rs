@@ -64,7 +64,7 @@ fn outcome(Rehearsed { exit_code, timed_out, output, changes, notices, is_outdat
     view! {
         {is_outdated.then(|| view! { <Notice tone=Tone::Warn>{outdated}</Notice> })}
         <p class="flex items-center gap-3"><Badge tone>{ending}</Badge> {count}</p>
-        {(!output.is_empty()).then(|| view! { <pre class="output max-h-72 overflow-y-auto" tabindex="0" role="group" aria-label="Output">{output}</pre> })}
+        {(!output.is_empty()).then(|| view! { <pre class="output max-h-72 overflow-y-auto" tabindex="0" role="group" aria-label="Output"><code>{output}</code></pre> })}
         <Notice>
             <p class="font-medium">"What it could not show"</p>
             <ul class="list-disc pl-4 text-muted">{notices.into_iter().map(|notice| view! { <li>{notice}</li> }).collect_view()}</ul>

@@ -47,6 +47,11 @@ impl Shown {
         self.name.get()
     }
 
+    /// How its pages' addresses name it. Once it is deleted, its name may be another's.
+    fn address(self) -> String {
+        if self.status() == Status::Deleted { self.id().to_string() } else { self.name() }
+    }
+
     fn status(self) -> Status {
         self.summary.read().sandbox.status
     }
@@ -103,17 +108,23 @@ pub fn SandboxPage() -> impl IntoView {
     )
 }
 
-/// Keeps the address, and unsaved edits of files, with a sandbox that anyone renames.
+/// Keeps the address with a sandbox that anyone renames.
 fn follow_rename(
     shown: Shown,
     (address, tab): (Memo<String>, Memo<String>),
     found: StoredValue<Option<(String, SandboxId)>>,
 ) {
     let (navigate, query) = (use_navigate(), use_location().search);
+    // A link may lead from its id to its name.
+    Effect::new(move || {
+        let address = address.get();
+        if address == untrack(|| shown.address()) {
+            found.set_value(Some((address, shown.id())));
+        }
+    });
     Effect::new(move |before: Option<String>| {
         let name = shown.name();
         let Some(before) = before.filter(|before| *before != name) else { return name };
-        crate::files::move_drafts(&before, &name);
         if *address.read_untracked() == before {
             found.set_value(Some((name.clone(), shown.id())));
             let path = paths::sandbox_tab(&name, &tab.read_untracked());
@@ -184,8 +195,5 @@ fn page(shown: Shown, address: Memo<String>, segment: Memo<String>) -> AnyView {
 fn files(shown: Shown) -> AnyView {
     let browsed = Memo::new(move |_| shown.detail.read().files.clone());
     let (can_control, cursor) = (shown.summary.read_untracked().can_control, use_query_value("cursor"));
-    keyed(
-        move || shown.name(),
-        move || crate::files::files(Target::of_member(shown.name()), can_control, browsed, cursor),
-    )
+    crate::files::files(Target::of_member(shown.id()), can_control, browsed, cursor)
 }

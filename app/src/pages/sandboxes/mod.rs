@@ -115,14 +115,20 @@ fn totals(totals: Memo<Totals>) -> AnyView {
         }
         .into_any()
     };
+    fn beside(count: u32, others: u32, state: &str) -> (AnyView, String) {
+        (
+            count.to_string().into_any(),
+            if others == 0 { String::new() } else { format!("and {others} {state}") },
+        )
+    }
     fn usage(metric: Metric, (used, limit, whose): &(u64, u64, String)) -> (AnyView, String) {
         (amount(metric.amount(*used)), format!("of {} {whose}", metric.amount(*limit)))
     }
     view! {
         <section aria-label="Totals">
             <dl class="grid grid-cols-2 gap-px overflow-hidden rounded-lg border bg-line @4xl:grid-cols-4">
-                {tile("Waiting for you", |now| (now.needing_a_person.to_string().into_any(), format!("{} working", crate::format::count(now.working_agents as usize, "agent", "agents"))))}
-                {tile("Running", |now| (now.running.to_string().into_any(), format!("{} not running", now.sandboxes.saturating_sub(now.running))))}
+                {tile("Waiting for you", |now| beside(now.needing_a_person, now.working_agents, "at work"))}
+                {tile("Running", |now| beside(now.running, now.sandboxes.saturating_sub(now.running), "not running"))}
                 {tile("CPU", |now| usage(Metric::Cpu, &now.cpu_millicores))}
                 {tile("Memory", |now| usage(Metric::Memory, &now.memory_bytes))}
             </dl>

@@ -13,7 +13,11 @@ pub(super) fn follow_work(row: Memo<Row>) -> (Memo<Option<LatestStep>>, RwSignal
     if let Some(live) = use_live() {
         live.on_change(move |change| match change {
             Change::Step { id: of, step } if *of == id => pushed.set(Some(step.clone())),
-            Change::ChangedFiles { id: of, count } if *of == id => pushed_count.set(Some(*count)),
+            Change::ChangedFiles { id: of, count, for_watchers }
+                if *of == id && *for_watchers != row.read_untracked().lifecycle.can_control =>
+            {
+                pushed_count.set(Some(*count))
+            }
             Change::Everything if pushed_count.read_untracked().is_some() => pushed_count.set(None),
             _ => {}
         });

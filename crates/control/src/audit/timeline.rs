@@ -63,6 +63,12 @@ impl Timeline {
         self.running(actor, &self.authz.permit_on(actor, Operation::ReadTimeline, sandbox).await?.1).await
     }
 
+    /// A list that merges commands has one that has ended under the id of its end.
+    pub async fn merged_id(&self, actor: &Actor, sandbox: &str, event: u64) -> Result<u64> {
+        let (_, sandbox) = self.authz.permit_on(actor, Operation::ReadTimeline, sandbox).await?;
+        Ok(store::events::steps::end_of(&mut self.store.read(), &sandbox.id, event).await?.unwrap_or(event))
+    }
+
     pub async fn span(&self, actor: &Actor, sandbox: &str) -> Result<TimelineSpan> {
         let (_, sandbox) = self.authz.permit_on(actor, Operation::ReadTimeline, sandbox).await?;
         Ok(store::events::steps::span(&mut self.store.read(), &sandbox.id).await?)

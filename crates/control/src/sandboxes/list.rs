@@ -81,7 +81,10 @@ pub(crate) fn filter_of(actor: &Actor, query: SandboxQuery) -> Result<(Filter, P
         owner: (query.mine == Some(true)).then(|| actor.user.id.clone()),
         ephemeral: query.ephemeral,
         include_deleted: query.include_deleted == Some(true) || query.status == Some(Status::Deleted),
-        search: query.search.map(|search| search.trim().to_lowercase()).filter(|search| !search.is_empty()),
+        search: query
+            .search
+            .map(|search| search.trim().to_ascii_lowercase())
+            .filter(|search| !search.is_empty()),
         order: query.order.unwrap_or_default(),
         after: parse_cursor(query.cursor.as_deref())?,
         limit: size.rows_to_fetch(),

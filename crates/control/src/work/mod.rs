@@ -54,8 +54,12 @@ impl Overview {
         waiting.sort_by_key(|id| (needs[id].since, id.to_string()));
 
         let (filter, size) = filter_of(actor, query)?;
+        let is_found = |id: &&SandboxId| {
+            filter.search.as_ref().is_some_and(|search| needs[*id].text.to_ascii_lowercase().contains(search))
+        };
         let mut filter = Filter {
             searches_work: true,
+            found: waiting.iter().filter(is_found).cloned().collect(),
             has_agent: only == Some(WorkFilter::HasAgent),
             only: (only == Some(WorkFilter::NeedsYou)).then(|| waiting.clone()),
             ..filter
@@ -147,7 +151,7 @@ impl Overview {
             agents.map(|row| (row.sandbox_id.clone(), self.agents.shown(row))).collect();
         let steps = store::events::steps::latest(db, &ids).await?.into_iter();
         let mut steps: HashMap<_, _> = steps.map(|(_, id, step)| (id, step)).collect();
-        let counts = self.changed_files(&rows).await?;
+        let counts = self.changed_files(actor, &rows).await?;
         let summaries = self.sandboxes.summarize(actor, rows).await?;
         let work = |summary: pols_api::SandboxSummary| {
             let id = &summary.sandbox.id;

@@ -30,6 +30,8 @@ fn those_that_wait_come_first_and_no_sandbox_is_listed_twice() {
         }
         assert_eq!(pages(server, None).await, [vec!["a", "c", "e", "d"], vec!["b"]]);
         assert_eq!(pages(server, Some(WorkFilter::NeedsYou)).await, [["a", "c"]]);
+        let query = SandboxQuery { search: Some("LOG in".into()), ..Default::default() };
+        assert_eq!(server.overview.list_work(&server.owner, query, None).await.unwrap().page.items.len(), 2);
     });
 }
 
@@ -42,8 +44,17 @@ fn a_command_is_one_step_and_is_found_by_the_words_on_the_page() {
         assert_eq!((step.is_running, step.exit_code), (false, Some(0)));
         assert!(server.overview.work(&server.owner, "other").await.unwrap().step.is_none());
 
+        let query = SandboxQuery { search: Some(step.text), ..Default::default() };
+        let listed = server.overview.list_work(&server.owner, query, None).await.unwrap().page.items;
+        assert_eq!(Vec::from_iter(listed.iter().map(|work| &work.summary.sandbox.name)), ["worker"]);
+        let (start, end) =
+            (server.events("command.run").await[0].id, server.events("command.exit").await[0].id);
+        assert_eq!(server.timeline.merged_id(&server.owner, "worker", start).await.unwrap(), end);
+        assert_eq!(server.timeline.merged_id(&server.owner, "other", start).await.unwrap(), start);
+
         let found = async |search: &str| {
-            let query = EventQuery { search: Some(search.into()), merge_commands: Some(true), ..Default::default() };
+            let query =
+                EventQuery { search: Some(search.into()), merge_commands: Some(true), ..Default::default() };
             server.timeline.list_events(&server.owner, query).await.unwrap().items
         };
         for search in ["command ENDED", "exit 0", "command."] {
@@ -60,7 +71,8 @@ fn a_quota_of_zero_asks_for_nothing_to_be_stopped() {
         let org = server.accounts.identity(&server.owner).await.unwrap().org.id;
         let quota = Quota { running_sandboxes: Some(0), ..Quota::default() };
         server.quotas.set_quota(&server.owner, &org, quota, None).await.unwrap();
-        let refusal = server.sandboxes.create_sandbox(&server.owner, Default::default(), None).await.unwrap_err();
+        let refusal =
+            server.sandboxes.create_sandbox(&server.owner, Default::default(), None).await.unwrap_err();
         assert_eq!(refusal.code, ErrorCode::QuotaExceeded);
         assert!(refusal.detail.contains("is 0. Ask the operator"), "{refusal}");
     });

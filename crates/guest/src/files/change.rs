@@ -1,5 +1,7 @@
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -39,6 +41,7 @@ pub async fn make_directory(machine: &Machine, request: NewDirectory) -> Result<
 }
 
 pub async fn make_symlink(machine: &Machine, NewSymlink { link, target }: NewSymlink) -> Result<FileInfo> {
+    let target = OsString::from_vec(super::name::decode(&target));
     let make = move |scope: &Scope| {
         let (draft, ()) =
             Draft::create(scope.path.parent().unwrap_or(&scope.path), |draft| symlink(&target, draft))?;

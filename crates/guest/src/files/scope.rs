@@ -95,7 +95,7 @@ impl Scope {
                 .unwrap_or_else(|| metadata.uid().to_string()),
             links_to_directory: metadata.is_symlink()
                 && self.open(path, OFlags::PATH | OFlags::DIRECTORY).is_ok(),
-            link_target: link_target.unwrap_or_default().to_string_lossy().into(),
+            link_target: super::name::encode(link_target.unwrap_or_default().as_bytes()),
         })
     }
 }

@@ -8,13 +8,19 @@ use crate::{Db, Result};
 const TEXT_CHARS: usize = 160;
 const SPAN_PARTS: i64 = 120;
 
-/// Those that a person causes by opening a page, which say nothing of the work.
-const LOOKS: &str = "'terminal.attach', 'terminal.watch', 'file.watch', 'file.diff'";
-
 /// The start of each command of the sandbox `s` that has not ended, as `start_id` and `background`.
+/// An agent's end only when the guest next reports.
 pub(crate) const OPEN_COMMANDS: &str = "
     SELECT start_id, background FROM commands WHERE sandbox_id = s.id AND ended_at IS NULL
-    UNION ALL SELECT start_id, FALSE FROM agent_commands WHERE sandbox_id = s.id";
+    UNION ALL SELECT start_id, FALSE FROM agent_commands WHERE sandbox_id = s.id AND s.status NOT IN ('stopped', 'failed')";
+
+/// The id of the last step of the sandbox `s`. What a person causes by opening a page says nothing of the work.
+pub(crate) const LAST_STEP: &str = r#"
+    SELECT MAX((
+        SELECT id FROM events WHERE sandbox_id = s.id AND kind = kinds.value
+            AND operation NOT IN ('terminal.attach', 'terminal.watch', 'file.watch', 'file.diff')
+        ORDER BY id DESC LIMIT 1))
+    FROM json_each('["command", "file", "computer", "agent"]') kinds"#;
 
 #[derive(FromRow)]
 struct Row {
@@ -41,13 +47,9 @@ pub async fn latest(db: &mut Db, sandboxes: &[&SandboxId]) -> Result<Vec<(OrgId,
          FROM json_each($1) asked CROSS JOIN sandboxes s ON s.id = asked.value
          JOIN events e ON e.id = COALESCE((SELECT MAX(start_id) FROM (",
             OPEN_COMMANDS,
-            ") WHERE NOT background), (
-             SELECT MAX((
-                 SELECT id FROM events WHERE sandbox_id = s.id AND kind = kinds.value AND operation NOT IN (",
-            LOOKS,
-            ") ORDER BY id DESC LIMIT 1))
-             FROM json_each('[\"command\", \"file\", \"computer\", \"agent\"]') kinds))
-         LEFT JOIN events started ON started.id = e.start_id"
+            ") WHERE NOT background), (",
+            LAST_STEP,
+            ")) LEFT JOIN events started ON started.id = e.start_id"
         ],
         serde_json::to_string(sandboxes)?
     );
@@ -62,8 +64,15 @@ pub async fn latest(db: &mut Db, sandboxes: &[&SandboxId]) -> Result<Vec<(OrgId,
 /// The ids of the starts of the sandbox's commands that have not ended.
 pub async fn running(db: &mut Db, sandbox: &SandboxId) -> Result<Vec<u64>> {
     let select = "SELECT start_id FROM commands WHERE sandbox_id = $1 AND ended_at IS NULL
-                  UNION ALL SELECT start_id FROM agent_commands WHERE sandbox_id = $1";
+                  UNION ALL SELECT start_id FROM agent_commands JOIN sandboxes s ON s.id = sandbox_id
+                  WHERE s.id = $1 AND s.status NOT IN ('stopped', 'failed')";
     db.values(sql!(select, sandbox)).await
+}
+
+/// The id of the end of the command that began with the event `start`.
+pub async fn end_of(db: &mut Db, sandbox: &SandboxId, start: u64) -> Result<Option<u64>> {
+    let select = "SELECT id FROM events WHERE start_id = $1 AND +sandbox_id = $2";
+    Ok(db.values(sql!(select, start as i64, sandbox)).await?.pop())
 }
 
 /// It looks up one event for each part, so its cost does not grow with their number.

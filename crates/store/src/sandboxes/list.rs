@@ -6,13 +6,23 @@ use pols_api::{OrgId, Resources, SandboxId, SandboxOrder, Selector, Status, User
 use sqlx::QueryBuilder;
 
 use super::{labels, row::COLUMNS};
-use crate::{Db, Result, events::steps::OPEN_COMMANDS, sandboxes::SandboxRow};
+use crate::{
+    Db, Result,
+    events::steps::{LAST_STEP, OPEN_COMMANDS},
+    sandboxes::SandboxRow,
+};
 
-/// What a row of the console's list says of the sandbox `s`. Its open commands follow.
-const SHOWN_TEXT: &str = "lower(s.name || ' ' || COALESCE((SELECT name FROM users WHERE id = s.owner_id), '')
-    || ' ' || COALESCE((SELECT group_concat(key || '=' || value, ' ') FROM sandbox_labels WHERE serial = s.serial), '')
-    || ' ' || COALESCE((SELECT task || ' ' || detail FROM agents WHERE sandbox_id = s.id), '')
-    || ' ' || COALESCE((SELECT group_concat(substr(detail, 1, 200), ' ') FROM events WHERE id IN (SELECT start_id FROM (";
+/// What a row of the console's list says of the sandbox `s`.
+fn shown_text() -> String {
+    format!(
+        "lower(s.name || ' ' || COALESCE((SELECT name FROM users WHERE id = s.owner_id), '')
+         || ' ' || COALESCE((SELECT group_concat(key || '=' || value, ' ') FROM sandbox_labels WHERE serial = s.serial), '')
+         || ' ' || COALESCE((SELECT task || ' ' || detail FROM agents WHERE sandbox_id = s.id), '')
+         || ' ' || COALESCE((SELECT group_concat(substr(detail, 1, 200), ' ') FROM events WHERE id IN (
+             SELECT start_id FROM ({OPEN_COMMANDS})
+             UNION ALL SELECT COALESCE(start_id, id) FROM events WHERE id = ({LAST_STEP}))), ''))"
+    )
+}
 
 #[derive(Clone, Default)]
 pub struct Filter {
@@ -21,10 +31,12 @@ pub struct Filter {
     pub owner: Option<UserId>,
     pub ephemeral: Option<bool>,
     pub include_deleted: bool,
-    /// A whole id or a part of a name, in lower case.
+    /// A whole id or a part of a name, with ASCII in lower case, as SQLite has it.
     pub search: Option<String>,
-    /// Also finds it in the owner's name, the labels, the agent's task and the running commands.
+    /// Also finds it in the owner's name, the labels, the agent's task, the running commands and the last step.
     pub searches_work: bool,
+    /// These fit the search, whatever their text.
+    pub found: Vec<SandboxId>,
     pub has_agent: bool,
     pub only: Option<Vec<SandboxId>>,
     pub except: Vec<SandboxId>,
@@ -65,16 +77,11 @@ pub async fn list(db: &mut Db, org: &OrgId, filter: Filter) -> Result<Vec<Sandbo
         sql.push(" AND s.id NOT IN (SELECT value FROM json_each(").push_bind(except).push("))");
     }
     if let Some(search) = &filter.search {
-        let text = if filter.searches_work {
-            [SHOWN_TEXT, OPEN_COMMANDS, "))), ''))"].concat()
-        } else {
-            "s.name".into()
-        };
-        sql.push(" AND (s.id = ")
-            .push_bind(search)
-            .push(format_args!(" OR instr({text}, "))
-            .push_bind(search);
-        sql.push(") > 0)");
+        let text = if filter.searches_work { shown_text() } else { "s.name".into() };
+        sql.push(" AND (s.id IN (SELECT value FROM json_each(")
+            .push_bind(serde_json::to_string(&filter.found)?);
+        sql.push(")) OR s.id = ").push_bind(search);
+        sql.push(format_args!(" OR instr({text}, ")).push_bind(search).push(") > 0)");
     }
     let serial = if filter.label.is_some() { "l.serial" } else { "s.serial" };
     let (name, beyond, direction) = match filter.order {

@@ -70,6 +70,8 @@ pub struct Layout {
     /// It stays as it was while another tab is in front.
     panes: Memo<Panes>,
     pub has_agent: Memo<bool>,
+    /// Counts presses of "Show what is in use".
+    resets: RwSignal<u32>,
 }
 
 impl Layout {
@@ -86,15 +88,17 @@ impl Layout {
                 .remembered),
         });
         // A pane that is no longer in use stays, since someone may be reading it.
-        let automatic = Memo::new(move |before: Option<&Panes>| match chosen.get() {
-            None => Panes(before.map_or(0, |before| before.0) | shown.detail.read().live.in_use.0),
-            Some(_) => Panes::default(),
+        let resets = RwSignal::new(0);
+        let automatic = Memo::new(move |before: Option<&(u32, Panes)>| {
+            let kept = before.filter(|(at, _)| *at == resets.get()).map_or(0, |(_, panes)| panes.0);
+            let in_use = Panes(kept | shown.detail.read().live.in_use.0);
+            (resets.get(), if chosen.read().is_none() { in_use } else { Panes::default() })
         });
-        let panes = Memo::new(move |_| chosen.get().unwrap_or(automatic.get()));
+        let panes = Memo::new(move |_| chosen.get().unwrap_or(automatic.get().1));
         let has_agent = Memo::new(move |_| {
             shown.detail.read().agent.is_some() && panes.get() != Panes::of([Pane::Desktop])
         });
-        Self { shown, chosen, panes, has_agent }
+        Self { shown, chosen, panes, has_agent, resets }
     }
 
     pub fn has(self, pane: Pane) -> bool {
@@ -115,12 +119,13 @@ impl Layout {
 
     /// Whether the agent's card or the desktop's bar is saying it.
     pub fn shows_need(self, need: &pols_api::Need) -> bool {
-        let is_said = (self.agent_asks() && self.has_agent.get()) || (self.has(Pane::Desktop) && !need.is_approval);
+        let is_said =
+            (self.agent_asks() && self.has_agent.get()) || (self.has(Pane::Desktop) && !need.is_approval);
         self.shown.tab() == Tab::Live && is_said
     }
 
     pub fn address_of_need(self) -> String {
-        paths::sandbox_tab(&self.shown.name(), if self.agent_asks() { "" } else { "desktop" })
+        paths::sandbox_tab(&self.shown.address(), if self.agent_asks() { "" } else { "desktop" })
     }
 
     /// The value of `PANES` that also shows `pane`.
@@ -129,7 +134,7 @@ impl Layout {
     }
 
     pub fn address_with(self, pane: Pane) -> String {
-        format!("{}?{PANES}={}", paths::sandbox(&self.shown.name()), self.adding(pane))
+        format!("{}?{PANES}={}", paths::sandbox(&self.shown.address()), self.adding(pane))
     }
 
     /// A button for each pane, in a form that also works without scripts. `path` is Live's.
@@ -139,6 +144,9 @@ impl Layout {
             event.prevent_default();
             let value =
                 event.submitter().and_then(|button| button.get_attribute("value")).unwrap_or_default();
+            if value == AUTO {
+                self.resets.update(|count| *count += 1);
+            }
             navigate(
                 &format!("{}?{PANES}={value}", path.get_untracked()),
                 NavigateOptions { scroll: false, ..Default::default() },

@@ -49,7 +49,10 @@ pub(super) fn live(shown: Shown, layout: Layout) -> AnyView {
             </div>
             {when(move || has_screens.get() && has_side(), || splitter("side", "Width of the screens"))}
             <div class="live-side" hidden=move || !has_side()>
-                {when(move || layout.has_agent.get(), move || agent(shown))}
+                // Hidden and not removed, since a prompt may be half written.
+                <div class="contents" hidden=move || !layout.has_agent.get()>
+                    {when(move || shown.detail.read().agent.is_some(), move || agent(shown))}
+                </div>
                 <div class="live-rest" hidden=move || !has_rest.get()>
                     {when(move || has_steps.get(), move || steps(shown, layout))}
                     {when(move || has_steps.get() && has_details.get(), || splitter("details", "Size of the steps"))}
@@ -109,7 +112,7 @@ fn steps(shown: Shown, layout: Layout) -> AnyView {
             <section class="card flex flex-col overflow-hidden @max-3xl:max-h-120" aria-label="Steps">
                 <header class="flex h-10 shrink-0 items-center justify-between border-b px-3.5">
                     <h2 class="font-medium">"Steps"</h2>
-                    <a class="link text-xs/6" href=move || paths::sandbox_tab(&shown.name(), "history")>"All steps"</a>
+                    <a class="link text-xs/6" href=move || paths::sandbox_tab(&shown.address(), "history")>"All steps"</a>
                 </header>
                 <div class="min-h-0 flex-1 overflow-y-auto -outline-offset-2" tabindex="0">{timeline::feed(state, true, empty)}</div>
             </section>

@@ -20,6 +20,9 @@ use crate::{
     sessions::files::withheld,
 };
 
+pub(crate) const FROM_WATCHERS: Withheld =
+    Withheld { at_any_depth: withheld::AT_ANY_DEPTH, in_home: withheld::IN_HOME };
+
 struct Asked<'a> {
     permit: Permit<'a>,
     sandbox: SandboxRow,
@@ -123,8 +126,7 @@ impl Checkpoints {
             all: query.all == Some(true),
             only_fold: query.fold,
             hunks: query.hunks == Some(true),
-            withheld: is_watcher
-                .then_some(Withheld { at_any_depth: withheld::AT_ANY_DEPTH, in_home: withheld::IN_HOME }),
+            withheld: is_watcher.then_some(FROM_WATCHERS),
         };
         Ok(Asked { permit, sandbox, rows, comparison })
     }
