@@ -69,14 +69,6 @@ test("an agent is started from the form, answered from a phone, and stopped", as
     expect(await server.json("vault", "ls")).toMatchObject([{ kind: "bound", hosts: ["api.anthropic.com"] }]);
     await textbox(page, "Next prompt").fill("Take your time");
     await expect(button(page, "Send")).toBeDisabled();
-    for (const name of ["Desktop", "Terminal", "Steps"]) {
-      const wanted = String(name === "Desktop");
-      await pane(page, name).click();
-      await expect(pane(page, name)).toHaveAttribute("aria-pressed", wanted);
-    }
-    await expect(textbox(page, "Next prompt")).toBeHidden();
-    await button(page, "Show what is in use").click();
-    await expect(textbox(page, "Next prompt")).toHaveValue("Take your time");
     await check(page);
 
     const card = region(phone, "Claude Code needs you in greeter");
@@ -106,6 +98,16 @@ test("an agent is started from the form, answered from a phone, and stopped", as
     await check(page);
     await button(page, "Open its terminal").click();
     await expect(new TerminalPane(page).screen).toContainText("It greets in German now.");
+
+    await textbox(page, "Next prompt").fill("Half written");
+    for (const name of ["Desktop", "Terminal", "Steps"]) {
+      const wanted = String(name === "Desktop");
+      await pane(page, name).click();
+      await expect(pane(page, name)).toHaveAttribute("aria-pressed", wanted);
+    }
+    await expect(textbox(page, "Next prompt")).toBeHidden();
+    await button(page, "Show what is in use").click();
+    await expect(textbox(page, "Next prompt")).toHaveValue("Half written");
 
     await link(page, "All steps").click();
     await step(page, "sed -i").click();

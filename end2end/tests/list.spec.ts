@@ -16,7 +16,7 @@ test("a row follows its commands and changes, and what waits for a person comes 
   await visit(page, `${server.url}/sandboxes`);
   const [rows, search] = [page.locator("tbody tr"), page.getByRole("searchbox")];
   await expect(rows).toContainText([/builder.*Idle since/, "asker"]);
-  await expect(region(page, "Totals")).toContainText(/Running2CPU.*of \d+ vCPU on this host/);
+  await expect(region(page, "Totals")).toContainText(/Running2 CPU.*of \d+ vCPU on this host/);
 
   const running = builder
     .sh("touch one two; until test -e /tmp/go; do sleep 0.1; done; exit 3 # <b>")
@@ -57,7 +57,9 @@ test("a row follows its commands and changes, and what waits for a person comes 
 
 test("no row moves while the pointer does", async ({ member, server, sandbox }) => {
   await visit(member, `${server.url}/sandboxes`);
-  await link(member, sandbox.name).hover();
+  // By then the read that follows connecting is over.
+  await server.pols(["update", sandbox.name, "--label", "seen=first"]);
+  await link(member, "seen=first").hover();
   // The page's own events, since real ones from outside would come further apart on a busy machine.
   const moving = await member.evaluate(() =>
     window.setInterval(

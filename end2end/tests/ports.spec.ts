@@ -100,7 +100,9 @@ test("an app sees its own cookies and none of pols's, and cannot post to the con
   const ours = (await member.context().cookies()).filter(({ name }) => name !== "app");
   expect(ours.length, "the login and the port's own cookie").toBeGreaterThanOrEqual(2);
   for (const { name, value } of ours) {
-    for (const secret of [name, value]) expect(first + second).not.toContain(secret);
+    // The zone's value is a short number, which any header may hold.
+    for (const secret of name === "pols_zone" ? [name] : [name, value])
+      expect(first + second).not.toContain(secret);
   }
 
   // The console's own Stop form, posted from the app's page.

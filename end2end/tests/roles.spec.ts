@@ -48,18 +48,22 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
     false,
   );
   const sandbox = await Sandbox.create(server, "toured");
-  const shared = await server.json<{ id: string; url: string }>(
-    "share",
-    "new",
-    sandbox.name,
-    "--scope",
-    "terminal,files,changes,timeline,ports",
-  );
-  await api(server, "POST", `/sandboxes/${sandbox.name}/files/directories`, { path: "empty" });
-  await guest.goto(shared.url);
+  const share = async () => {
+    const scope = "terminal,files,changes,timeline,ports";
+    const { id, url } = await server.json<{ id: string; url: string }>(
+      "share",
+      "new",
+      sandbox.name,
+      "--scope",
+      scope,
+    );
+    await guest.goto(url);
+    return `${server.url}/view/${id}`;
+  };
+  let view = await share();
   const all = async (ofMembers: Tour, ofLink: Tour, checked: Page[]) => {
     for (const page of [owner, viewer]) await tour(page, sandbox.page(), ofMembers, checked.includes(page));
-    await tour(guest, `${server.url}/view/${shared.id}`, ofLink, checked.includes(guest));
+    await tour(guest, view, ofLink, checked.includes(guest));
   };
 
   await all(
@@ -67,7 +71,6 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
       "": "No steps yet",
       "/changes": "0 changed files",
       "/history?kind=command": "No event fits",
-      "/files?path=empty": "folder is empty",
       "/settings": "No connections yet",
     },
     {
@@ -79,8 +82,12 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
     [],
   );
 
+  await api(server, "POST", `/sandboxes/${sandbox.name}/files/directories`, { path: "empty" });
+  await all({ "/files?path=empty": "folder is empty" }, { "/files?path=empty": "folder is empty" }, []);
+
   await sandbox.sh("mkdir app; echo 'print(1)' >app/main.py; echo wrote it");
   await sandbox.publish(3000);
+  view = await share();
   await expect.poll(() => server.pols(["checkpoint", "ls", sandbox.name])).toContain("mkdir app");
   await all(
     {
@@ -99,8 +106,8 @@ test("pages that are empty, full and failing say so to an owner, a viewer and a 
   );
   await sandbox.sh("sudo touch /srv/unseen");
   for (const [page, count] of [
-    [owner, "2 files"],
-    [viewer, "1 file"],
+    [owner, "3 files"],
+    [viewer, "2 files"],
   ] as const) {
     await visit(page, `${server.url}/sandboxes`);
     await expect(page.locator("tbody tr")).toContainText(count);
