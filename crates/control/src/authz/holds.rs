@@ -8,6 +8,7 @@ use pols_supervisor::{
     lease::{Hold, Holder, Lease},
 };
 
+use super::operations::Operation;
 use crate::{
     Actor, Ended, Error, Result,
     authz::{Authz, permit::Permit},
@@ -33,13 +34,15 @@ impl Authz {
     pub(crate) fn until_cut_off(&self, permit: &Permit<'_>) -> Option<Ended> {
         let (by, actor) = (permit.operation.row().cut_off_by?, permit.actor.clone());
         let mut lease = self.supervisor.handle(permit.sandbox.as_ref()?)?.watch_lease();
+        // These read a copy of the disk.
+        let outlasts_stop = matches!(permit.operation, Operation::ReadChanges | Operation::WatchChanges);
         let cut_off = async move {
             loop {
                 if let Some(refusal) = hold_refusal(&lease.borrow_and_update(), &actor, by) {
                     return refusal;
                 }
                 if lease.changed().await.is_err() {
-                    return guest::lost();
+                    return if outlasts_stop { std::future::pending().await } else { guest::lost() };
                 }
             }
         };
