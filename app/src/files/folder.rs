@@ -43,8 +43,7 @@ pub fn actions(files: Files, folder: String) -> AnyView {
     view! {
         <Button icon="icon-[file-plus]" opens=dialogs::NEW_FILE palette="New file" unavailable attr:title="New file">{words("New file")}</Button>
         <Button icon="icon-[folder-plus]" opens=dialogs::NEW_FOLDER palette="New folder" unavailable attr:title="New folder">{words("New folder")}</Button>
-        {files.can_control.then(|| view! { <a class="btn" href=download download="" title="Download folder">{icon("icon-[folder-down]")} <span class="sr-only">"Download folder"</span></a> })}
-        {(!files.can_control).then(|| view! { <Button icon="icon-[folder-down]" label="Download folder" unavailable /> })}
+        <a class="btn" href=download download="" title="Download folder">{icon("icon-[folder-down]")} <span class="sr-only">"Download folder"</span></a>
         {upload(Kind::Plain, "icon-[folder-up]", "Upload folder", true)}
         {upload(Kind::Primary, "icon-[upload]", "Upload", false)}
         {dialogs}
@@ -151,7 +150,7 @@ fn row(files: Files, entry: &FileInfo, chosen: RwSignal<Option<FileInfo>>) -> An
     };
     let changes =
         (ask("icon-[pencil]", "Rename", dialogs::RENAME), ask("icon-[trash-2]", "Remove", dialogs::REMOVE));
-    let download = (kind == FileKind::File || is_folder && files.can_control).then(|| {
+    let download = (kind == FileKind::File || is_folder).then(|| {
         let href = if is_folder { address::download_folder(&target, &path) } else { address::download(&target, &path) };
         let label = format!("Download {name}");
         view! { <a class="btn btn-quiet" data-icon-only href=href download="" aria-label=label>{icon("icon-[download]")}</a> }

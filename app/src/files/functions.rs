@@ -33,7 +33,7 @@ pub async fn content_of(
     let text = Text::read(&pieces.map_ok(Vec::from).try_concat().await?, info.modified_at);
     Ok(text.map(|text| {
         let html =
-            markdown::is_markdown(&info.path).then(|| markdown::to_html(&text.content, target, &info.path));
+            markdown::is_markdown(&info.path).then(|| markdown::to_html(&text.shown(), target, &info.path));
         Content { text, html }
     }))
 }

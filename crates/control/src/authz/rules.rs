@@ -183,7 +183,7 @@ mod tests {
             assert!(
                 row.class == Class::Read
                     || matches!(row.scope, Scope::Account | Scope::Credentials | Scope::Management)
-                    || operation == Operation::VisitSharedPort,
+                    || matches!(operation, Operation::VisitSharedPort | Operation::DeleteOwnSecret),
                 "{operation:?}"
             );
         }
