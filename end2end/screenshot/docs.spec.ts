@@ -52,7 +52,7 @@ const SCRIPTS = {
     {
       run: String.raw`cd shop && sed -i 's/^    price: int$/&\n    quantity: int = 1/; s/item.price for/item.price * item.quantity for/' cart.py`,
     },
-    { run: "cd shop && mv NOTES README.md && python3 -m venv --without-pip .venv && python3 -m unittest -q" },
+    { run: "mv NOTES README.md && python3 -m venv --without-pip .venv && python3 -m unittest -q" },
     { ask: "What should a quantity of 0 do?", options: ["Remove the item", "Raise an error"] },
     { say: "Done." },
   ],

@@ -89,6 +89,7 @@ test("the screen has the size that it was given, and every viewer follows a chan
   const sandbox = new Sandbox(server, "sized");
   expect(await sizeOf(sandbox)).toBe("1280 800\n");
   await server.pols(["browser", "go", "sized", "about:blank"]);
+  expect(await server.pols(["diff", "sized"]), "its profile is folded").not.toContain("pols-browser/");
   const watched = await DesktopPane.open(await newBrowser(), (await sandbox.share("--view-only")).url);
 
   await server.pols(["update", "sized", "--screen", "1001x1201"]);

@@ -24,7 +24,7 @@ const PLACES: &[(FoldKind, &[&str])] = &[
     ]),
     (Caches, &[
         "/var/cache", "/var/lib/apt", "/tmp/node-compile-cache", "~/.config/chromium", "~/.config/google-chrome",
-        "~/.pki", "~/.local/share/pki", "~/.local/share/pnpm/store", "~/.bun/install/cache", "~/.dbus",
+        "~/.config/pols-browser", "~/.pki", "~/.local/share/pki", "~/.local/share/pnpm/store", "~/.bun/install/cache", "~/.dbus",
     ]),
     (Dependencies, &["~/.cargo/registry", "~/.cargo/git", "~/.rustup", "~/go/pkg", "~/.m2/repository", "~/.nvm"]),
     (Packages, &[
