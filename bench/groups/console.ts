@@ -32,6 +32,7 @@ const smooth = (what: string, samples: number[]): Result => ({
   unit: "ms",
   samples,
   target: { most: 0 },
+  judgedBy: "p95",
 });
 
 export async function busy(lab: Lab): Promise<Result[]> {
