@@ -1,28 +1,31 @@
 // Colours the lines of app/src/changes/file.rs once they come near the window.
 
-import { common, createLowlight } from "lowlight";
+import type { Job, Tokens } from "./highlight-worker.ts";
 
 /** Longer blocks stay plain, since colouring one would hold up the page. */
 const BLOCK_CHARS = 12_000;
 
-const lowlight = createLowlight(common);
-type Tree = ReturnType<typeof lowlight.highlight>["children"];
+const worker = new Worker(new URL("./highlight-worker.js", import.meta.url), { type: "module" });
+/** The lines of each job that the worker has not answered. */
+const waiting = new Map<number, Element[]>();
+let lastId = 0;
 
-/** The text of a tree in order, with the class of the innermost token around each piece. */
-function* pieces(nodes: Tree, token = ""): Generator<[string, string]> {
-  for (const node of nodes) {
-    if (node.type === "text") yield [node.value, token];
-    if (node.type === "element")
-      yield* pieces(node.children, String(node.properties.className).split(",")[0]);
-  }
-}
+worker.onmessage = ({ data: { id, pieces } }: MessageEvent<Tokens>) => {
+  if (pieces.length > 0) paint(waiting.get(id) ?? [], pieces);
+  waiting.delete(id);
+};
 
 /** The lines are read together, as a string or a comment may span several. */
 function colour(language: string, lines: Element[]): void {
   const text = lines.map((line) => line.textContent).join("\n");
   if (text.length > BLOCK_CHARS) return;
+  waiting.set(++lastId, lines);
+  worker.postMessage({ id: lastId, language, text } satisfies Job);
+}
+
+function paint(lines: Element[], pieces: Tokens["pieces"]): void {
   const coloured: (Node | string)[][] = [[]];
-  for (const [value, className] of pieces(lowlight.highlight(language, text).children)) {
+  for (const [value, className] of pieces) {
     value.split("\n").forEach((textContent, index) => {
       if (index > 0) coloured.push([]);
       coloured
@@ -37,7 +40,6 @@ function colour(language: string, lines: Element[]): void {
 
 function colourBlock(block: Element): void {
   const language = block.parentElement?.dataset.name?.split(".").at(-1) ?? "";
-  if (!lowlight.registered(language)) return;
   if (block.querySelector("del")) colour(language, [...block.querySelectorAll(":not(ins) > code")]);
   colour(language, [...block.querySelectorAll(":not(del) > code")]);
 }
@@ -46,8 +48,7 @@ const nearWindow = new IntersectionObserver(
   (entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       nearWindow.unobserve(target);
-      // One task each, so that input is handled in between.
-      setTimeout(colourBlock, 0, target);
+      colourBlock(target);
     }
   },
   { rootMargin: "400px" },

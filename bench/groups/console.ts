@@ -12,10 +12,16 @@ import { range, repeat } from "../support/turns.ts";
 
 const [SANDBOXES, TABS, ROUNDS] = [500, 500, 5];
 
+/** Playwright's locators run in the page, where their own search would count as its tasks. */
+async function until(page: Page, isSo: () => boolean): Promise<void> {
+  await expect.poll(() => page.evaluate(isSo), { timeout: 45_000 }).toBe(true);
+}
+
 /** The longest task after the first paint, in each of several visits that do `work`. 0 stands for none over 50 ms. */
 function longestTasks(page: Page, url: string, work: () => Promise<void>): Promise<number[]> {
   return repeat(ROUNDS, async () => {
-    await visit(page, url);
+    await page.goto(url);
+    await until(page, () => "hydrated" in document.documentElement.dataset);
     await work();
     return page.evaluate(() => {
       const observer = new PerformanceObserver(() => undefined);
@@ -53,9 +59,10 @@ export async function busy(lab: Lab): Promise<Result[]> {
     }
   })();
   const samples = await longestTasks(page, `${server.url}/sandboxes`, async () => {
-    const before = await page.locator("tbody").innerText();
+    const rows = () => page.evaluate(() => document.querySelector("tbody")?.textContent);
+    const before = await rows();
     await sleep(12_000);
-    expect(await page.locator("tbody").innerText()).not.toBe(before);
+    expect(await rows()).not.toBe(before);
   }).finally(() => stop.abort());
   await working;
   expect(await api("GET", "/stats")).toMatchObject({ running: SANDBOXES });
@@ -69,10 +76,11 @@ export async function reading(lab: Lab): Promise<Result[]> {
     `seq 5000 | sed 's/.*/def case_&(items): return sum(item.price * & for item in items)  # "&"/' >big.py`,
   );
   const diff = await longestTasks(page, sandbox.page("changes"), async () => {
-    await expect(page.locator("ins")).toHaveCount(5000);
+    await until(page, () => document.getElementsByTagName("ins").length === 5000);
     await page.mouse.move(900, 600);
     for (let turn = 0; turn < 60; turn++) await Promise.all([page.mouse.wheel(0, 2000), sleep(100)]);
-    await expect(page.locator("ins").last().locator(".hljs-keyword").first()).toBeInViewport();
+    // Only lines near the window are coloured.
+    await until(page, () => !!document.getElementsByTagName("ins")[4999]?.querySelector(".hljs-keyword"));
   });
 
   await server.sql(`

@@ -62,6 +62,7 @@ pub fn bundle(build: &Build) -> Result<Vec<PathBuf>> {
                 .args([
                     "app/js/boot.ts",
                     "app/js/glue.ts",
+                    "app/js/highlight-worker.ts",
                     "--bundle",
                     "--splitting",
                     "--minify",
