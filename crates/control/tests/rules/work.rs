@@ -2,7 +2,7 @@
 
 use pols_api::{AskForHelp, ErrorCode, EventQuery, Quota, SandboxQuery, WorkFilter};
 
-use crate::harness::{Host, Server};
+use crate::harness::{Host, Server, until};
 
 async fn pages(server: &Server, only: Option<WorkFilter>) -> Vec<Vec<String>> {
     let (mut pages, mut cursor) = (Vec::new(), None);
@@ -40,6 +40,8 @@ fn a_command_is_one_step_and_is_found_by_the_words_on_the_page() {
     Host::new().serve(async |server| {
         let (id, _) = (server.sandbox("worker").await, server.sandbox("other").await);
         server.run(&server.owner, &id).await.unwrap();
+        // A command's end is stored after its caller has the answer.
+        until(async || !server.events("command.exit").await.is_empty()).await;
         let step = server.overview.work(&server.owner, "worker").await.unwrap().step.unwrap();
         assert_eq!((step.is_running, step.exit_code), (false, Some(0)));
         assert!(server.overview.work(&server.owner, "other").await.unwrap().step.is_none());
