@@ -6,16 +6,14 @@ export async function shiftOnHydration(page: Page, url: string): Promise<number>
   let release: () => void = () => undefined;
   const released = new Promise<void>((resolve) => (release = resolve));
   await page.route("**/frontend_bg.wasm", (route) => released.then(() => route.continue()), { times: 1 });
-  // Newer figures, and the clock's ticks, are not hydration's doing.
+  // Newer figures, a screen that connects, and the clock's ticks are not hydration's doing.
   await page.addInitScript("window.setInterval = () => 0");
-  // Playwright's own stand-in would replace every socket, and noVNC refuses it.
-  await page.addInitScript(() => {
-    const silent = () => Object.assign(new EventTarget(), { send: () => undefined, close: () => undefined });
-    window.WebSocket = new Proxy(WebSocket, {
-      construct: (Real, [url, protocols]: [string, string[]?]) =>
-        url.includes("/ws/live") ? silent() : new Real(url, protocols),
-    });
-  });
+  // No socket opens. noVNC asks for these properties, and so refuses Playwright's own stand-in.
+  await page.addInitScript(`window.WebSocket = class extends EventTarget {
+    binaryType = ""; protocol = ""; readyState = 0; onopen; onmessage; onerror;
+    send() {} close() {}
+    static CONNECTING = 0; static OPEN = 1; static CLOSING = 2; static CLOSED = 3;
+  }`);
   await page.goto(url, { waitUntil: "commit" });
   await page.waitForFunction(() => document.readyState !== "loading" && document.styleSheets.length > 0);
   const settle = () =>

@@ -2,16 +2,20 @@ import { expect } from "@playwright/test";
 import { DesktopPane, heading, link, visit } from "../support/console.ts";
 import { SERVER_AWAY, test } from "../support/fixtures.ts";
 import { shiftOnHydration } from "../support/layout.ts";
+import { Sandbox } from "../support/sandbox.ts";
 
 const PART = /\/assets\/.*\/(?!frontend_bg)[^/]*\.wasm$/;
 
-test("nothing moves when a page hydrates", async ({ server, sandbox, member }) => {
+test("nothing moves when a page hydrates", async ({ server, member }) => {
+  const sandbox = await Sandbox.create(server, "steady");
+  await sandbox.xterm("sleep 600");
   for (const url of [
     `${server.url}/sandboxes`,
     ...["", "history", "files"].map((tab) => sandbox.page(tab)),
     `${server.url}/vault`,
   ])
     expect(await shiftOnHydration(member, url), url).toBe(0);
+  await server.pols(["rm", sandbox.name]);
 });
 
 test("the list loads no other page's code, and a part that fails to load is tried again", async ({
