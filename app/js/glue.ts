@@ -11,4 +11,5 @@ export { askToNotify, notify, notifyPermission } from "./notifications.ts";
 export { droppedFiles, pickedFiles, Transfer } from "./uploads.ts";
 export { isPointerMoving } from "./pointer.ts";
 export { recall, remember } from "./memory.ts";
+export { runInSlices } from "./slices.ts";
 export { isUpgraded, reloadIfUpgraded } from "./upgrade.ts";

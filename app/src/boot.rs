@@ -40,10 +40,6 @@ impl Theme {
     }
 }
 
-/// True once the whole page is hydrated. Effects run sooner, while the page's own part of the code still loads.
-#[derive(Clone, Default)]
-pub struct Hydrated(pub ArcRwSignal<bool>);
-
 #[derive(Clone, Copy)]
 struct Clock(ReadSignal<Timestamp>);
 
@@ -62,7 +58,7 @@ pub fn provide_boot() {
     let theme = RwSignal::new(boot.theme);
     provide_context(Clock(now));
     provide_context(theme);
-    crate::zone::provide_zone(boot.offset_minutes, use_context().unwrap_or_default());
+    crate::zone::provide_zone(boot.offset_minutes);
     crate::ui::provide_toasts();
     crate::ui::provide_flash(boot.flash);
 

@@ -14,6 +14,7 @@ mod files;
 mod format;
 mod frame;
 mod history;
+mod hydration;
 mod live;
 mod load;
 mod pages;
@@ -31,7 +32,8 @@ mod timeline;
 pub mod ui;
 mod zone;
 
-pub use boot::Hydrated;
+#[cfg(not(feature = "ssr"))]
+pub use hydration::hydrate_in_slices;
 #[cfg(feature = "ssr")]
 pub use pages::ApiDocument;
 #[cfg(feature = "ssr")]

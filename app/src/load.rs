@@ -10,6 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     browser,
     error::Error,
+    hydration::deferred,
     live::use_live,
     ui::{ProblemPage, icon, keyed},
 };
@@ -90,24 +91,28 @@ fn load_erased(source: Arc<Source>) -> AnyView {
     keep_fresh(source.clone(), outcome);
 
     let content = Suspend::new(async move {
-        // While hydrating, the server has done the fetching.
         let first = first.await;
-        if outcome.newest.try_get_value() == Some(None) {
-            let value = first
-                .and_then(|json| (source.decode)(&json.unwrap_or_default()).ok_or_else(Error::unreachable));
-            outcome.take(&source, 0, value);
-        }
-        let problem = outcome.problem;
-        keyed(
-            move || problem.get().map(|error| error.0.detail).unwrap_or_default(),
-            move || match problem.get_untracked() {
-                Some(Error(problem)) => view! { <ProblemPage problem /> }.into_any(),
-                None => (source.view)(),
-            },
-        )
+        deferred(move || show(source, outcome, first))
     });
     let loading = || view! { <div class="empty loading" role="status" aria-label="Loading">{icon("icon-[loader-circle] animate-spin")}</div> };
     view! { <Suspense fallback=loading>{content}</Suspense> }.into_any()
+}
+
+fn show(source: Arc<Source>, outcome: Outcome, first: Result<Option<String>, Error>) -> AnyView {
+    // While hydrating, the server has done the fetching.
+    if outcome.newest.try_get_value() == Some(None) {
+        let value =
+            first.and_then(|json| (source.decode)(&json.unwrap_or_default()).ok_or_else(Error::unreachable));
+        outcome.take(&source, 0, value);
+    }
+    let problem = outcome.problem;
+    keyed(
+        move || problem.get().map(|error| error.0.detail).unwrap_or_default(),
+        move || match problem.get_untracked() {
+            Some(Error(problem)) => view! { <ProblemPage problem /> }.into_any(),
+            None => (source.view)(),
+        },
+    )
 }
 
 #[derive(Clone, Copy)]

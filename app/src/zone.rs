@@ -3,14 +3,14 @@
 use leptos::prelude::*;
 use pols_api::Timestamp;
 
-use crate::boot::Hydrated;
-
 /// Holds the offset that the server rendered with, in minutes, until the browser can be asked.
 #[derive(Clone, Copy)]
-pub struct Zone(Signal<Option<i32>>);
+pub struct Zone(RwSignal<Option<i32>>);
 
-pub fn provide_zone(offset_minutes: i32, Hydrated(is_hydrated): Hydrated) {
-    provide_context(Zone(Signal::derive(move || (!is_hydrated.get()).then_some(offset_minutes))));
+pub fn provide_zone(offset_minutes: i32) {
+    let rendered_with = RwSignal::new(Some(offset_minutes));
+    provide_context(Zone(rendered_with));
+    Effect::new(move || rendered_with.set(None));
 }
 
 pub fn use_zone() -> Zone {

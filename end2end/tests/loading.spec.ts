@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { DesktopPane, heading, link, visit } from "../support/console.ts";
+import { DesktopPane, heading, link, TerminalPane, visit } from "../support/console.ts";
 import { SERVER_AWAY, test } from "../support/fixtures.ts";
 import { shiftOnHydration } from "../support/layout.ts";
 import { Sandbox } from "../support/sandbox.ts";
@@ -9,12 +9,37 @@ const PART = /\/assets\/.*\/(?!frontend_bg)[^/]*\.wasm$/;
 test("nothing moves when a page hydrates", async ({ server, member }) => {
   const sandbox = await Sandbox.create(server, "steady");
   await sandbox.xterm("sleep 600");
+  await TerminalPane.open(member, sandbox.page("terminal"));
+  const shared = await server.json<{ url: string }>("share", "new", sandbox.name, "--scope", "terminal");
   for (const url of [
     `${server.url}/sandboxes`,
     ...["", "history", "files"].map((tab) => sandbox.page(tab)),
     `${server.url}/vault`,
+    shared.url,
   ])
     expect(await shiftOnHydration(member, url), url).toBe(0);
+  await server.pols(["rm", sandbox.name]);
+});
+
+test("a click in the middle of hydration works, and a change made meanwhile shows after it", async ({
+  server,
+  member,
+}) => {
+  const sandbox = await Sandbox.create(server, "midway");
+  // The first pause between slices never ends.
+  await member.addInitScript(`window.MessageChannel = class {
+    port1 = {};
+    port2 = { postMessage: () => (document.body.dataset.paused = "") };
+  }`);
+  await member.goto(`${server.url}/sandboxes`);
+  await expect(member.locator("body[data-paused]")).toBeAttached();
+  await server.pols(["stop", sandbox.name]);
+  const row = member.getByRole("row", { name: sandbox.name });
+  await expect(row).toContainText("Running");
+
+  await row.getByRole("button", { name: `Actions for ${sandbox.name}` }).click();
+  await expect(link(member, "Terminal")).toBeVisible();
+  await expect(row).toContainText("Stopped");
   await server.pols(["rm", sandbox.name]);
 });
 

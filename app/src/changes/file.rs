@@ -8,6 +8,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::{
     format::{self, visible},
+    hydration::is_hydrating_view,
     ui::*,
 };
 
@@ -64,8 +65,9 @@ pub fn file(change: &FileChange, anchor: Option<String>, action: AnyView, more: 
     let remarks =
         change.remarks().into_iter().chain(size.map(|state| format::bytes(state.size_bytes).to_string()));
     let remarks = remarks.collect::<Vec<_>>().join(", ");
-    let lines = (!change.hunks.is_empty())
-        .then(|| view! { <div inner_html=markup(&change.path, &change.hunks)></div> });
+    // Hydration keeps the server's markup.
+    let html = || if is_hydrating_view() { String::new() } else { markup(&change.path, &change.hunks) };
+    let lines = (!change.hunks.is_empty()).then(|| view! { <div inner_html=html()></div> });
     view! {
         <article class="changed-file" id=anchor aria-label=path.clone()>
             <header>

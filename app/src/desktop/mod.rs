@@ -54,7 +54,7 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
         None => format!("/ws/sandboxes/{}/desktop", target.sandbox),
     };
     let (screen_state, feed_open) =
-        (screen::follow_screen_state(target.clone(), true, None), browser::remembered_switch("activity"));
+        (screen::follow_screen_state(target.clone(), true, Default::default()), browser::remembered_switch("activity"));
     let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
     let controls = Controls { viewer: StoredValue::new(None), state };

@@ -31,8 +31,8 @@ async fn read_screen_state(
 }
 
 /// Keeps it fresh for as long as the calling component lives. `target` names its sandbox by id.
-pub fn follow_screen_state(target: Target, with_feed: bool, first: Option<Feed>) -> ReadSignal<ScreenState> {
-    let (screen_state, live) = (RwSignal::new(ScreenState { feed: first, ..Default::default() }), use_live());
+pub fn follow_screen_state(target: Target, with_feed: bool, first: ScreenState) -> ReadSignal<ScreenState> {
+    let (screen_state, live) = (RwSignal::new(first), use_live());
     Effect::new(move || {
         // It holds one wish, so that changes during a read lead to one more.
         let (wish, mut wishes) = mpsc::channel(0);

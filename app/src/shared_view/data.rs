@@ -10,6 +10,7 @@ use {
 use crate::{
     error::Error,
     files::Browsed,
+    terminal::FirstRead,
     ui::{Done, Fields, History},
 };
 
@@ -21,6 +22,7 @@ pub struct Opened {
     pub viewers: Vec<Viewer>,
     /// The desktop as a data URL, in the first response alone.
     pub picture: Option<String>,
+    pub terminals: Option<FirstRead>,
     pub files: Option<Browsed>,
     pub changes: Option<crate::changes::Changes>,
     pub ports: Vec<Port>,
@@ -59,6 +61,7 @@ pub async fn read_shared_view(
             view,
             viewers: control.viewers.list_viewers(&holder, &id).await?,
             picture: None,
+            terminals: None,
             files: None,
             changes: None,
             ports: Vec::new(),
@@ -71,6 +74,14 @@ pub async fn read_shared_view(
                 let jpeg = control.desktops.thumbnail(&holder, &id).await.ok().flatten();
                 opened.picture =
                     jpeg.map(|jpeg| format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(jpeg)));
+            }
+            LinkScope::Terminal if is_page => {
+                let passive = holder.passive();
+                let read = tokio::try_join!(
+                    control.terminals.list_terminals(&passive, &id),
+                    control.takeover.control_state(&holder, &id, pols_control::WaitTime::NONE)
+                );
+                opened.terminals = read.ok().map(|(terminals, control)| FirstRead { terminals, control });
             }
             LinkScope::Desktop | LinkScope::Terminal => {}
             LinkScope::Files => {

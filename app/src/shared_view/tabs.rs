@@ -35,7 +35,8 @@ pub(super) fn content(tab: LinkScope, link: ReadSignal<Link>, view: &SharedView,
             screen(desktop(target, view.sandbox_name.clone(), view.control, picture))
         }
         LinkScope::Terminal => {
-            screen(terminals(target, view.sandbox_id.clone(), view.control, Signal::stored(None)))
+            let first = link.read_untracked().opened().and_then(|opened| opened.terminals.clone());
+            screen(terminals(target, view.sandbox_id.clone(), view.control, Signal::stored(None), first))
         }
         LinkScope::Files => {
             let browsed = Memo::new(move |_| link.read().opened()?.files.clone());

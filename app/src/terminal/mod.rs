@@ -8,7 +8,8 @@ mod socket;
 mod tabs;
 
 use leptos::{prelude::*, server_fn::ServerFn};
-use pols_api::{Agent, AgentState, SandboxId, Terminal};
+use pols_api::{Agent, AgentState, ControlState, SandboxId, Terminal};
+use serde::{Deserialize, Serialize};
 
 use self::{
     functions::{CloseTerminal, RenameTerminal},
@@ -17,7 +18,7 @@ use self::{
 };
 use crate::{
     browser,
-    screen::{full_screen_tool, tool},
+    screen::{ScreenState, follow_screen_state, full_screen_tool, tool},
     target::Target,
     ui::{Button, EmptyState, Field, FormDialog, Kind, each, follow, hidden, keyed, when},
 };
@@ -25,14 +26,25 @@ use crate::{
 const RENAME_DIALOG: &str = "rename-terminal";
 const CLOSE_DIALOG: &str = "close-terminal";
 
+/// What the page around the terminals has read, so that the server can render their tabs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FirstRead {
+    pub terminals: Vec<Terminal>,
+    pub control: ControlState,
+}
+
 /// The terminal of the sandbox's `agent` is shown first.
 pub fn terminals(
     target: Target,
     sandbox: SandboxId,
     can_control: bool,
     agent: Signal<Option<Agent>>,
+    first: Option<FirstRead>,
 ) -> AnyView {
-    let tabs = Tabs::new(target, sandbox, can_control, agent);
+    let (open, control) = first.map(|first| (first.terminals, first.control)).unzip();
+    let first_state = ScreenState { control: control.unwrap_or_default(), feed: None };
+    let screen_state = follow_screen_state(target.clone(), false, first_state);
+    let tabs = Tabs::new(target, sandbox, can_control, agent, open);
     let is_starting =
         Memo::new(move |_| agent.read().as_ref().is_some_and(|agent| agent.state == AgentState::Working));
     let search = Search::default();
@@ -48,7 +60,7 @@ pub fn terminals(
     };
     let shown_id = move || tabs.shown.get().map(|terminal| terminal.id.to_string()).unwrap_or_default();
     let body = move || match tabs.shown.get_untracked() {
-        Some(terminal) => session::session(&tabs.target.get_value(), &terminal.id, can_control, search),
+        Some(terminal) => session::session(&tabs.target.get_value(), &terminal.id, can_control, search, screen_state),
         None => (move || nothing_shown(tabs, can_control, is_starting.get())).into_any(),
     };
     let shown_label = move || format!("{:?}", tabs.shown.get());

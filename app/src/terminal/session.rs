@@ -10,16 +10,15 @@ use super::{
 };
 use crate::{
     browser,
-    screen::{self, State},
+    screen::{self, ScreenState, State},
     target::Target,
     ui::when,
 };
 
-pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Search) -> AnyView {
+pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Search, screen_state: ReadSignal<ScreenState>) -> AnyView {
     let path = target.request(&format!("/ws/sandboxes/{}/terminals/{terminal}", target.sandbox));
     let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
-    let screen_state = screen::follow_screen_state(target.clone(), false, None);
     let (symbol, role) =
         if control { ("icon-[keyboard]", "You can type") } else { ("icon-[eye]", "View only") };
     let socket = Socket::default();

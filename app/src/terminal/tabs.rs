@@ -33,14 +33,17 @@ pub struct Tabs {
 }
 
 impl Tabs {
-    pub fn new(target: Target, sandbox: SandboxId, can_control: bool, agent: Signal<Option<Agent>>) -> Self {
+    pub fn new(target: Target, sandbox: SandboxId, can_control: bool, agent: Signal<Option<Agent>>, first: Option<Vec<Terminal>>) -> Self {
+        let wants_one = can_control && agent.read_untracked().is_none();
+        let first = first.filter(|all| !(wants_one && all.is_empty()));
         let of_agent = Memo::new(move |_| agent.read().as_ref()?.terminal_id.clone());
         let options = NavigateOptions { replace: true, scroll: false, ..Default::default() };
         let (chosen, choose) = query_signal_with_options::<TerminalId>("terminal", options);
         // Other tabs of the page have other addresses.
         let chosen =
             Memo::new(move |last: Option<&Option<TerminalId>>| chosen.get().or(last.cloned().flatten()));
-        let all = RwSignal::new(Vec::<Terminal>::new());
+        let is_loaded = first.is_some();
+        let all = RwSignal::new(first.unwrap_or_default());
         let recent = RwSignal::new(Vec::<String>::new());
         Effect::new(move || {
             let mut ids = Vec::from_iter(browser::recall(RECENT).split_whitespace().map(str::to_owned));
@@ -61,10 +64,10 @@ impl Tabs {
                 let chosen = [chosen, of_agent.get()].into_iter().flatten().find_map(|id| named(id.as_str()));
                 chosen.or_else(|| recent.read().iter().find_map(|id| named(id))).or(all.first()).cloned()
             }),
-            loaded: RwSignal::new(None),
+            loaded: RwSignal::new(is_loaded.then_some(Ok(()))),
             choose,
             reads: StoredValue::new(0),
-            wants_one: StoredValue::new(can_control && agent.read_untracked().is_none()),
+            wants_one: StoredValue::new(wants_one),
             toasts: use_toasts(),
         };
         Effect::new(move || {

@@ -7,12 +7,18 @@ use std::sync::{
 
 use leptos::prelude::*;
 
+use crate::hydration::deferred;
+
 type Keys = Box<dyn Fn() -> Vec<String> + Send + Sync>;
 type Row = Arc<dyn Fn(String) -> AnyView + Send + Sync>;
 
 /// Everything here goes through this one `For`, so that the WASM holds one copy of it.
 fn by_key(keys: Keys, row: Row) -> AnyView {
-    view! { <For each=keys key=String::clone children=move |key| untrack(|| row(key)) /> }.into_any()
+    let children = move |key| {
+        let row = row.clone();
+        deferred(move || untrack(|| row(key)))
+    };
+    view! { <For each=keys key=String::clone children /> }.into_any()
 }
 
 /// Builds `view` anew only when `key` changes.

@@ -4,7 +4,7 @@ use pols_api::{Feed, Link, Listener};
 use serde::{Deserialize, Serialize};
 
 use super::layout::Panes;
-use crate::ui::History;
+use crate::{terminal::FirstRead, ui::History};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct LiveData {
@@ -13,6 +13,7 @@ pub struct LiveData {
     pub remembered: Option<Panes>,
     /// In a page's first response alone. The pane reads it from then on.
     pub feed: Option<Feed>,
+    pub terminals: Option<FirstRead>,
     pub samples: History,
     pub links: Vec<Link>,
     /// Those that are not published yet.
@@ -51,7 +52,7 @@ pub async fn read(
         control.takeover.control_state(actor, id, pols_control::WaitTime::NONE).await.unwrap_or_default();
     let screens = [
         (Pane::Desktop, summary.desktop_running || state.help.is_some()),
-        (Pane::Terminal, detail.agent.is_some() || terminals.is_ok_and(|open| !open.is_empty())),
+        (Pane::Terminal, detail.agent.is_some() || terminals.as_ref().is_ok_and(|open| !open.is_empty())),
         (Pane::Preview, !served.is_empty()),
     ];
     let screens = Vec::from_iter(screens.into_iter().filter_map(|(pane, is_used)| is_used.then_some(pane)));
@@ -67,7 +68,8 @@ pub async fn read(
         links: control.links.list_links(actor, id).await?,
         listeners,
         served,
-        is_in_private: state.holder.is_some_and(|holder| holder.private && holder.person.is_you),
+        is_in_private: state.holder.as_ref().is_some_and(|holder| holder.private && holder.person.is_you),
+        terminals: terminals.ok().map(|terminals| FirstRead { terminals, control: state }),
     })
 }
 

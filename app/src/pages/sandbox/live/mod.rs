@@ -20,7 +20,7 @@ use crate::{
     desktop::desktop,
     pages::{agents, lifecycle},
     paths,
-    screen::follow_screen_state,
+    screen::{ScreenState, follow_screen_state},
     target::Target,
     terminal::terminals,
     timeline,
@@ -71,11 +71,12 @@ fn screens(shown: Shown, has: impl Fn(&'static [Pane]) -> Memo<bool>) -> AnyView
     let (can_control, target) =
         (shown.summary.read_untracked().can_control, move || Target::of_member(shown.id()));
     let agent = Signal::derive(move || shown.detail.read().agent.clone());
+    let first = move || shown.detail.read().live.terminals.clone();
     view! {
         {pane("screen", has_desktop, move || desktop(target(), shown.name(), can_control, None))}
         {when(move || has_desktop.get() && has_lower.get(), || splitter("lower", "Height of the desktop"))}
         <div class="live-lower" hidden=move || !has_lower.get()>
-            {pane("screen", has_terminal, move || terminals(target(), shown.id(), can_control, agent))}
+            {pane("screen", has_terminal, move || terminals(target(), shown.id(), can_control, agent, first()))}
             {when(move || has_terminal.get() && has_preview.get(), || splitter("preview", "Width of the terminal"))}
             {pane("screen", has_preview, move || preview::pane(shown))}
         </div>
@@ -91,8 +92,8 @@ fn agent(shown: Shown) -> AnyView {
 }
 
 fn steps(shown: Shown, layout: Layout) -> AnyView {
-    let state =
-        follow_screen_state(Target::of_member(shown.id()), true, shown.detail.read().live.feed.clone());
+    let first = ScreenState { feed: shown.detail.read().live.feed.clone(), ..Default::default() };
+    let state = follow_screen_state(Target::of_member(shown.id()), true, first);
     let empty = move || {
         let open = |pane, icon, text: &'static str| {
             view! { <LinkButton href=Signal::derive(move || layout.address_with(pane)) icon>{text}</LinkButton> }
