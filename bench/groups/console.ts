@@ -24,11 +24,19 @@ function longestTasks(page: Page, url: string, work: () => Promise<void>): Promi
     await until(page, () => "hydrated" in document.documentElement.dataset);
     await work();
     return page.evaluate(() => {
-      const observer = new PerformanceObserver(() => undefined);
-      observer.observe({ type: "longtask", buffered: true });
       const painted = performance.getEntriesByName("first-paint")[0]?.startTime ?? 0;
-      const later = observer.takeRecords().filter((task) => task.startTime > painted);
-      return Math.max(0, ...later.map((task) => task.duration));
+      const entries = (type: string) => {
+        const observer = new PerformanceObserver(() => undefined);
+        observer.observe({ type, buffered: true });
+        return observer.takeRecords() as (PerformanceEntry & { renderStart?: number })[];
+      };
+      // Chromium reports no long task for style, layout and paint without a script.
+      const rendering = entries("long-animation-frame").map(({ startTime, duration, renderStart = 0 }) => ({
+        startTime: renderStart,
+        duration: startTime + duration - renderStart,
+      }));
+      const later = [...entries("longtask"), ...rendering].filter((task) => task.startTime > painted);
+      return Math.max(0, ...later.map((task) => task.duration).filter((duration) => duration >= 50));
     });
   });
 }

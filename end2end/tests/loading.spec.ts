@@ -37,10 +37,19 @@ test("a click in the middle of hydration works, and a change made meanwhile show
   const row = member.getByRole("row", { name: sandbox.name });
   await expect(row).toContainText("Running");
 
-  await row.getByRole("button", { name: `Actions for ${sandbox.name}` }).click();
-  await expect(link(member, "Terminal")).toBeVisible();
+  await row.getByRole("checkbox").check();
+  await expect(member.getByRole("group", { name: "Selection" })).toContainText("1 selected");
   await expect(row).toContainText("Stopped");
   await server.pols(["rm", sandbox.name]);
+});
+
+test("no style rule makes the browser search the whole page at each update", async ({ server, member }) => {
+  await visit(member, `${server.url}/sandboxes`);
+  const rules = await member.evaluate(() =>
+    [...document.styleSheets].flatMap((sheet) => [...sheet.cssRules].map((rule) => rule.cssText)).join(),
+  );
+  expect(rules).toContain(":has(");
+  expect(rules.match(/(html|:root|body|main|\.page):has\((?!>).*/g)).toBeNull();
 });
 
 test("the list loads no other page's code, and a part that fails to load is tried again", async ({

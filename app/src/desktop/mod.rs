@@ -53,8 +53,10 @@ pub fn desktop(target: Target, name: String, control: bool, picture: Option<Stri
         Some(link) => format!("/ws/links/{link}/desktop"),
         None => format!("/ws/sandboxes/{}/desktop", target.sandbox),
     };
-    let (screen_state, feed_open) =
-        (screen::follow_screen_state(target.clone(), true, Default::default()), browser::remembered_switch("activity"));
+    let (screen_state, feed_open) = (
+        screen::follow_screen_state(target.clone(), true, Default::default()),
+        browser::remembered_switch("activity"),
+    );
     let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);
     let controls = Controls { viewer: StoredValue::new(None), state };

@@ -48,6 +48,9 @@ pub fn full_screen_tool(full: RwSignal<bool>) -> AnyView {
         on_cleanup(move || listener.remove());
     });
     Effect::new(move |was_full: Option<bool>| {
+        if let Some(body) = document().body().filter(|_| was_full.unwrap_or_default() != full.get()) {
+            _ = body.toggle_attribute_with_force("data-has-full", full.get());
+        }
         if !full.get() && was_full == Some(true) && document().fullscreen_element().is_some() {
             document().exit_fullscreen();
         }

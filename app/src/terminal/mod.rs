@@ -60,7 +60,9 @@ pub fn terminals(
     };
     let shown_id = move || tabs.shown.get().map(|terminal| terminal.id.to_string()).unwrap_or_default();
     let body = move || match tabs.shown.get_untracked() {
-        Some(terminal) => session::session(&tabs.target.get_value(), &terminal.id, can_control, search, screen_state),
+        Some(terminal) => {
+            session::session(&tabs.target.get_value(), &terminal.id, can_control, search, screen_state)
+        }
         None => (move || nothing_shown(tabs, can_control, is_starting.get())).into_any(),
     };
     let shown_label = move || format!("{:?}", tabs.shown.get());

@@ -15,7 +15,13 @@ use crate::{
     ui::when,
 };
 
-pub fn session(target: &Target, terminal: &TerminalId, control: bool, search: Search, screen_state: ReadSignal<ScreenState>) -> AnyView {
+pub fn session(
+    target: &Target,
+    terminal: &TerminalId,
+    control: bool,
+    search: Search,
+    screen_state: ReadSignal<ScreenState>,
+) -> AnyView {
     let path = target.request(&format!("/ws/sandboxes/{}/terminals/{terminal}", target.sandbox));
     let (host, exit) = (NodeRef::<html::Div>::new(), NodeRef::new());
     let state = RwSignal::new(State::Connecting);

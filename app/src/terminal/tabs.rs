@@ -33,7 +33,13 @@ pub struct Tabs {
 }
 
 impl Tabs {
-    pub fn new(target: Target, sandbox: SandboxId, can_control: bool, agent: Signal<Option<Agent>>, first: Option<Vec<Terminal>>) -> Self {
+    pub fn new(
+        target: Target,
+        sandbox: SandboxId,
+        can_control: bool,
+        agent: Signal<Option<Agent>>,
+        first: Option<Vec<Terminal>>,
+    ) -> Self {
         let wants_one = can_control && agent.read_untracked().is_none();
         let first = first.filter(|all| !(wants_one && all.is_empty()));
         let of_agent = Memo::new(move |_| agent.read().as_ref()?.terminal_id.clone());

@@ -108,7 +108,8 @@ pub(super) fn bar(data: ReadSignal<Listing>) -> AnyView {
             // A disabled first button keeps Enter on a checkbox from submitting.
             <button disabled hidden></button>
             <div
-                class="sticky bottom-4 z-10 mx-auto hidden flex-wrap items-center gap-2 rounded-xl border border-line-strong bg-raised py-2 pr-2 pl-4 shadow-float group-has-[.pick:checked]/list:flex"
+                class="sticky bottom-4 z-10 mx-auto hidden flex-wrap items-center gap-2 rounded-xl border border-line-strong bg-raised py-2 pr-2 pl-4 shadow-float data-shown:flex noscript:group-has-[.pick:checked]/list:flex"
+                data-shown=move || !names.read().is_empty()
                 role="group"
                 aria-label="Selection"
             >
