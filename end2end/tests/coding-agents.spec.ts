@@ -161,3 +161,22 @@ test("tries stand side by side, and a login says where its token lands", async (
     await expect(button(page, "Log in")).toBeVisible();
   });
 });
+
+test("the list counts an agent's changes, and all since the creation once its first checkpoint is gone", async ({
+  ownServer: server,
+  newBrowser,
+}) => {
+  await withModels(server, SCRIPTS, async () => {
+    await bindModelKeys(server);
+    await server.pols(["new", "earlier", "--secret", "OPENAI_API_KEY"]);
+    await server.pols(["exec", "earlier", "--", "touch", "one", "two"]);
+    await server.pols(["agent", "start", "codex", "--detach", "--sandbox", "earlier", "Sign it"]);
+    const agent = await server.json<{ base_checkpoint: string }>("agent", "wait", "earlier");
+    const page = await newBrowser();
+    await logIn(page, server);
+    const count = page.getByRole("row", { name: "earlier" }).getByRole("link", { name: /^\d+ files?$/ });
+    await expect(count).toHaveText("1 file");
+    await server.pols(["checkpoint", "rm", "earlier", agent.base_checkpoint]);
+    await expect(count).toHaveText("3 files");
+  });
+});

@@ -102,11 +102,25 @@ pub async fn latest(db: &mut Db, sandbox: &SandboxId) -> Result<Option<Checkpoin
     Ok(select(db, sandbox, "ORDER BY serial DESC LIMIT 1").await?.pop())
 }
 
-/// For each of the sandboxes that has any.
-pub async fn latest_ids(db: &mut Db, sandboxes: &[&SandboxId]) -> Result<Vec<(SandboxId, CheckpointId)>> {
-    let select = "SELECT c.sandbox_id, c.id FROM json_each($1) asked JOIN checkpoints c ON c.id = (
+/// The checkpoints between which a sandbox's work lies.
+#[derive(PartialEq, FromRow)]
+pub struct WorkRange {
+    pub sandbox_id: SandboxId,
+    /// The one before its agent's first prompt, or else that of its creation.
+    start: Option<CheckpointId>,
+    latest: CheckpointId,
+}
+
+/// For each of the sandboxes that has a checkpoint.
+pub async fn work_ranges(db: &mut Db, sandboxes: &[&SandboxId]) -> Result<Vec<WorkRange>> {
+    let select = "SELECT c.sandbox_id, c.id AS latest, COALESCE(
+                      (SELECT base.id FROM agents a JOIN checkpoints base ON base.id = a.base_checkpoint
+                       WHERE a.sandbox_id = c.sandbox_id),
+                      (SELECT id FROM checkpoints WHERE sandbox_id = c.sandbox_id AND kind = $2 ORDER BY serial LIMIT 1)
+                  ) AS start
+                  FROM json_each($1) asked JOIN checkpoints c ON c.id = (
                       SELECT id FROM checkpoints WHERE sandbox_id = asked.value ORDER BY serial DESC LIMIT 1)";
-    db.all(sql!(select, serde_json::to_string(sandboxes)?)).await
+    db.all(sql!(select, serde_json::to_string(sandboxes)?, CheckpointKind::Creation)).await
 }
 
 /// The last step that each checkpoint holds, in a line.

@@ -9,9 +9,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pols_api::{Change, CheckpointId, DesiredState, SandboxId};
+use pols_api::{Change, DesiredState, SandboxId};
 use pols_store as store;
-use pols_store::sandboxes::SandboxRow;
+use pols_store::{checkpoints::WorkRange, sandboxes::SandboxRow};
 use pols_supervisor::checkpoints::{Comparison, End};
 use pols_supervisor::guest::HOME;
 use tokio::{sync::Notify, time::Instant};
@@ -36,7 +36,7 @@ struct Key {
 }
 
 struct Counted {
-    up_to: CheckpointId,
+    range: WorkRange,
     /// Or when counting failed.
     count: Result<u32, Instant>,
 }
@@ -62,16 +62,17 @@ impl Overview {
         };
         let owners: HashMap<_, _> =
             rows.iter().filter(is_counted).map(|row| (&row.id, &row.owner_id)).collect();
-        let latest =
-            store::checkpoints::latest_ids(&mut self.store.read(), &Vec::from_iter(owners.keys().copied()))
+        let ranges =
+            store::checkpoints::work_ranges(&mut self.store.read(), &Vec::from_iter(owners.keys().copied()))
                 .await?;
         let (known, mut wanted, mut counts) =
             (self.counts.known.lock(), self.counts.wanted.lock(), HashMap::new());
-        for (sandbox, checkpoint) in latest {
+        for range in ranges {
+            let sandbox = range.sandbox_id.clone();
             let for_watchers = Operation::ReadChanges.check(actor, owners.get(&sandbox).copied()).is_err();
             let key = Key { sandbox, for_watchers };
             let is_current = |counted: &Counted| {
-                counted.up_to == checkpoint
+                counted.range == range
                     && !counted.count.is_err_and(|failed_at| failed_at.elapsed() > RETRY_PAUSE)
             };
             if !known.get(&key).is_some_and(is_current) && !wanted.contains(&key) {
@@ -104,8 +105,9 @@ impl Overview {
 
     async fn count(&self, key: &Key) -> Result<()> {
         let (db, &Key { sandbox: ref id, for_watchers }) = (&mut self.store.read(), key);
+        // Read first, so that a checkpoint that comes or goes meanwhile leads to another count.
+        let Some(range) = store::checkpoints::work_ranges(db, &[id]).await?.pop() else { return Ok(()) };
         let (sandbox, rows) = (store::sandboxes::get(db, id).await?, store::checkpoints::list(db, id).await?);
-        let Some(latest) = rows.last() else { return Ok(()) };
         let base = store::agents::find(db, id).await?.and_then(|agent| agent.base_checkpoint);
         let count = match (start(&rows, base), previous(&rows, &End::Now)) {
             (End::Checkpoint(from, _), End::Checkpoint(to, _)) if from == to => Ok(0),
@@ -128,7 +130,7 @@ impl Overview {
                 known.clear();
             }
             let count = count.as_ref().copied().map_err(|_| Instant::now());
-            known.insert(key.clone(), Counted { up_to: latest.id.clone(), count });
+            known.insert(key.clone(), Counted { range, count });
         }
         self.store
             .outbox()
