@@ -19,10 +19,9 @@ export default function lucide(tailwind: PluginAPI): void {
       width: "1em",
       height: "1em",
       backgroundColor: "currentColor",
-      mask: "center / contain no-repeat",
+      mask: "var(--icon) center / contain no-repeat",
       forcedColorAdjust: "preserve-parent-color",
     },
   });
-  // Not through a variable, whose image the browser would parse again for each element that it restyles.
-  tailwind.matchUtilities({ icon: (name) => ({ maskImage: image(name) }) });
+  tailwind.matchUtilities({ icon: (name) => ({ "--icon": image(name) }) });
 }
