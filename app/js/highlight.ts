@@ -4,15 +4,24 @@ import type { Job, Tokens } from "./highlight-worker.ts";
 
 /** Longer blocks stay plain, since colouring one would hold up the page. */
 const BLOCK_CHARS = 12_000;
+/** A block that is scrolled past sooner stays plain, since colouring lays it out a second time. */
+const STAY_MS = 250;
 
 const worker = new Worker(new URL("./highlight-worker.js", import.meta.url), { type: "module" });
 /** The lines of each job that the worker has not answered. */
 const waiting = new Map<number, Element[]>();
 let lastId = 0;
+let painted = Promise.resolve();
+let scrolledAt = -Infinity;
+
+addEventListener("scroll", ({ timeStamp }) => (scrolledAt = timeStamp), { capture: true, passive: true });
 
 worker.onmessage = ({ data: { id, pieces } }: MessageEvent<Tokens>) => {
-  if (pieces.length > 0) paint(waiting.get(id) ?? [], pieces);
+  const lines = waiting.get(id) ?? [];
   waiting.delete(id);
+  if (pieces.length === 0) return;
+  // One block for each frame.
+  painted = painted.then(() => new Promise(requestAnimationFrame)).then(() => paint(lines, pieces));
 };
 
 /** The lines are read together, as a string or a comment may span several. */
@@ -39,19 +48,22 @@ function paint(lines: Element[], pieces: Tokens["pieces"]): void {
 }
 
 function colourBlock(block: Element): void {
+  nearWindow.unobserve(block);
   const language = block.parentElement?.dataset.name?.split(".").at(-1) ?? "";
   if (block.querySelector("del")) colour(language, [...block.querySelectorAll(":not(ins) > code")]);
   colour(language, [...block.querySelectorAll(":not(del) > code")]);
 }
 
+const timers = new WeakMap<Element, ReturnType<typeof setTimeout>>();
 const nearWindow = new IntersectionObserver(
   (entries) => {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      nearWindow.unobserve(target);
-      colourBlock(target);
+    const delay = performance.now() - scrolledAt < STAY_MS ? STAY_MS : 0;
+    for (const { target, isIntersecting } of entries) {
+      clearTimeout(timers.get(target));
+      if (isIntersecting) timers.set(target, setTimeout(colourBlock, delay, target));
     }
   },
-  { rootMargin: "400px" },
+  { rootMargin: "600px" },
 );
 
 customElements.define(

@@ -111,9 +111,9 @@ fn markup(path: &str, hunks: &[Hunk]) -> String {
             let mut chars = line.chars();
             let (mark, text) = (chars.next(), escaped(chars.as_str()));
             _ = match mark {
-                Some('+') => write!(html, "<ins data-new={new}><code>{text}</code></ins>"),
+                Some('+') => write!(html, "<ins><code data-new={new}>{text}</code></ins>"),
                 Some('-') => write!(html, "<del data-old={old}><code>{text}</code></del>"),
-                Some(' ') => write!(html, "<p data-old={old} data-new={new}><code>{text}</code></p>"),
+                Some(' ') => write!(html, "<p data-old={old}><code data-new={new}>{text}</code></p>"),
                 _ => write!(html, "<p><i>{text}</i></p>"),
             };
             old += u64::from(matches!(mark, Some('-' | ' ')));
@@ -152,9 +152,9 @@ mod tests {
         let lines = [" a", "-<b>&", "+\u{202e}c\r", "\\ No newline", " d"].map(String::from).to_vec();
         assert_eq!(
             markup("/x/\"><i>", &[Hunk { old_start: 4, new_start: 9, lines }]),
-            "<pols-diff data-name=\"&quot;&gt;&lt;i&gt;\"><div style=--lines:5><p data-old=4 data-new=9><code>a</code></p>\
-             <del data-old=5><code>&lt;b&gt;&amp;</code></del><ins data-new=10><code>&lt;U+202E&gt;c␍</code></ins>\
-             <p><i> No newline</i></p><p data-old=6 data-new=11><code>d</code></p></div></pols-diff>"
+            "<pols-diff data-name=\"&quot;&gt;&lt;i&gt;\"><div style=--lines:5><p data-old=4><code data-new=9>a</code></p>\
+             <del data-old=5><code>&lt;b&gt;&amp;</code></del><ins><code data-new=10>&lt;U+202E&gt;c␍</code></ins>\
+             <p><i> No newline</i></p><p data-old=6><code data-new=11>d</code></p></div></pols-diff>"
         );
     }
 }
