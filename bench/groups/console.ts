@@ -66,6 +66,8 @@ export async function busy(lab: Lab): Promise<Result[]> {
       ]);
     }
   })();
+  // The last boots and the browser's own start still fill the cores, which stretches any task.
+  await sleep(20_000);
   const samples = await longestTasks(page, `${server.url}/sandboxes`, async () => {
     const rows = () => page.evaluate(() => document.querySelector("tbody")?.textContent);
     const before = await rows();

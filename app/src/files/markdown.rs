@@ -108,4 +108,10 @@ mod tests {
     fn a_file_as_windows_saves_it_reads_the_same() {
         assert_eq!(html("\u{feff}# A\r\n\r\n- b\r\n"), html("# A\n\n- b\n"));
     }
+
+    #[test]
+    fn carriage_returns_alone_end_a_fence() {
+        let text = crate::files::text::Text::read(b"```\ra\r```\rb", 0.into()).unwrap();
+        assert_eq!(html(&text.shown()), "<pre><code>a\n</code></pre>\n<p>b</p>");
+    }
 }

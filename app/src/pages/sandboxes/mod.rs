@@ -17,6 +17,9 @@ use crate::{load::load, paths, ui::*};
 
 #[component]
 pub fn SandboxesPage() -> impl IntoView {
+    // Else the browser may paint a page without rows, and then lay it out again with them.
+    #[cfg(feature = "ssr")]
+    view! { <leptos_meta::Link rel="expect" href="#list-end" blocking="render" /> }.to_html();
     let filter = Filter::from_address();
     let list = load(
         move || sandboxes_page(filter.get()),
@@ -28,7 +31,7 @@ pub fn SandboxesPage() -> impl IntoView {
         },
         move |data| listing(data, filter),
     );
-    (list, create::dialogs())
+    (list, view! { <span id="list-end" hidden></span> }, create::dialogs())
 }
 
 /// One `view` for each row, which follows it for as long as it has its name.
