@@ -198,6 +198,10 @@ test("a draft outlasts a reload, a rename and the loss of its file, and Refresh 
   await folder.sh("mv renamed elsewhere");
   await button(member, "Refresh").click();
   await expect(member.getByText("Your unsaved edits are below")).toBeVisible();
+  // The file comes back and goes again without the page hearing of it.
+  let release: () => void = () => undefined;
+  const released = new Promise<void>((resolve) => (release = resolve));
+  await member.route("**/fn/sandbox_page", (route) => released.then(() => route.continue()));
   await check(member);
   await folder.sh("echo theirs >renamed");
   await button(member, "Save").click();
@@ -205,6 +209,7 @@ test("a draft outlasts a reload, a rename and the loss of its file, and Refresh 
   expect(await folder.sh("cat renamed; rm renamed")).toBe("theirs\n");
   await button(member, "Save").click();
   await expect.poll(() => folder.sh("cat renamed elsewhere || true")).toBe("mine\none\ntwo\n");
+  release();
   await expect(member.getByText(/Unsaved edits|Your unsaved edits/)).toHaveCount(0);
 });
 

@@ -238,6 +238,8 @@ test("a member's invitation says what it does to their role, and their other org
   await button(owner, "New organization").click();
   await textbox(owner, "Name").fill(ACCOUNT.org);
   await button(owner, "Create organization").click();
+  // The menu is built anew, closed, when the page hears of the org.
+  await expect(owner.getByRole("banner")).toContainText(/Example \(\w{4}\)/);
   await button(owner, "Account menu").click();
   const orgs = owner.getByRole("group", { name: "Organizations" }).getByRole("button");
   await expect(orgs).toHaveText([/^Example \(\w{4}\)$/, /^Example \(\w{4}\)$/]);
