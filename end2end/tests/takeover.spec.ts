@@ -119,6 +119,8 @@ test("an agent asks for help, a person logs in privately, and the replay shows i
   await running;
   await holder.close();
   await expect.poll(() => recordedColours(member, sandbox)).toContainEqual(GREEN);
+  // Else its desktop may reconnect during the deletion, and noVNC would log the refusal.
+  await visit(member, `${server.url}/sandboxes`);
   const { id } = await pols.call<{ id: string }>("sandbox_delete", { sandbox });
 
   await visit(member, `${server.url}/sandboxes/${id}/history?kind=takeover`);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use pols_api::{AgentNeed, AgentState, TerminalId};
+use pols_api::{AgentNeed, AgentState, Status, TerminalId};
 use pols_client::Client;
 
 use crate::{
@@ -47,6 +47,8 @@ async fn terminal_of(client: &Client, sandbox: &str) -> Result<(String, Terminal
     loop {
         match (agent.terminal_id, agent.state, agent.needs) {
             (_, _, Some(AgentNeed::Login)) => progress.set_message(&format!("Log in at {}", agent.url)),
+            // The guest may report the terminal before its sandbox counts as running.
+            (Some(_), ..) if is_starting(client, sandbox).await? => {}
             (Some(terminal), ..) => return Ok((agent.sandbox, terminal)),
             (None, AgentState::Working, _) => {}
             (None, ..) => bail!("The agent in {} has no terminal. {}", agent.sandbox, agent.detail),
@@ -54,4 +56,8 @@ async fn terminal_of(client: &Client, sandbox: &str) -> Result<(String, Terminal
         tokio::time::sleep(POLL).await;
         agent = client.get_agent(sandbox, 0).await?;
     }
+}
+
+async fn is_starting(client: &Client, sandbox: &str) -> Result<bool> {
+    Ok(matches!(client.get_sandbox(sandbox, 0).await?.status, Status::Creating | Status::Starting))
 }
